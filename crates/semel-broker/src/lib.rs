@@ -1,0 +1,1 @@
+//! A job broker that has every change on disk before it replies.

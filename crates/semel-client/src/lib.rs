@@ -1,0 +1,1 @@
+//! Queue, worker and flows for semel and bunqueue brokers.

@@ -1,0 +1,1 @@
+//! Digests, fingerprints, retry policy and the clock that semel's crates share.

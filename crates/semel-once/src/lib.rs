@@ -1,0 +1,1 @@
+//! Idempotent operations inside your own SQL transaction, and leases for outside effects.

@@ -1,0 +1,1 @@
+//! The rules of semel's job queue, free of I/O.

@@ -1,0 +1,1 @@
+//! CSV, XLSX and JSON files, as people save them, read into records.

@@ -1,0 +1,1 @@
+//! Records become documents that are committed exactly once.

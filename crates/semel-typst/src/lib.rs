@@ -1,0 +1,1 @@
+//! Renders a record through a Typst template into reproducible PDF bytes.

@@ -1,0 +1,1 @@
+//! Frames, commands, jobs and the flow planner of the bunqueue wire protocol.
