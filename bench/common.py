@@ -1,0 +1,94 @@
+"""What every benchmark driver shares: alternating runs, medians, ratio tables, memory, and a folder for peers."""
+
+import json
+import os
+import platform
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+BENCH = Path(__file__).resolve().parent
+REPOSITORY = BENCH.parent
+
+
+def log(message: str) -> None:
+    """Report progress on stderr, which leaves stdout to the results."""
+    print(message, file=sys.stderr, flush=True)
+
+
+def cache(name: str) -> Path:
+    """Return a folder that outlives the run, for an installed peer or generated input."""
+    folder = Path(os.environ.get("SEMEL_BENCH_CACHE", REPOSITORY / "target" / "bench")) / name
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def cargo_build(*selection: str) -> Path:
+    """Build one program in release mode, for instance `cargo_build("-p", "semel")`, and return its path."""
+    command = ["cargo", "build", "--release", "--message-format=json-render-diagnostics", *selection]
+    messages = subprocess.run(command, cwd=REPOSITORY, check=True, stdout=subprocess.PIPE, text=True).stdout
+    programs = [json.loads(line).get("executable") for line in messages.splitlines()]
+    return Path([program for program in programs if program][-1])
+
+
+def alternate(contenders: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:
+    """Run each contender once a round and return the median of its figures.
+
+    Each round starts with another contender, so that neither drift nor a warm cache favours one.
+    """
+    names = list(contenders)
+    figures: dict[str, list[float]] = {name: [] for name in names}
+    for turn in range(rounds):
+        first = turn % len(names)
+        for name in names[first:] + names[:first]:
+            figures[name].append(contenders[name]())
+            log(f"  round {turn + 1}/{rounds}, {name}: {number(figures[name][-1])}")
+    return {name: statistics.median(values) for name, values in figures.items()}
+
+
+def number(value: float) -> str:
+    """Format a figure with no more digits than a benchmark can support."""
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """Lay out a Markdown table whose columns also line up in a terminal."""
+    widths = [max(len(row[column]) for row in [header, *rows]) for column in range(len(header))]
+    lines = [header, ["-" * width for width in widths], *rows]
+    return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
+
+
+def ratio_table(unit: str, medians: Mapping[str, float], ours: str) -> str:
+    """Tabulate rates, each with how many times faster `ours` is."""
+    rows = [
+        [name, number(rate), "" if name == ours else f"{medians[ours] / rate:.2f}x"] for name, rate in medians.items()
+    ]
+    return table(["", unit, "semel's ratio"], rows)
+
+
+def cores() -> int:
+    """Count the cores that this process may use."""
+    return len(os.sched_getaffinity(0))
+
+
+def hardware() -> str:
+    """Describe the machine in one line."""
+    model = _proc_field(Path("/proc/cpuinfo"), "model name") or platform.machine()
+    memory_gib = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    return f"{cores()} cores of {model}, {memory_gib:.0f} GiB, {platform.system()} {platform.release()}"
+
+
+def peak_memory_mb(pid: int) -> float:
+    """Return the most resident memory that a live process has held, or 0 once it has ended."""
+    peak = _proc_field(Path(f"/proc/{pid}/status"), "VmHWM")
+    return int(peak.split()[0]) * 1024 / 1e6 if peak else 0.0
+
+
+def _proc_field(file: Path, name: str) -> str | None:
+    try:
+        lines = file.read_text().splitlines()
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+    return next((line.partition(":")[2].strip() for line in lines if line.startswith(name)), None)
