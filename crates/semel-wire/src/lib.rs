@@ -1,1 +1,10 @@
 //! Frames, commands, jobs and the flow planner of the bunqueue wire protocol.
+//!
+//! Nothing here does I/O. [`frame`] cuts a byte stream into messages, and [`msgpack`] reads and writes their bodies
+//! without building a tree of values.
+
+pub mod frame;
+pub mod msgpack;
+
+/// The version of the wire protocol that this crate speaks.
+pub const PROTOCOL_VERSION: u32 = 3;
