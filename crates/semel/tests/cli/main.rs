@@ -1,0 +1,1 @@
+//! The queue and `once` commands, run as a user runs them.
