@@ -1,6 +1,8 @@
 //! The `semel` program: arguments, wiring, progress and messages. The rules live in the libraries.
 
 mod exit;
+#[cfg(feature = "render")]
+mod init;
 
 use std::process::ExitCode;
 
@@ -15,12 +17,18 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    #[cfg(feature = "render")]
+    Init(init::Args),
+}
 
 fn main() -> ExitCode {
     exit::report(run(Cli::parse().command))
 }
 
 fn run(command: Command) -> exit::Outcome {
-    match command {}
+    match command {
+        #[cfg(feature = "render")]
+        Command::Init(args) => init::run(args),
+    }
 }

@@ -1,0 +1,31 @@
+// An account statement, made from one line of statements.jsonl.
+// Preview: typst watch statement.typ --input preview=statement.json
+#import "letterhead.typ": *
+
+// Amounts are written as text in the file, and `decimal` keeps them exact.
+#let data = json(sys.inputs.at("preview", default: "data.json"))
+#let balance = decimal(data.opening_balance)
+
+#show: letterhead.with(
+  kind: "Statement",
+  number: data.statement,
+  recipient: (data.customer, ..data.address),
+  facts: (("Number", data.statement), ("From", long-date(data.from)), ("To", long-date(data.to))),
+)
+
+#table(
+  columns: (24mm, 31mm, 1fr, 27mm, 28mm),
+  align: (left, left, left, right, right),
+  inset: (x: 7pt, y: 6pt),
+  stroke: none,
+  fill: (_, row) => if calc.odd(row) { tint },
+  column-heads("Date", "Reference", "Description", "Amount", "Balance"),
+  data.from, "", "Opening balance", "", money(balance),
+  ..for line in data.lines {
+    let amount = decimal(line.amount)
+    balance += amount
+    (line.date, line.reference, line.description, money(amount), money(balance))
+  },
+)
+
+#align(right, block(breakable: false, width: 88mm, headline("Closing balance", data.currency + " " + money(balance))))
