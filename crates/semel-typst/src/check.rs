@@ -1,0 +1,138 @@
+//! Finds, without running a template, the faults that would fail every record.
+
+use std::collections::HashSet;
+
+use semel_stream::Manifest;
+use typst::diag::{At, SourceDiagnostic, SourceResult, bail};
+use typst::foundations::PathOrStr;
+use typst::syntax::ast::{self, Arg, Expr};
+use typst::syntax::package::PackageSpec;
+use typst::syntax::{FileId, RootedPath, Span, SyntaxKind, SyntaxNode, VirtualPath, VirtualRoot};
+
+use crate::files::Files;
+use crate::world::Template;
+
+/// The functions whose first argument is a path.
+const LOADERS: [&str; 10] = ["bibliography", "cbor", "csv", "image", "json", "plugin", "read", "toml", "xml", "yaml"];
+
+/// Parses the template and all that it imports or includes by a literal path, reading them through `files`.
+pub(crate) fn check(template: Template, manifest: &Manifest, files: &Files) -> SourceResult<()> {
+    let mut walk = Walk {
+        template,
+        files,
+        has_date: manifest.date.is_some(),
+        may_set_date: false,
+        pending: vec![(template.main, Span::detached(), true)],
+    };
+    let mut seen = HashSet::new();
+    while let Some((id, named_at, certain)) = walk.pending.pop() {
+        if seen.insert((id, certain)) {
+            walk.file(id, named_at, certain)?;
+        }
+    }
+    if !walk.has_date && !walk.may_set_date && manifest.profiles().any(|profile| profile.starts_with("a-")) {
+        bail!(Span::detached(), "PDF/A error: missing document date");
+    }
+    Ok(())
+}
+
+/// Throughout, `certain` means that the code runs whatever the record. Only then is a missing file or date a fault.
+struct Walk<'a> {
+    template: Template,
+    files: &'a Files,
+    has_date: bool,
+    /// The template gives the document a date, or runs code that was not looked at.
+    may_set_date: bool,
+    pending: Vec<(FileId, Span, bool)>,
+}
+
+impl Walk<'_> {
+    fn file(&mut self, id: FileId, named_at: Span, certain: bool) -> SourceResult<()> {
+        let source = match self.files.source(id) {
+            Err(_) if !certain => return Ok(()),
+            source => source.at(named_at)?,
+        };
+        let (errors, _) = source.root().errors_and_warnings();
+        if !errors.is_empty() {
+            return Err(errors.into_iter().map(SourceDiagnostic::from).collect());
+        }
+        let mut nodes = vec![(source.root(), certain)];
+        while let Some((node, certain)) = nodes.pop() {
+            self.node(node, id, certain)?;
+            nodes.extend(node.children().rev().map(|child| (child, certain && !may_skip_children(node))));
+        }
+        Ok(())
+    }
+
+    fn node(&mut self, node: &SyntaxNode, file: FileId, certain: bool) -> SourceResult<()> {
+        match node.cast::<Expr>() {
+            Some(Expr::ModuleImport(import)) => self.import(import.source(), node.span(), file, certain)?,
+            Some(Expr::ModuleInclude(include)) => self.import(include.source(), node.span(), file, certain)?,
+            Some(Expr::SetRule(rule)) if last_name(rule.target()) == Some("document") => {
+                self.may_set_date |=
+                    rule.args().items().any(|arg| !matches!(arg, Arg::Named(named) if named.name().as_str() != "date"));
+            }
+            Some(Expr::FuncCall(call)) => self.call(call, node.span(), file, certain)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn import(&mut self, source: Expr, span: Span, file: FileId, certain: bool) -> SourceResult<()> {
+        let Expr::Str(path) = source else {
+            self.may_set_date = true;
+            return Ok(());
+        };
+        let path = path.get();
+        let outcome = if path.starts_with('@') {
+            self.may_set_date = true;
+            self.package(&path, span)
+        } else {
+            let resolved = PathOrStr::Str(path.into()).resolve(file).at(span);
+            resolved.map(|path| self.pending.push((path.intern(), span, certain)))
+        };
+        if certain { outcome } else { Ok(()) }
+    }
+
+    /// A package is known by its name and version, so only its manifest is read.
+    fn package(&self, spec: &str, span: Span) -> SourceResult<()> {
+        let root = VirtualRoot::Package(spec.parse::<PackageSpec>().at(span)?);
+        let manifest = VirtualPath::new("typst.toml").map_err(|error| error.to_string()).at(span)?;
+        self.files.bytes(RootedPath::new(root, manifest).intern()).map(drop).at(span)
+    }
+
+    fn call(&mut self, call: ast::FuncCall, span: Span, file: FileId, certain: bool) -> SourceResult<()> {
+        match (last_name(call.callee()), call.callee(), call.args().items().next()) {
+            (Some("today"), Expr::FieldAccess(access), _)
+                if certain && !self.has_date && last_name(access.target()) == Some("datetime") =>
+            {
+                bail!(span, "unable to get the current date")
+            }
+            (Some("eval"), ..) => self.may_set_date = true,
+            (Some(name), _, Some(Arg::Pos(Expr::Str(path)))) if LOADERS.contains(&name) => {
+                // A file that is missing is no fault here: the template may have its own function of that name.
+                let id = PathOrStr::Str(path.get().into()).resolve(file).map(RootedPath::intern);
+                if let Some(id) = id.ok().filter(|&id| id != self.template.record) {
+                    let _ = self.files.bytes(id);
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+fn may_skip_children(node: &SyntaxNode) -> bool {
+    use SyntaxKind::{Binary, Closure, Conditional, Contextual, ForLoop, WhileLoop};
+    matches!(node.kind(), Binary | Closure | Conditional | Contextual | ForLoop | WhileLoop)
+        || node.cast::<ast::SetRule>().is_some_and(|rule| rule.condition().is_some())
+}
+
+/// `image`, for both `image` and `std.image`.
+fn last_name(expr: Expr<'_>) -> Option<&str> {
+    match expr {
+        Expr::Ident(name) => Some(name.as_str()),
+        Expr::FieldAccess(access) => Some(access.field().as_str()),
+        _ => None,
+    }
+}

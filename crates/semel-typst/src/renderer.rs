@@ -1,0 +1,172 @@
+//! One record in, one PDF out, with everything that can be shared between records kept warm.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Instant;
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use semel_core::Digest;
+use semel_stream::{Document, Failure, Manifest, Renderer, Sources};
+use typst::World;
+use typst_layout::PagedDocument;
+
+use crate::files::{Files, Folders, parse_source_name};
+use crate::fonts::Fonts;
+use crate::options::{self, Libraries};
+use crate::report::Report;
+use crate::world::{DocumentWorld, Template};
+use crate::{check, glyphs};
+
+const FONTS_SOURCE: &str = "<fonts>";
+const TYPST_SOURCE: &str = "<typst>";
+/// Typst remembers every intermediate result until told otherwise, about a megabyte an invoice. A result is dropped
+/// once this many documents in a row have not used it.
+const CACHE_AGE: usize = 2;
+const STACK_BYTES: usize = 16 << 20;
+
+/// Renders the templates in one folder. Keep it for many documents: the first pays for fonts and parsing.
+///
+/// A template reads nothing outside the folder, except packages that the `typst` program has already stored on this
+/// machine. An edit to a file takes effect with the next document. Fonts are looked for once, in `fonts/` beside the
+/// template, then in the font paths, then among those built into Typst.
+///
+/// A compilation cannot be stopped, and can take any amount of memory. Run templates that you do not control in
+/// worker processes. Typst's cache is shared by the whole process, so processes also scale better than threads.
+pub struct TypstRenderer {
+    files: Files,
+    font_paths: Vec<PathBuf>,
+    /// By the `fonts/` folder that comes first in each, if there is one.
+    fonts: HashMap<Option<PathBuf>, Arc<Fonts>>,
+    fonts_by_template: HashMap<String, Arc<Fonts>>,
+    libraries: Libraries,
+    thread: Option<Arc<ThreadPool>>,
+}
+
+impl TypstRenderer {
+    /// A renderer for the templates in `folder`. It reads nothing until it is used.
+    pub fn new(folder: impl Into<PathBuf>, font_paths: Vec<PathBuf>) -> Self {
+        Self {
+            // The parent of a bare file name is the empty path, which names no folder.
+            files: Files::new(Folders::new(Path::new(".").join(folder.into()))),
+            font_paths,
+            fonts: HashMap::new(),
+            fonts_by_template: HashMap::new(),
+            libraries: Libraries::default(),
+            thread: None,
+        }
+    }
+
+    /// Looks for packages in these folders, each laid out as `NAMESPACE/NAME/VERSION`, and not in Typst's own.
+    #[must_use]
+    pub fn with_package_folders(mut self, folders: Vec<PathBuf>) -> Self {
+        self.files.folders.packages = folders;
+        self
+    }
+
+    fn fonts(&mut self, template: &str) -> Result<Arc<Fonts>, Failure> {
+        if let Some(fonts) = self.fonts_by_template.get(template) {
+            return Ok(fonts.clone());
+        }
+        let templates = &self.files.folders.templates;
+        let path = templates.join(template);
+        let beside = Some(path.with_file_name("fonts")).filter(|folder| folder.is_dir());
+        let fonts = match self.fonts.get(&beside) {
+            Some(fonts) => fonts.clone(),
+            None => Arc::new(Fonts::scan(templates, beside.as_deref(), &self.font_paths)?),
+        };
+        self.fonts.insert(beside, fonts.clone());
+        if path.is_file() {
+            self.fonts_by_template.insert(template.to_owned(), fonts.clone());
+        }
+        Ok(fonts)
+    }
+
+    /// Typst hands work to whichever rayon pool it runs in. With a worker a core, more threads only compete.
+    fn thread(&mut self) -> Result<Arc<ThreadPool>, Failure> {
+        if let Some(thread) = &self.thread {
+            return Ok(thread.clone());
+        }
+        let pool = ThreadPoolBuilder::new().num_threads(1).stack_size(STACK_BYTES).build();
+        let pool = pool.map_err(|error| Failure::render(format!("cannot start a thread for Typst: {error}")))?;
+        Ok(self.thread.insert(Arc::new(pool)).clone())
+    }
+
+    fn compile(&mut self, manifest: &Manifest, fonts: &Fonts) -> Result<Document, Failure> {
+        let started = Instant::now();
+        let template = Template::new(&manifest.template)?;
+        let pdf_options = options::pdf_options(manifest)?;
+        let library = self.libraries.get(options::locale(manifest)?);
+        let fonts = fonts.catalogue();
+        let world = DocumentWorld::new(template, manifest, library, &self.files, &fonts.store);
+        let report = Report { template, files: &self.files, record: &world.record };
+
+        let compiled = typst::compile::<PagedDocument>(&world);
+        if let Some(family) = world.lost_font.get() {
+            return Err(Failure::render(format!("a file of the font {family:?} changed during the run; run again")));
+        }
+        let pages = compiled.output.map_err(|errors| report.failure(&errors))?;
+        let warnings = [report.warnings(&compiled.warnings, world.book()), fonts.warnings.clone()].concat();
+        if let Some(missing) = glyphs::first_missing(&pages) {
+            // A font that was not found is the likely cause, and a failure has no other way to tell of it.
+            return Err(Failure::render([vec![report.failure(&[missing]).message], warnings].concat().join("\n")));
+        }
+
+        let laid_out = Instant::now();
+        let bytes = typst_pdf::pdf(&pages, &pdf_options).map_err(|errors| report.failure(&errors))?;
+        let mut document = Document::new(bytes, pages.pages().len().try_into().unwrap_or(u32::MAX));
+        document.timings = [("layout".into(), laid_out - started), ("export".into(), laid_out.elapsed())].into();
+        document.warnings = warnings;
+        Ok(document)
+    }
+
+    fn finish_document(&mut self, fonts: &Fonts) -> Sources {
+        let mut sources = self.files.finish_document();
+        sources.insert(FONTS_SOURCE, fonts.digest);
+        sources.insert(TYPST_SOURCE, typst_digest());
+        sources
+    }
+}
+
+impl Renderer for TypstRenderer {
+    fn render(&mut self, manifest: &Manifest) -> Result<Document, Failure> {
+        let fonts = self.fonts(&manifest.template)?;
+        let document = self.thread()?.install(|| {
+            let document = self.compile(manifest, &fonts);
+            comemo::evict(CACHE_AGE);
+            document
+        });
+        let sources = self.finish_document(&fonts);
+        document.map(|mut document| {
+            document.sources = sources;
+            document
+        })
+    }
+
+    fn check(&mut self, manifest: &Manifest) -> Result<Sources, Failure> {
+        options::pdf_options(manifest)?;
+        options::locale(manifest)?;
+        let template = Template::new(&manifest.template)?;
+        let fonts = self.fonts(&manifest.template)?;
+        let report = Report { template, files: &self.files, record: &[] };
+        let checked = check::check(template, manifest, &self.files).map_err(|errors| report.failure(&errors));
+        let sources = self.finish_document(&fonts);
+        checked.map(|()| sources)
+    }
+
+    fn source_digest(&mut self, template: &str, source: &str) -> Option<Digest> {
+        match source {
+            FONTS_SOURCE => self.fonts(template).ok().map(|fonts| fonts.digest),
+            TYPST_SOURCE => Some(typst_digest()),
+            _ => self.files.folders.read(&parse_source_name(source)?).ok().map(Digest::of),
+        }
+    }
+
+    fn is_spent(&self) -> bool {
+        self.files.ids_are_running_out()
+    }
+}
+
+fn typst_digest() -> Digest {
+    Digest::of(typst::utils::version().raw())
+}

@@ -1,0 +1,108 @@
+//! Typst's diagnostics as text that says where, what and what to try.
+
+use std::fmt::Write;
+
+use semel_stream::Failure;
+use typst::diag::SourceDiagnostic;
+use typst::syntax::{DiagSpan, DiagSpanKind, Lines};
+use typst::text::FontBook;
+
+use crate::fields;
+use crate::files::{Files, source_name};
+use crate::options::DATE_HINT;
+use crate::world::Template;
+
+const MAX_ERRORS: usize = 5;
+const MAX_TRACE: usize = 4;
+const MAX_FAMILIES: usize = 20;
+const UNKNOWN_FAMILY: &str = "unknown font family: ";
+
+pub(crate) struct Report<'a> {
+    pub(crate) template: Template,
+    pub(crate) files: &'a Files,
+    pub(crate) record: &'a [u8],
+}
+
+impl Report<'_> {
+    pub(crate) fn failure(&self, errors: &[SourceDiagnostic]) -> Failure {
+        let mut lines: Vec<_> = errors.iter().take(MAX_ERRORS).map(|error| self.describe(error)).collect();
+        if errors.len() > MAX_ERRORS {
+            lines.push(format!("and {} more errors", errors.len() - MAX_ERRORS));
+        }
+        Failure::render(lines.join("\n"))
+    }
+
+    pub(crate) fn warnings(&self, warnings: &[SourceDiagnostic], book: &FontBook) -> Vec<String> {
+        let mut texts: Vec<_> = warnings
+            .iter()
+            .map(|warning| match warning.message.strip_prefix(UNKNOWN_FAMILY) {
+                // With no line number, a family that is named in ten places is still reported once.
+                Some(family) => unknown_family(family, book),
+                None => self.describe(warning),
+            })
+            .collect();
+        texts.sort();
+        texts.dedup();
+        texts
+    }
+
+    fn describe(&self, diagnostic: &SourceDiagnostic) -> String {
+        let place = self.place(diagnostic.span).unwrap_or_else(|| source_name(&self.template.main));
+        let mut text = format!("{place}: {}", diagnostic.message);
+        for step in diagnostic.trace.iter().take(MAX_TRACE) {
+            if let Some(place) = self.place(step.span.into()) {
+                let _ = write!(text, "\n  {} at {place}", step.v);
+            }
+        }
+        // Typst's advice for a path outside the root names a flag of its own program.
+        let hints = diagnostic.hints.iter().map(|hint| hint.v.to_string()).filter(|hint| !hint.contains("--root"));
+        for hint in hints.chain(self.own_hints(&diagnostic.message)) {
+            let _ = write!(text, "\n  hint: {hint}");
+        }
+        text
+    }
+
+    /// Typst's errors are text only. Its version is pinned, and a test covers each wording matched here.
+    fn own_hints(&self, message: &str) -> Vec<String> {
+        if let Some(rest) = message.strip_prefix("dictionary does not contain key \"") {
+            fields::hints(self.record, rest.rsplit_once('"').map_or(rest, |(field, _)| field))
+        } else if message == "unable to get the current date" || message.ends_with("missing document date") {
+            vec![DATE_HINT.into()]
+        } else if message.starts_with("package not found") {
+            vec!["nothing is downloaded; compile the template once with the `typst` program to fetch it".into()]
+        } else {
+            Vec::new()
+        }
+    }
+
+    /// `file:line:column`, counted from 1.
+    fn place(&self, span: DiagSpan) -> Option<String> {
+        let (id, position) = match span.get() {
+            DiagSpanKind::Detached => return None,
+            DiagSpanKind::Number { id, num, sub_range } => {
+                let source = self.files.source(id).ok()?;
+                (id, source.lines().byte_to_line_column(source.range(num, sub_range)?.start))
+            }
+            DiagSpanKind::Range { id, .. } if id == self.template.record => (id, None),
+            DiagSpanKind::Range { id, range } => {
+                let bytes = self.files.bytes(id).ok()?;
+                (id, Lines::new(bytes.as_str().ok()?).byte_to_line_column(range.start))
+            }
+        };
+        let name = source_name(&id);
+        Some(position.map_or_else(|| name.clone(), |(line, column)| format!("{name}:{}:{}", line + 1, column + 1)))
+    }
+}
+
+fn unknown_family(family: &str, book: &FontBook) -> String {
+    let mut known: Vec<_> = book.families().map(|(name, _)| name).take(MAX_FAMILIES + 1).collect();
+    if let Some(last) = known.get_mut(MAX_FAMILIES) {
+        *last = "…";
+    }
+    format!(
+        "the font family {family:?} was not found, so another is used in its place\n  \
+         hint: system fonts are never used; put its files in `fonts/` beside the template, or pass `--font-path`\n  \
+         hint: the families found are: {}",
+        known.join(", ")
+    )
+}
