@@ -1,1 +1,12 @@
 //! Records become documents that are committed exactly once.
+
+pub mod code;
+mod failure;
+mod key;
+mod manifest;
+mod renderer;
+
+pub use failure::Failure;
+pub use key::{KeyError, OutputKey};
+pub use manifest::{CONFORMANCE_PROFILES, MAX_VARIABLES_BYTES, Manifest, ManifestError};
+pub use renderer::{Document, Renderer, Sources};

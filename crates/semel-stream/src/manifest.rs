@@ -1,0 +1,170 @@
+//! The description of one document, and the rules that it must meet before anything is rendered.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::civil::Date;
+use semel_core::Digest;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::{Failure, KeyError, OutputKey};
+
+/// The most JSON that one manifest's variables may hold: 16 MiB.
+pub const MAX_VARIABLES_BYTES: usize = 16 << 20;
+const MAX_NAME_BYTES: usize = 1024;
+const MAX_METADATA_BYTES: usize = 64 << 10;
+
+/// The PDF/A and PDF/UA profiles that a manifest may ask for.
+pub const CONFORMANCE_PROFILES: &[&str] =
+    &["a-1b", "a-1a", "a-2b", "a-2u", "a-2a", "a-3b", "a-3u", "a-3a", "a-4", "a-4f", "a-4e", "ua-1"];
+
+/// Everything that decides one document's bytes and name. As JSON it has these fields and no others.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Manifest {
+    /// Names this request in results and receipts. It need not be unique, and does not identify the document.
+    pub job_id: String,
+    /// The template's path inside the templates folder, with `/` between its parts.
+    pub template: String,
+    /// The record, any JSON, which the template reads as `data.json`.
+    pub variables: Arc<RawValue>,
+    /// The document's path inside the output; see [`OutputKey`].
+    pub output_key: String,
+    /// A BCP 47 tag such as `de-CH`: the language and region of text for which the template sets none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub locale: Option<String>,
+    /// Profiles from [`CONFORMANCE_PROFILES`] with commas between them, such as `a-2a,ua-1`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub conformance: Option<String>,
+    /// The signature policy. Only `none` is allowed, so a request for a signature never gets an unsigned document.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signature: Option<String>,
+    /// The day that the template sees as today, and the PDF's creation date. Rendering reads no clock.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub date: Option<Date>,
+    /// The caller's own labels. They do not reach the document.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub metadata: BTreeMap<String, String>,
+    /// The SHA-256 that the PDF must have, in hex. Other bytes are not committed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub content_hash: Option<String>,
+    /// The document's business key; see [`Manifest::key`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub idempotency_key: Option<String>,
+    /// The [digest](crate::Sources::digest) of the template, fonts and engine that a queue worker must have.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub template_digest: Option<String>,
+}
+
+/// The first rule that a manifest breaks.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ManifestError {
+    /// The named field is empty, over 1,024 bytes, or holds a NUL.
+    #[error("`{0}` must be text of 1 to {MAX_NAME_BYTES} bytes with no NUL")]
+    Name(&'static str),
+    /// The template's path leaves the templates folder.
+    #[error("the template {0:?} must be a relative path inside the templates folder")]
+    Template(String),
+    /// The variables are over [`MAX_VARIABLES_BYTES`].
+    #[error("the record has {0} bytes and the limit is 16 MiB; keep large assets in files beside the template")]
+    VariablesTooLarge(usize),
+    /// The metadata is over 64 KiB.
+    #[error("`metadata` has {0} bytes and the limit is 64 KiB")]
+    MetadataTooLarge(usize),
+    /// The output key is not a safe relative path.
+    #[error(transparent)]
+    OutputKey(#[from] KeyError),
+    /// The locale is not a BCP 47 tag.
+    #[error("the locale {0:?} is not a BCP 47 tag; write it like `en` or `de-CH`")]
+    Locale(String),
+    /// A conformance profile is not in [`CONFORMANCE_PROFILES`].
+    #[error("the PDF standard {:?} is not one of {}", .0, CONFORMANCE_PROFILES.join(", "))]
+    Conformance(String),
+    /// A signature was asked for.
+    #[error("the signature policy {0:?} is not supported; use `none` and sign the committed files")]
+    Signature(String),
+    /// The named field is not a SHA-256.
+    #[error("`{0}` must be a SHA-256 written as 64 lower-case hex digits")]
+    Digest(&'static str),
+}
+
+impl Manifest {
+    /// A manifest with the four fields that are required.
+    pub fn new(
+        job_id: impl Into<String>,
+        template: impl Into<String>,
+        variables: impl Into<Arc<RawValue>>,
+        output_key: impl Into<String>,
+    ) -> Self {
+        Self {
+            job_id: job_id.into(),
+            template: template.into(),
+            variables: variables.into(),
+            output_key: output_key.into(),
+            locale: None,
+            conformance: None,
+            signature: None,
+            date: None,
+            metadata: BTreeMap::new(),
+            content_hash: None,
+            idempotency_key: None,
+            template_digest: None,
+        }
+    }
+
+    /// What the ledger knows the document by: the idempotency key, or else the output key.
+    ///
+    /// The job id is never part of it, so the same document asked for by another job is still issued once.
+    pub fn key(&self) -> &str {
+        self.idempotency_key.as_deref().unwrap_or(&self.output_key)
+    }
+
+    /// The conformance profiles asked for.
+    pub fn profiles(&self) -> impl Iterator<Item = &str> {
+        self.conformance.iter().flat_map(|list| list.split(',')).map(str::trim)
+    }
+
+    /// Checks every rule, and returns the checked output key. What is not known to be allowed is refused.
+    pub fn validate(&self) -> Result<OutputKey, ManifestError> {
+        let output_key = OutputKey::new(&*self.output_key)?;
+        for (field, text) in [("idempotency_key", self.key()), ("job_id", &self.job_id), ("template", &self.template)] {
+            if text.is_empty() || text.len() > MAX_NAME_BYTES || text.contains('\0') {
+                return Err(ManifestError::Name(field));
+            }
+        }
+        if self.template.contains('\\') || self.template.split('/').any(|part| matches!(part, "" | "..")) {
+            return Err(ManifestError::Template(self.template.clone()));
+        }
+        if self.variables.get().len() > MAX_VARIABLES_BYTES {
+            return Err(ManifestError::VariablesTooLarge(self.variables.get().len()));
+        }
+        let metadata_bytes = self.metadata.iter().map(|(name, value)| name.len() + value.len()).sum();
+        if metadata_bytes > MAX_METADATA_BYTES {
+            return Err(ManifestError::MetadataTooLarge(metadata_bytes));
+        }
+        if let Some(locale) = self.locale.as_ref().filter(|tag| language_tags::LanguageTag::parse(tag).is_err()) {
+            return Err(ManifestError::Locale(locale.clone()));
+        }
+        if let Some(profile) = self.profiles().find(|profile| !CONFORMANCE_PROFILES.contains(profile)) {
+            return Err(ManifestError::Conformance(profile.into()));
+        }
+        if let Some(policy) = self.signature.as_ref().filter(|&policy| policy != "none") {
+            return Err(ManifestError::Signature(policy.clone()));
+        }
+        for (field, digest) in [("content_hash", &self.content_hash), ("template_digest", &self.template_digest)] {
+            if digest.as_ref().is_some_and(|text| text.parse::<Digest>().is_err()) {
+                return Err(ManifestError::Digest(field));
+            }
+        }
+        Ok(output_key)
+    }
+}
+
+impl From<ManifestError> for Failure {
+    fn from(error: ManifestError) -> Self {
+        Self::invalid(error.to_string())
+    }
+}
