@@ -12,7 +12,9 @@ pub(crate) fn first_missing(document: &PagedDocument) -> Option<SourceDiagnostic
     let (text, glyph) = document.pages().iter().find_map(|page| find(&page.frame))?;
     let (before, rest) = text.text.split_at_checked(glyph.range().start).unwrap_or(("", &text.text));
     let character = rest.chars().next().unwrap_or(char::REPLACEMENT_CHARACTER);
-    let context = [&before[before.floor_char_boundary(before.len().saturating_sub(30))..], &rest[..rest.floor_char_boundary(30)]].concat();
+    let context =
+        [&before[before.floor_char_boundary(before.len().saturating_sub(30))..], &rest[..rest.floor_char_boundary(30)]]
+            .concat();
     let message = format!("no font has the character {character:?} (U+{:04X}) in {context:?}", u32::from(character));
     let hint = if character.is_control() || character == char::REPLACEMENT_CHARACTER {
         "it is not a printable character, so the record is probably damaged; remove it there"

@@ -1,0 +1,66 @@
+//! The renderer through its public interface, on templates in temporary folders.
+#![allow(clippy::unwrap_used)]
+
+mod check;
+mod errors;
+mod files;
+mod fonts;
+mod options;
+
+use std::fs;
+use std::path::PathBuf;
+
+use semel_stream::{Document, Manifest, Renderer, Sources};
+use semel_typst::TypstRenderer;
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// A templates folder, inside a scratch folder that has room for things outside it.
+struct Project {
+    scratch: TempDir,
+    renderer: TypstRenderer,
+}
+
+impl Project {
+    /// A project whose `main.typ` has the record in `data`, and `body` from its second line.
+    fn new(body: &str) -> Self {
+        let scratch = TempDir::new().unwrap();
+        let renderer = TypstRenderer::new(scratch.path().join("templates"), Vec::new())
+            .with_package_folders(vec![scratch.path().join("packages")]);
+        let project = Self { scratch, renderer };
+        project.write("main.typ", format!("#let data = json(\"data.json\")\n{body}"));
+        project
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.scratch.path().join("templates").join(name)
+    }
+
+    fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    fn render(&mut self, record: Value) -> Document {
+        self.renderer.render(&manifest(record)).unwrap()
+    }
+
+    fn error(&mut self, record: Value) -> String {
+        self.renderer.render(&manifest(record)).unwrap_err().message
+    }
+}
+
+fn manifest(record: Value) -> Manifest {
+    Manifest::new("job", "main.typ", serde_json::value::to_raw_value(&record).unwrap(), "out.pdf")
+}
+
+fn names(sources: &Sources) -> Vec<&str> {
+    sources.iter().map(|(name, _)| name).collect()
+}
+
+#[track_caller]
+fn assert_mentions(message: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(message.contains(part), "{part:?} is not in:\n{message}");
+    }
+}
