@@ -30,7 +30,9 @@ pub enum KeyError {
     #[error("the file name {0:?} must be a path inside the output, with no empty, `.` or `..` part")]
     Escapes(String),
     /// Windows would drop its last character, or open a device for it.
-    #[error("the file name {0:?} has a part that is a device name or ends in a dot or space, which Windows cannot store")]
+    #[error(
+        "the file name {0:?} has a part that is a device name or ends in a dot or space, which Windows cannot store"
+    )]
     Unportable(String),
     /// It is one of the names that semel keeps for itself.
     #[error("the file name {0:?} is reserved (`.semel`, `SHA256SUMS` and `semel-*`); give it a prefix or a folder")]
@@ -70,7 +72,12 @@ pub(crate) fn fold(name: &str) -> String {
     if name.is_ascii() {
         name.to_ascii_lowercase()
     } else {
-        name.nfd().flat_map(char::to_lowercase).flat_map(char::to_uppercase).flat_map(char::to_lowercase).nfd().collect()
+        name.nfd()
+            .flat_map(char::to_lowercase)
+            .flat_map(char::to_uppercase)
+            .flat_map(char::to_lowercase)
+            .nfd()
+            .collect()
     }
 }
 

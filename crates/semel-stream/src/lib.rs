@@ -1,6 +1,8 @@
 //! Records become documents that are committed exactly once.
 
 pub mod code;
+pub mod commit;
+pub mod engine;
 mod failure;
 mod key;
 mod manifest;

@@ -23,6 +23,11 @@ pub trait Renderer: Send {
 
     /// The digest that `source` would be reported with if `template` read it now, or `None` if it cannot be read.
     fn source_digest(&mut self, template: &str, source: &str) -> Option<Digest>;
+
+    /// Whether it has used up something that only a new process gets back. A pool then replaces its worker.
+    fn is_spent(&self) -> bool {
+        false
+    }
 }
 
 /// A rendered document. It says nothing of where it will be stored.
