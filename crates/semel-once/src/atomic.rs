@@ -1,0 +1,89 @@
+//! Claim, callback, completion and commit as one transaction.
+
+use crate::claim::{self, Mode, Start};
+use crate::codec::{self, Codec};
+use crate::{Error, InvalidOperation, Operation, Outcome, Store};
+
+/// Something that can begin a transaction, or a savepoint inside an open one.
+///
+/// | Pass to [`execute`] | Pass to [`execute_tx`] | The callback gets |
+/// |---|---|---|
+/// | sqlx: `&PgPool`, `&mut PgConnection` | `&mut Transaction`, or its connection | `&mut PgConnection` |
+/// | sqlx: `&SqlitePool`, `&mut SqliteConnection` | `&mut Transaction`, or its connection | `&mut SqliteConnection` |
+/// | tokio-postgres: `&mut Client` | `&mut Transaction` | `&mut Transaction` |
+/// | `&MemoryStore` | `&mut MemoryTransaction` | `&mut MemoryTransaction` |
+#[diagnostic::on_unimplemented(note = "each database driver needs its feature of semel-once turned on")]
+pub trait Transactional: Sized {
+    /// What the callback does its writes on.
+    type Transaction<'t>;
+
+    #[doc(hidden)]
+    fn is_open(&self) -> bool;
+
+    /// Begins, claims, calls back, completes and commits. Any other way out rolls back.
+    #[doc(hidden)]
+    fn transact<T, E, C: Codec<T>>(
+        self,
+        operation: &Operation<C>,
+        callback: impl AsyncFnOnce(&mut Self::Transaction<'_>) -> Result<T, E>,
+    ) -> impl Future<Output = Result<Outcome<T>, Error<E>>>;
+}
+
+/// Runs `callback` in a new transaction together with the operation's record, or replays its stored result.
+///
+/// An error, a panic, a dropped future or a crash at any step rolls back both the record and the callback's writes,
+/// and the next call runs at once. The callback must do nothing that a rollback cannot undo, and must not commit.
+pub async fn execute<D: Transactional, T, E, C: Codec<T>>(
+    database: D,
+    operation: &Operation<C>,
+    callback: impl AsyncFnOnce(&mut D::Transaction<'_>) -> Result<T, E>,
+) -> Result<Outcome<T>, Error<E>> {
+    if database.is_open() {
+        return Err(InvalidOperation::TransactionOpen.into());
+    }
+    let result = database.transact(operation, callback).await;
+    operation.terms.announce_result(&result);
+    result
+}
+
+/// Like [`execute`], in a savepoint of your own open transaction.
+///
+/// A failure undoes only this operation. A success is yours to commit or roll back, so listeners are not told.
+pub async fn execute_tx<D: Transactional, T, E, C: Codec<T>>(
+    transaction: D,
+    operation: &Operation<C>,
+    callback: impl AsyncFnOnce(&mut D::Transaction<'_>) -> Result<T, E>,
+) -> Result<Outcome<T>, Error<E>> {
+    if !transaction.is_open() {
+        return Err(InvalidOperation::NoTransaction.into());
+    }
+    transaction.transact(operation, callback).await
+}
+
+/// Records that an operation is done with `value`, or replays the value that it has already.
+///
+/// This is [`execute_tx`] for a result that is known beforehand. For a new key it is one statement and no savepoint,
+/// so hundreds fit in one transaction, and tokio-postgres can pipeline them. Listeners are not told.
+pub async fn record<T, C: Codec<T>>(
+    mut store: impl Store,
+    operation: &Operation<C>,
+    value: T,
+) -> Result<Outcome<T>, Error> {
+    let bytes = codec::encode(&operation.codec, &value)?;
+    Ok(match claim::start(&mut store, operation, Mode::Finished(&bytes)).await? {
+        Start::Run(lease) => Outcome::executed(value, lease.attempt),
+        Start::Replay(outcome) => outcome,
+    })
+}
+
+/// The step between the callback and the commit.
+#[cfg(any(feature = "tokio", feature = "rusqlite"))]
+pub(crate) async fn complete<T, E, C: Codec<T>>(
+    transaction: &mut impl Store,
+    lease: &crate::Lease<'_, C>,
+    value: T,
+) -> Result<Outcome<T>, Error<E>> {
+    let report = crate::lease::Report::Done(codec::encode(&lease.operation.codec, &value)?);
+    lease.settle(transaction, &report).await.map_err(Error::widen)?;
+    Ok(Outcome::executed(value, lease.attempt))
+}
