@@ -58,6 +58,7 @@ impl Libraries {
         }
         self.0.entry(locale).or_insert_with(|| {
             let mut library = Library::default();
+            crate::cells::install(&mut library);
             if let Some((lang, region)) = locale {
                 library.styles.set(TextElem::lang, lang);
                 library.styles.set(TextElem::region, region);

@@ -1,0 +1,186 @@
+//! Shapes one line of plain Latin text as Typst would, or declines.
+//!
+//! The conditions here come from reading `typst-layout` at the pinned version. Read it again on an upgrade.
+
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, OnceLock};
+
+use comemo::Tracked;
+use rustybuzz::{BufferFlags, Direction, Feature, Language, ShapePlan, UnicodeBuffer};
+use typst::World;
+use typst::foundations::{NativeElement, Packed, Selector, Smart, StyleChain};
+use typst::layout::{Abs, AlignElem, Axes, Dir, Em, FixedAlignment, HideElem, Rel, Size};
+use typst::model::{Linebreaks, LinkElem, ParElem, ParLine};
+use typst::syntax::Span;
+use typst::text::{self, BottomEdge, FontInstance, Glyph, TextEdgeBounds, TextElem, TextItem, TopEdge};
+use typst::utils::Numeric;
+
+/// No cell holds more on one line, and a glyph's place in its text is a `u16`.
+const MAX_BYTES: usize = 256;
+
+#[derive(Clone)]
+pub(super) struct Line {
+    pub(super) text: TextItem,
+    pub(super) size: Size,
+    pub(super) ascent: Abs,
+    /// How far the last character may hang into the margin.
+    pub(super) overhang: Abs,
+    pub(super) align: Axes<FixedAlignment>,
+}
+
+impl Line {
+    pub(super) fn shape(world: Tracked<dyn World + '_>, elem: &Packed<TextElem>, styles: StyleChain) -> Option<Self> {
+        let text = elem.text.as_str();
+        let plain = (1..=MAX_BYTES).contains(&text.len()) && !text.ends_with(' ') && text.chars().all(is_plain);
+        if !plain || elem.label().is_some() {
+            return None;
+        }
+        let mut line = shape(&typeface(world, styles)?, text)?;
+        line.text.glyphs.iter_mut().for_each(|glyph| glyph.span.0 = elem.span());
+        Some(line)
+    }
+}
+
+/// Left-to-right, of the Latin script or of none, and with no rule of its own for spacing or breaking.
+fn is_plain(c: char) -> bool {
+    matches!(c, ' '..='~' | 'À'..='ɏ' | '£' | '€' | '−')
+}
+
+/// All that the styles decide about a plain line.
+struct Typeface {
+    styles_hash: u128,
+    /// Without text or glyphs.
+    blank: TextItem,
+    language: Language,
+    features: Vec<Feature>,
+    top_edge: TopEdge,
+    bottom_edge: BottomEdge,
+    overhang: bool,
+    align: Axes<FixedAlignment>,
+    /// For text without letters, and with.
+    plans: [OnceLock<ShapePlan>; 2],
+}
+
+impl Hash for Typeface {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.styles_hash.hash(state);
+    }
+}
+
+#[comemo::memoize]
+fn typeface(world: Tracked<dyn World + '_>, styles: StyleChain) -> Option<Arc<Typeface>> {
+    if !leaves_text_plain(styles) {
+        return None;
+    }
+    let (variant, size) = (text::variant(styles), styles.resolve(TextElem::size));
+    let (family, index) =
+        text::families(styles).find_map(|family| Some((family, world.book().select(family.as_str(), variant)?)))?;
+    if family.covers().is_some() {
+        return None;
+    }
+    let font: FontInstance = world.font(index)?.instantiate(variant, size, &styles.get_cloned(TextElem::variations));
+    Some(Arc::new(Typeface {
+        styles_hash: typst::utils::hash128(&(styles, &font)),
+        blank: TextItem {
+            font,
+            size,
+            fill: styles.get_cloned(TextElem::fill),
+            stroke: None,
+            lang: styles.get(TextElem::lang),
+            region: styles.get(TextElem::region),
+            text: Default::default(),
+            glyphs: Vec::new(),
+        },
+        language: text::language(styles),
+        features: text::features(styles),
+        top_edge: styles.get(TextElem::top_edge),
+        bottom_edge: styles.get(TextElem::bottom_edge),
+        overhang: styles.get(TextElem::overhang),
+        align: styles.resolve(AlignElem::alignment),
+        plans: Default::default(),
+    }))
+}
+
+fn leaves_text_plain(styles: StyleChain) -> bool {
+    let spares_text = |selector: Option<&Selector>| match selector {
+        Some(Selector::Elem(element, _)) => *element != TextElem::ELEM,
+        Some(Selector::Label(_)) => true,
+        _ => false,
+    };
+    styles.recipes().all(|recipe| spares_text(recipe.selector()))
+        && styles.resolve(TextElem::dir) == Dir::LTR
+        && styles.get(TextElem::script).is_auto()
+        && styles.get(TextElem::case).is_none()
+        && styles.get(TextElem::shift_settings).is_none()
+        && styles.get(TextElem::baseline).is_zero()
+        && styles.get(TextElem::tracking).is_zero()
+        && styles.get(TextElem::spacing) == Rel::one()
+        && styles.get(TextElem::span_offset) == 0
+        && styles.get(TextElem::hyphenate) != Smart::Custom(true)
+        && styles.get_cloned(TextElem::deco).is_empty()
+        && styles.resolve(TextElem::stroke).is_none()
+        && !styles.get(ParElem::justify)
+        && styles.get(ParElem::linebreaks) != Smart::Custom(Linebreaks::Optimized)
+        && styles.get_ref(ParLine::numbering).is_none()
+        && styles.get_ref(LinkElem::current).is_none()
+        && !styles.get(HideElem::hidden)
+}
+
+#[comemo::memoize]
+fn shape(face: &Arc<Typeface>, text: &str) -> Option<Line> {
+    let (font, size) = (&face.blank.font, face.blank.size);
+    let mut buffer = UnicodeBuffer::new();
+    buffer.push_str(text);
+    buffer.set_language(face.language.clone());
+    buffer.set_direction(Direction::LeftToRight);
+    buffer.guess_segment_properties();
+    buffer.set_flags(BufferFlags::REMOVE_DEFAULT_IGNORABLES);
+    let script = buffer.script();
+    let plan = face.plans[usize::from(script == rustybuzz::script::LATIN)].get_or_init(|| {
+        ShapePlan::new(font.rusty(), Direction::LeftToRight, Some(script), Some(&face.language), &face.features)
+    });
+    let shaped = rustybuzz::shape_with_plan(font.rusty(), plan, buffer);
+
+    let infos = shaped.glyph_infos();
+    let mut glyphs = Vec::with_capacity(infos.len());
+    let (mut ascent, mut descent) = (Abs::zero(), Abs::zero());
+    for (index, (info, position)) in infos.iter().zip(shaped.glyph_positions()).enumerate() {
+        let range = info.cluster as usize..infos.get(index + 1).map_or(text.len(), |next| next.cluster as usize);
+        let cluster = text.get(range.clone())?;
+        // Typst tries a break after each blank or dash, and a ligature across one might be narrower than its parts.
+        let unbreakable =
+            cluster.chars().count() == 1 || (!cluster.is_empty() && cluster.chars().all(char::is_alphabetic));
+        if info.glyph_id == 0 || position.y_offset != 0 || position.x_advance < 0 || !unbreakable {
+            return None;
+        }
+        let id = info.glyph_id as u16;
+        let (top, bottom) = font.edges(face.top_edge, face.bottom_edge, size, TextEdgeBounds::Glyph(id));
+        ascent.set_max(top);
+        descent.set_max(bottom);
+        glyphs.push(Glyph {
+            id,
+            x_advance: font.to_em(position.x_advance),
+            x_offset: font.to_em(position.x_offset),
+            y_advance: Em::zero(),
+            y_offset: Em::zero(),
+            range: range.start as u16..range.end as u16,
+            span: (Span::detached(), range.start as u16),
+        });
+    }
+
+    let last = glyphs.last()?;
+    let hanging_share = match &text[last.range()] {
+        _ if !face.overhang || glyphs.len() == 1 => 0.0,
+        "." | "," => 0.8,
+        "-" => 0.55,
+        ":" | ";" => 0.3,
+        _ => 0.0,
+    };
+    Some(Line {
+        size: Size::new(glyphs.iter().map(|glyph| glyph.x_advance.at(size)).sum(), ascent + descent),
+        ascent,
+        overhang: hanging_share * last.x_advance.at(size),
+        align: face.align,
+        text: TextItem { text: text.into(), glyphs, ..face.blank.clone() },
+    })
+}
