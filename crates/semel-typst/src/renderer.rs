@@ -64,11 +64,6 @@ impl TypstRenderer {
         self
     }
 
-    /// Whether the process has met so many distinct paths that it should be replaced before Typst runs out of ids.
-    pub fn is_spent(&self) -> bool {
-        self.files.ids_are_running_out()
-    }
-
     fn fonts(&mut self, template: &str) -> Result<Arc<Fonts>, Failure> {
         if let Some(fonts) = self.fonts_by_template.get(template) {
             return Ok(fonts.clone());
@@ -165,6 +160,10 @@ impl Renderer for TypstRenderer {
             TYPST_SOURCE => Some(typst_digest()),
             _ => self.files.folders.read(&parse_source_name(source)?).ok().map(Digest::of),
         }
+    }
+
+    fn is_spent(&self) -> bool {
+        self.files.ids_are_running_out()
     }
 }
 
