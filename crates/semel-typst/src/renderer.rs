@@ -20,9 +20,9 @@ use crate::{check, glyphs};
 
 const FONTS_SOURCE: &str = "<fonts>";
 const TYPST_SOURCE: &str = "<typst>";
-/// Typst remembers every intermediate result until told otherwise, about a megabyte an invoice. A result is dropped
-/// once this many documents in a row have not used it.
-const CACHE_AGE: usize = 2;
+/// Typst remembers every intermediate result until told otherwise, about a megabyte an invoice. Keeping only what the
+/// last document used is both the smallest and the fastest.
+const CACHE_AGE: usize = 1;
 const STACK_BYTES: usize = 16 << 20;
 
 /// Renders the templates in one folder. Keep it for many documents: the first pays for fonts and parsing.
