@@ -1,0 +1,62 @@
+//! Prints the records of a file as JSON Lines, and its rejects to standard error.
+//!
+//! ```text
+//! cargo run -p semel-rows --example records -- FILE key=NAME [column=NAME:TYPE]... [group] [count]
+//! ```
+//!
+//! `count` prints only how many records there are, after doing all the work that a run would do to read them.
+
+use std::error::Error;
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+
+use semel_rows::{Item, Options, Rows};
+
+fn main() -> ExitCode {
+    run().unwrap_or_else(|error| {
+        eprintln!("error: {error}");
+        ExitCode::from(2)
+    })
+}
+
+fn run() -> Result<ExitCode, Box<dyn Error>> {
+    let mut arguments = std::env::args().skip(1);
+    let path = arguments.next().ok_or("name a file")?;
+    let (mut options, mut only_count) = (Options::default(), false);
+    for argument in arguments {
+        match argument.split_once('=').unwrap_or((&argument, "")) {
+            ("key", name) => options.key = Some(name.into()),
+            ("column", column) => options.columns.push(column.parse()?),
+            ("group", "") => options.group = true,
+            ("count", "") => only_count = true,
+            _ => return Err(format!("unknown argument {argument}").into()),
+        }
+    }
+
+    let rows = Rows::open(path, &options)?;
+    let progress = rows.progress();
+    let mut out = BufWriter::new(io::stdout().lock());
+    let (mut records, mut rejects) = (0_u64, 0_u64);
+    for item in rows {
+        match item? {
+            Item::Record(record) => {
+                records += 1;
+                if only_count {
+                    std::hint::black_box(record.identity());
+                } else {
+                    writeln!(out, "{}", record.data)?;
+                }
+            }
+            Item::Reject(reject) => {
+                rejects += 1;
+                eprintln!("line {}: {}: {}", reject.line, reject.code, reject.cause);
+            }
+        }
+    }
+    if only_count {
+        writeln!(out, "{records}")?;
+    }
+    out.flush()?;
+    progress.notes().iter().for_each(|note| eprintln!("note: {note}"));
+    Ok(ExitCode::from(u8::from(rejects > 0)))
+}

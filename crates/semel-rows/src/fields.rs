@@ -1,0 +1,59 @@
+//! Finding a field of a record, and reading an amount from it.
+
+use std::sync::Arc;
+
+use rust_decimal::Decimal;
+use serde_json::value::RawValue;
+
+use crate::{DecimalMark, Error, Spelling, ValueError, names, value};
+
+/// What is known about the fields of a file's records. It is cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Fields(Arc<Layout>);
+
+#[derive(Debug)]
+pub(crate) struct Layout {
+    /// A table's columns. JSON has none.
+    pub(crate) columns: Option<Vec<String>>,
+    /// The fields that are already in the one spelling of a decimal.
+    pub(crate) decimals: Vec<String>,
+    pub(crate) spelling: Spelling,
+    pub(crate) from_workbook: bool,
+}
+
+impl Fields {
+    pub(crate) fn new(layout: Layout) -> Self {
+        Self(Arc::new(layout))
+    }
+
+    /// The name that records use for what a person typed as `typed`. JSON fields keep their names.
+    ///
+    /// # Errors
+    /// [`Error::NoColumn`], if the file is a table without such a column.
+    pub fn name(&self, typed: &str) -> Result<String, Error> {
+        match &self.0.columns {
+            Some(columns) => Ok(columns[names::position(columns, typed)?].clone()),
+            None => Ok(typed.to_owned()),
+        }
+    }
+
+    /// The exact number in `value`, which a record holds under `name`; `None` if it is empty or null.
+    ///
+    /// # Errors
+    /// If the value is not a number, or could be two.
+    pub fn decimal(&self, name: &str, value: &RawValue) -> Result<Option<Decimal>, ValueError> {
+        let Ok(text) = serde_json::from_str::<Option<String>>(value.get()) else {
+            return value::decimal(value.get(), Some(DecimalMark::Point)).map(Some);
+        };
+        let Some(text) = text.filter(|text| !text.trim().is_empty()) else { return Ok(None) };
+        let mark = self.0.spelling.decimal_mark;
+        if self.0.decimals.iter().any(|path| path == name || path.strip_prefix("lines.") == Some(name)) {
+            value::decimal(&text, Some(DecimalMark::Point)).map(Some)
+        } else if self.0.from_workbook && mark != Some(DecimalMark::Point) && !text.contains(',') {
+            // A numeric cell always arrives with a point, and by now looks like a text cell.
+            value::decimal(&text, None).map(Some).map_err(|error| error.settled_by_typing(&text, name))
+        } else {
+            value::decimal(&text, mark).map(Some)
+        }
+    }
+}

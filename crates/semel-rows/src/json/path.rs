@@ -1,0 +1,71 @@
+//! Fields reached by a dotted path. A field whose own name has the dots is taken first.
+
+use std::borrow::Cow;
+
+use serde_json::value::RawValue;
+
+use super::text::{Members, object, push_string};
+use crate::{ColumnType, DecimalMark, Spelling, ValueError};
+
+/// Every value at `path`: more than one if an object repeats a name.
+pub(super) fn find<'a>(members: &Members<'a>, path: &str) -> Vec<&'a RawValue> {
+    let direct: Vec<_> = members.0.iter().filter(|(name, _)| name == path).map(|&(_, value)| value).collect();
+    if !direct.is_empty() {
+        return direct;
+    }
+    let inner = members.0.iter().filter_map(|(name, value)| Some((below(path, name)?, *value)));
+    inner.filter_map(|(rest, value)| Some(find(&Members::parse(value.get()).ok()?, rest))).flatten().collect()
+}
+
+fn below<'a>(path: &'a str, name: &str) -> Option<&'a str> {
+    path.strip_prefix(name)?.strip_prefix('.')
+}
+
+/// The paths of a record's plain values, a few levels down.
+pub(super) fn list(json: &str, levels: usize) -> Vec<String> {
+    let members = Members::parse(json).map_or(Vec::new(), |members| members.0);
+    let paths = members.into_iter().flat_map(|(name, value)| {
+        let inner = if levels > 1 { list(value.get(), levels - 1) } else { Vec::new() };
+        if inner.is_empty() { vec![name.into()] } else { inner.iter().map(|path| format!("{name}.{path}")).collect() }
+    });
+    paths.collect()
+}
+
+/// Gives the values at one path their one spelling.
+pub(super) struct Retype {
+    pub(super) kind: ColumnType,
+    pub(super) spelling: Spelling,
+    /// Whether the path has led anywhere yet.
+    pub(super) found: bool,
+}
+
+impl Retype {
+    pub(super) fn apply<'a>(&mut self, json: &'a str, path: &str) -> Result<Cow<'a, str>, ValueError> {
+        if let Ok(elements) = serde_json::from_str::<Vec<&RawValue>>(json) {
+            self.found |= elements.is_empty();
+            let elements: Result<Vec<_>, _> = elements.iter().map(|element| self.apply(element.get(), path)).collect();
+            return Ok(format!("[{}]", elements?.join(",")).into());
+        }
+        if path.is_empty() {
+            return self.value(json);
+        }
+        let Ok(Members(members)) = Members::parse(json) else { return Ok(json.into()) };
+        let members = members.into_iter().map(|(name, value)| {
+            let rest = if name == path { Some("") } else { below(path, &name) };
+            Ok((name, rest.map_or(Ok(value.get().into()), |rest| self.apply(value.get(), rest))?))
+        });
+        Ok(object(members.collect::<Result<Vec<_>, ValueError>>()?).into())
+    }
+
+    fn value<'a>(&mut self, json: &'a str) -> Result<Cow<'a, str>, ValueError> {
+        self.found = true;
+        let (text, spelling) = match serde_json::from_str::<Option<String>>(json) {
+            Ok(None) => return Ok(json.into()),
+            Ok(Some(text)) => (text, self.spelling),
+            Err(_) => (json.to_owned(), Spelling { decimal_mark: Some(DecimalMark::Point), ..self.spelling }),
+        };
+        let mut retyped = String::new();
+        push_string(&mut retyped, &spelling.normalise(self.kind, &text)?);
+        Ok(retyped.into())
+    }
+}

@@ -1,0 +1,77 @@
+//! A row of cells, from text or from a worksheet.
+
+use crate::Error;
+use crate::item::Fault;
+use crate::limits::MAX_COLUMNS;
+use crate::value::tidy;
+
+pub(crate) type TableRows = Box<dyn Iterator<Item = Result<Row, Error>> + Send>;
+
+/// What a worksheet knows about a cell beyond its text.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Kind {
+    Text,
+    /// Written with a decimal point, whatever the file's other numbers use.
+    Number,
+    /// The cell has no usable value, and its text says why.
+    Broken,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Row {
+    pub(crate) line: u64,
+    /// A worksheet's cells have fixed places. In text, one separator too many or too few moves those after it.
+    pub(crate) from_workbook: bool,
+    /// Why the row could not be split to its end.
+    pub(crate) fault: Option<Fault>,
+    text: String,
+    /// Where each cell ends in `text`.
+    cells: Vec<(usize, Kind)>,
+}
+
+impl Row {
+    pub(crate) fn in_text(line: u64, bytes: usize) -> Self {
+        Self { line, text: String::with_capacity(bytes), cells: Vec::with_capacity(16), ..Self::default() }
+    }
+
+    pub(crate) fn in_workbook(line: u64) -> Self {
+        Self { line, from_workbook: true, ..Self::default() }
+    }
+
+    pub(crate) fn push(&mut self, text: &str, kind: Kind) {
+        if self.cells.len() < MAX_COLUMNS {
+            self.text.push_str(&tidy(text));
+            self.cells.push((self.text.len(), kind));
+        } else if self.fault.is_none() {
+            self.fault = Some(Fault::new(crate::Code::TooLarge, format!("the row has over {MAX_COLUMNS} cells")));
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.cells.len()
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.text.len()
+    }
+
+    pub(crate) fn is_blank(&self) -> bool {
+        self.text.is_empty() && self.fault.is_none()
+    }
+
+    /// The cell at `index`, which is empty past the end of the row.
+    pub(crate) fn cell(&self, index: usize) -> (&str, Kind) {
+        let Some(&(end, kind)) = self.cells.get(index) else { return ("", Kind::Text) };
+        let start = index.checked_sub(1).map_or(0, |before| self.cells[before].0);
+        (&self.text[start..end], kind)
+    }
+
+    pub(crate) fn texts(&self) -> impl Iterator<Item = &str> {
+        (0..self.len()).map(|index| self.cell(index).0)
+    }
+
+    /// The cells that hold something, with their places.
+    pub(crate) fn filled(&self) -> impl Iterator<Item = (usize, &str)> {
+        self.texts().enumerate().filter(|(_, text)| !text.is_empty())
+    }
+}

@@ -1,0 +1,71 @@
+//! The flags that say how to read the input.
+
+use std::io;
+use std::path::PathBuf;
+
+use clap::Args;
+use semel_rows::{Column, DateOrder, DecimalMark, Error, Format, Options, Rows};
+
+const HEADING: &str = "Input";
+
+#[derive(Args, Debug)]
+pub(crate) struct InputArgs {
+    /// A CSV, TSV, XLSX, JSON Lines or JSON file, or - for standard input
+    #[arg(value_name = "ROWS")]
+    pub(crate) rows: PathBuf,
+
+    /// The column that identifies a document, such as the invoice number; in JSON, a field or a dotted path
+    #[arg(long, value_name = "FIELD", help_heading = HEADING)]
+    pub(crate) key: Option<String>,
+
+    /// Make one document of the rows that share a key: the first row's fields, plus `lines` with every row
+    #[arg(long, requires = "key", help_heading = HEADING)]
+    pub(crate) group: bool,
+
+    /// Check a column and give it one spelling: amount:decimal (1234.50) or issued:date (2026-12-31); may be repeated
+    #[arg(long = "column", value_name = "NAME:TYPE", help_heading = HEADING)]
+    columns: Vec<Column>,
+
+    /// What comes before the cents, which settles 1,234: point or comma
+    #[arg(long, value_name = "MARK", help_heading = HEADING)]
+    decimal_mark: Option<DecimalMark>,
+
+    /// The order of day, month and year, which settles 01/02/2026: dmy, mdy or ymd
+    #[arg(long, value_name = "ORDER", help_heading = HEADING)]
+    date_order: Option<DateOrder>,
+
+    /// The sheet of a workbook [default: the one that has the key column]
+    #[arg(long, value_name = "NAME", help_heading = HEADING)]
+    sheet: Option<String>,
+
+    /// The encoding of a text file without a byte-order mark, such as windows-1252 [default: utf-8]
+    #[arg(long, value_name = "NAME", help_heading = HEADING)]
+    encoding: Option<String>,
+
+    /// csv, tsv, xlsx, jsonl or json [default: told by the file's name and first bytes]
+    #[arg(long, help_heading = HEADING)]
+    format: Option<Format>,
+}
+
+impl InputArgs {
+    pub(crate) fn options(&self) -> Options {
+        let mut options = Options::default();
+        options.key.clone_from(&self.key);
+        options.group = self.group;
+        options.columns.clone_from(&self.columns);
+        options.spelling.decimal_mark = self.decimal_mark;
+        options.spelling.date_order = self.date_order;
+        options.sheet.clone_from(&self.sheet);
+        options.encoding.clone_from(&self.encoding);
+        options.format = self.format;
+        options
+    }
+
+    pub(crate) fn is_stdin(&self) -> bool {
+        self.rows.as_os_str() == "-"
+    }
+
+    pub(crate) fn open(&self, options: &Options) -> Result<Rows, Error> {
+        if self.is_stdin() { Rows::from_reader(io::stdin(), options) } else { Rows::open(&self.rows, options) }
+    }
+}
