@@ -4,7 +4,7 @@
 //! cargo run -p semel-rows --example records -- FILE key=NAME [column=NAME:TYPE]... [group] [count]
 //! ```
 //!
-//! `count` prints only how many records there are, after doing all the work that a run would do to read them.
+//! `count` prints only how many records there are.
 
 use std::error::Error;
 use std::io::{self, BufWriter, Write};
@@ -41,9 +41,7 @@ fn run() -> Result<ExitCode, Box<dyn Error>> {
         match item? {
             Item::Record(record) => {
                 records += 1;
-                if only_count {
-                    std::hint::black_box(record.identity());
-                } else {
+                if !only_count {
                     writeln!(out, "{}", record.data)?;
                 }
             }

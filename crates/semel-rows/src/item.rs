@@ -1,6 +1,5 @@
 //! What comes out of a file: records and rejects.
 
-use std::borrow::Cow;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -22,6 +21,7 @@ pub enum Item {
 
 /// A row, or a group of rows, as a JSON object.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Record {
     /// Where it starts: the line that an editor shows, or the row that a spreadsheet does.
     pub line: u64,
@@ -31,22 +31,11 @@ pub struct Record {
     pub data: Box<RawValue>,
     /// How many rows of the file it stands for: one, unless it is a group.
     pub rows: u64,
-    pub(crate) grouped: bool,
-}
-
-impl Record {
-    /// What to fingerprint, so that the same rows in another order count as unchanged.
-    ///
-    /// For a single row this is [`data`](Self::data). For a group it is an object with the fields that are equal in
-    /// every row, and `lines` with all rows in a fixed order; neither the order of rows nor that of columns shows in it.
-    pub fn identity(&self) -> Cow<'_, RawValue> {
-        let identity = self.grouped.then(|| crate::group::identity(&self.data)).flatten();
-        identity.map_or(Cow::Borrowed(&self.data), Cow::Owned)
-    }
 }
 
 /// A row, or a group of rows, that could not be read.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Reject {
     /// The line at fault, as an editor or a spreadsheet shows it.
     pub line: u64,
@@ -135,7 +124,7 @@ impl Item {
             RawValue::from_string(json).map_err(|error| Fault::new(Code::Malformed, error.to_string()))
         });
         match data {
-            Ok(data) => Self::Record(Record { line, key, data, rows: 1, grouped: false }),
+            Ok(data) => Self::Record(Record { line, key, data, rows: 1 }),
             Err(fault) => Self::Reject(fault.at(line, Some(key).filter(|key| !key.is_empty()))),
         }
     }

@@ -4,7 +4,6 @@
 //! All of that happens before the first is handed out, since the last row of a file can change any of them.
 
 mod document;
-mod identity;
 mod sorter;
 
 use std::collections::HashSet;
@@ -12,7 +11,6 @@ use std::io;
 use std::path::PathBuf;
 
 use self::document::{Content, Document, Flaw};
-pub(crate) use self::identity::identity;
 use self::sorter::{Sorted, Sorter};
 use crate::item::{Fault, Items};
 use crate::{Error, Item, Progress, Record, Reject};
@@ -150,7 +148,7 @@ fn read_document(documents: &mut Sorted) -> io::Result<Option<Item>> {
         None => Item::new(line, key, Ok(text(value)?)),
     };
     Ok(Some(match item {
-        Item::Record(record) => Item::Record(Record { rows, grouped: true, ..record }),
+        Item::Record(record) => Item::Record(Record { rows, ..record }),
         Item::Reject(reject) => Item::Reject(Reject { rows, ..reject }),
     }))
 }

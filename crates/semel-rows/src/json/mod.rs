@@ -5,7 +5,8 @@ mod text;
 mod values;
 
 use self::path::Retype;
-pub(crate) use self::text::{Members, object, push_string};
+use self::text::Members;
+pub(crate) use self::text::push_string;
 use self::values::Values;
 use crate::error::{not_text, quoted};
 use crate::fields::Layout;
