@@ -1,1 +1,67 @@
 //! Queue, worker and flows for semel and bunqueue brokers.
+//!
+//! ```no_run
+//! use semel_client::{Connection, Job, JobError, Worker};
+//! use serde::{Deserialize, Serialize};
+//!
+//! #[derive(Serialize, Deserialize)]
+//! struct Email {
+//!     to: String,
+//! }
+//!
+//! async fn send(job: Job<Email>) -> Result<(), JobError> {
+//!     println!("writing to {}", job.data.to);
+//!     Ok(())
+//! }
+//!
+//! # async fn example() -> Result<(), semel_client::Error> {
+//! let emails = Connection::new("127.0.0.1:6789").queue::<Email>("emails");
+//! emails.add("welcome", &Email { to: "ada@example.com".into() }).await?;
+//! Worker::new(&emails, send).concurrency(8).run().await?;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | Add, list, pause, limit or clean jobs | [`Queue`] |
+//! | Run jobs | [`Worker`] |
+//! | Read, await or change one job | [`JobHandle`] |
+//! | Await many jobs, or follow a queue | [`Results`], [`Events`] |
+//! | Add jobs that wait for one another | [`FlowProducer`] |
+//! | Add jobs on a timetable | [`Schedule`] |
+//!
+//! A call that fails in transit is never repeated behind your back. [`Error::is_ambiguous`] says whether the broker
+//! may have acted, and a job id or an operation key makes repeating it safe.
+
+mod connection;
+mod error;
+mod events;
+mod flow;
+mod job;
+mod monitor;
+mod queue;
+mod results;
+mod schedule;
+mod time;
+mod webhooks;
+mod worker;
+
+pub use connection::{Connection, ConnectionBuilder, Telemetry, Tls};
+pub use error::Error;
+pub use events::{Event, EventKind, Events};
+pub use flow::FlowProducer;
+pub use job::{Cause, Child, JobHandle, JobInfo, JobState, LogEntry, LogLevel, Outcome, Progress, Transition, Why};
+pub use monitor::{BrokerInfo, BrokerStats, WorkerInfo};
+pub use queue::{
+    Counts, DeadLetter, DeadLetterConfig, DeadLetterFilter, DeadLetterStats, FailedAttempt, Group, Limits, Listing,
+    NewJob, Queue, RateLimit, StallConfig,
+};
+pub use results::Results;
+pub use schedule::{Schedule, ScheduleInfo};
+pub use semel_wire::flow::{Flow, FlowError, FlowJob, JobFault, SnapshotError};
+pub use semel_wire::options::{Backoff, Deduplication, JobOptions, OnFailure, OptionError, Repeat};
+pub use semel_wire::payload::{Payload, PayloadError};
+pub use time::Timestamp;
+pub use webhooks::{Webhook, WebhookEvent, WebhookInfo};
+pub use worker::{Job, JobError, Lease, RunningWorker, Worker, WorkerEvent, WorkerStats};

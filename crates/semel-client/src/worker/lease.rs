@@ -1,0 +1,107 @@
+use std::fmt;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use semel_wire::options::millis;
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout_at};
+
+use crate::connection::{Request, lock};
+use crate::{Connection, Error, time};
+
+/// A worker's right to one run of a job. Clones refer to the same lease.
+#[derive(Clone)]
+pub struct Lease(Arc<Inner>);
+
+struct Inner {
+    connection: Connection,
+    job_id: String,
+    token: String,
+    standing: Mutex<Standing>,
+    changed: Notify,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Standing {
+    /// Ours until then, by our own clock, unless it is renewed.
+    Until(Instant),
+    /// The broker has said that it is not ours.
+    Revoked,
+}
+
+impl Lease {
+    pub(super) fn new(connection: Connection, job_id: String, token: String, ends: Instant) -> Self {
+        let standing = Mutex::new(Standing::Until(ends));
+        Self(Arc::new(Inner { connection, job_id, token, standing, changed: Notify::new() }))
+    }
+
+    /// Whether the job may be with another worker by now: the broker refused a renewal, or none succeeded in time.
+    pub fn is_lost(&self) -> bool {
+        self.ends().is_none()
+    }
+
+    /// Completes when the lease is lost. A long handler should `select!` on this and stop.
+    pub async fn lost(&self) {
+        loop {
+            let changed = self.0.changed.notified();
+            let Some(ends) = self.ends() else { return };
+            let _ = timeout_at(ends, changed).await;
+        }
+    }
+
+    /// Makes the lease last `duration` from now. A worker with heartbeats needs no such call.
+    pub async fn extend(&self, duration: Duration) -> Result<(), Error> {
+        let ends = time::after(duration);
+        self.0.connection.run(self.request("ExtendLock").put("duration", millis(duration))).await?;
+        self.renew(ends);
+        Ok(())
+    }
+
+    fn ends(&self) -> Option<Instant> {
+        match *lock(&self.0.standing) {
+            Standing::Until(ends) if ends > Instant::now() => Some(ends),
+            _ => None,
+        }
+    }
+
+    pub(super) fn renew(&self, ends: Instant) {
+        if let Standing::Until(old) = &mut *lock(&self.0.standing) {
+            *old = ends;
+        }
+        self.0.changed.notify_waiters();
+    }
+
+    pub(super) fn revoke(&self) {
+        *lock(&self.0.standing) = Standing::Revoked;
+        self.0.changed.notify_waiters();
+    }
+
+    pub(super) fn is_revoked(&self) -> bool {
+        *lock(&self.0.standing) == Standing::Revoked
+    }
+
+    pub(super) fn connection(&self) -> &Connection {
+        &self.0.connection
+    }
+
+    pub(super) fn job_id(&self) -> &str {
+        &self.0.job_id
+    }
+
+    /// Every command about a held job starts here, so an id never travels with another run's token.
+    pub(super) fn request(&self, command: &'static str) -> Request {
+        Request::new(command).put("id", self.job_id()).put("token", &self.0.token)
+    }
+
+    /// The same for a command about many.
+    pub(super) fn request_all<'a>(command: &'static str, leases: impl Iterator<Item = &'a Self>) -> Request {
+        let (ids, tokens): (Vec<_>, Vec<_>) = leases.map(|lease| (lease.job_id(), &lease.0.token)).unzip();
+        Request::new(command).put("ids", ids).put("tokens", tokens)
+    }
+}
+
+impl fmt::Debug for Lease {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Lease").field("job_id", &self.job_id()).field("lost", &self.is_lost()).finish()
+    }
+}
