@@ -1,0 +1,68 @@
+//! The flags with which every client command reaches a broker.
+
+use std::error::Error;
+use std::path::PathBuf;
+
+use semel_client::{Connection, Tls};
+
+/// Where a broker listens unless told otherwise.
+pub(crate) const DEFAULT_ADDRESS: &str = "127.0.0.1:6789";
+
+/// A broker's address and how to get in.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Connection")]
+pub(crate) struct BrokerArgs {
+    /// The broker's address
+    #[arg(long, global = true, env = "SEMEL_BROKER", value_name = "HOST:PORT", default_value = DEFAULT_ADDRESS)]
+    broker: String,
+    #[command(flatten)]
+    access: AccessArgs,
+}
+
+impl BrokerArgs {
+    /// The connection. Nothing is sent until it is used.
+    pub(crate) fn connection(&self) -> Result<Connection, Box<dyn Error + Send + Sync>> {
+        self.access.connection(&self.broker)
+    }
+}
+
+/// How to get into a broker, for a command that has a `--broker` flag of its own.
+#[derive(clap::Args)]
+pub(crate) struct AccessArgs {
+    /// The token that the broker asks for
+    #[arg(long, global = true, env = "SEMEL_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// Use TLS, and trust the authorities that the system trusts
+    #[arg(long, global = true, env = "SEMEL_TLS", value_parser = clap::builder::BoolishValueParser::new())]
+    tls: bool,
+    /// Use TLS, and trust only the certificates in this PEM file
+    #[arg(long, global = true, env = "SEMEL_TLS_CA", value_name = "FILE")]
+    tls_ca: Option<PathBuf>,
+    /// Use TLS, and accept any certificate. Whoever can reach the traffic can take the token
+    #[arg(long, global = true, env = "SEMEL_TLS_INSECURE", value_parser = clap::builder::BoolishValueParser::new())]
+    tls_insecure: bool,
+}
+
+impl AccessArgs {
+    /// The connection to `address`. Nothing is sent until it is used.
+    pub(crate) fn connection(&self, address: &str) -> Result<Connection, Box<dyn Error + Send + Sync>> {
+        if !address.rsplit_once(':').is_some_and(|(host, port)| port.parse::<u16>().is_ok() && !host.contains('/')) {
+            return Err(format!("--broker wants HOST:PORT, such as {DEFAULT_ADDRESS}, not {address:?}").into());
+        }
+        let mut builder = Connection::builder(address);
+        if let Some(token) = self.token.as_deref().filter(|token| !token.is_empty()) {
+            builder = builder.token(token);
+        }
+        Ok(match (&self.tls_ca, self.tls_insecure) {
+            (Some(_), true) => return Err("--tls-ca and --tls-insecure contradict each other; give one".into()),
+            (Some(path), false) => {
+                let pem = std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+                builder.tls(Tls::from_ca_pem(&pem).map_err(|error| format!("{}: {error}", path.display()))?)
+            }
+            (None, true) => builder.tls(Tls::insecure_without_verification()?),
+            (None, false) if self.tls => builder.tls(Tls::system_roots()?),
+            (None, false) => builder,
+        }
+        .build())
+    }
+}
