@@ -1,0 +1,183 @@
+//! What the ledger holds. Reading any of it from JSON refuses a missing or malformed field.
+
+use std::num::NonZero;
+
+use jiff::Timestamp;
+use semel_core::Digest;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::commit::Receipt;
+use crate::{Failure, OutputKey};
+
+/// How far an unfinished run has come.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Checkpoint {
+    schema_version: SchemaVersion,
+    /// The run that it belongs to.
+    pub run_id: RunId,
+    /// Every record up to this one, counting from 1, has its receipt or its dead letter.
+    pub committed_offset: u64,
+    /// State that the caller keeps with the checkpoint. Being JSON values, it can always be stored again.
+    pub keyed_state: Map<String, Value>,
+    /// When it was made.
+    pub updated_at: Timestamp,
+}
+
+impl Checkpoint {
+    /// The version written. Any `1.x` is read, and fields that a later `1.x` adds are ignored.
+    pub const SCHEMA_VERSION: &str = "1.0";
+
+    /// The checkpoint of a run that has done nothing yet.
+    pub fn start(run_id: RunId, at: Timestamp) -> Self {
+        let schema_version = SchemaVersion(Self::SCHEMA_VERSION.into());
+        Self { schema_version, run_id, committed_offset: 0, keyed_state: Map::new(), updated_at: at }
+    }
+
+    /// The same run's checkpoint, further on.
+    pub fn advanced_to(&self, committed_offset: u64, keyed_state: Map<String, Value>, at: Timestamp) -> Self {
+        Self { committed_offset, keyed_state, ..Self::start(self.run_id.clone(), at) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+struct SchemaVersion(String);
+
+impl TryFrom<String> for SchemaVersion {
+    type Error = String;
+
+    fn try_from(version: String) -> Result<Self, String> {
+        match version.strip_prefix("1.").map(str::parse::<u32>) {
+            Some(Ok(_)) => Ok(Self(version)),
+            _ => Err(format!("the checkpoint has schema version {version:?}, and this semel reads 1.x")),
+        }
+    }
+}
+
+/// The name of a run: 1 to 128 of `A-Z a-z 0-9 . _ -`, without `..`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct RunId(String);
+
+/// A text that is not a [`RunId`].
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0:?} is not a run id: use 1 to 128 letters, digits, `.`, `_` or `-`, without `..`")]
+pub struct RunIdError(String);
+
+impl RunId {
+    /// Checks `id`.
+    pub fn new(id: impl Into<String>) -> Result<Self, RunIdError> {
+        let id = id.into();
+        let is_plain = id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+        if is_plain && (1..=128).contains(&id.len()) && !id.contains("..") { Ok(Self(id)) } else { Err(RunIdError(id)) }
+    }
+
+    /// The id of the run whose input, template and options have this digest.
+    pub fn of(identity: Digest) -> Self {
+        Self(identity.to_string()[..32].into())
+    }
+
+    /// An id that no other run has.
+    pub fn random() -> Self {
+        Self(format!("{:032x}", fastrand::u128(..)))
+    }
+
+    /// The id as text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for RunId {
+    type Error = RunIdError;
+
+    fn try_from(id: String) -> Result<Self, RunIdError> {
+        Self::new(id)
+    }
+}
+
+/// A record that did not become a document.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct DeadLetter {
+    /// The job's id; empty if the row could not be read.
+    pub job_id: String,
+    /// The business key; empty if it could not be read.
+    pub key: String,
+    /// How often it was tried.
+    pub attempts: NonZero<u32>,
+    /// What went wrong the last time.
+    pub failure: Failure,
+    /// When.
+    pub failed_at: Timestamp,
+    /// The run that met it.
+    pub run_id: Option<RunId>,
+    /// Its place among that run's records, counting from 1.
+    pub source_offset: Option<NonZero<u64>>,
+    /// Its line in the input, as an editor counts.
+    pub line: Option<u64>,
+}
+
+impl DeadLetter {
+    /// A dead letter after one attempt, outside any run.
+    pub fn new(job_id: impl Into<String>, key: impl Into<String>, failure: Failure, failed_at: Timestamp) -> Self {
+        Self {
+            job_id: job_id.into(),
+            key: key.into(),
+            attempts: NonZero::<u32>::MIN,
+            failure,
+            failed_at,
+            run_id: None,
+            source_offset: None,
+            line: None,
+        }
+    }
+
+    /// What makes two dead letters the same one: `RUN:OFFSET` where both are known, or else the business key.
+    pub fn dedup_key(&self) -> String {
+        match (&self.run_id, self.source_offset) {
+            (Some(run), Some(offset)) => format!("{}:{offset}", run.as_str()),
+            _ => self.key.clone(),
+        }
+    }
+}
+
+/// The stored result of issuing one business key.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub receipt: Receipt,
+    /// 1, and one more for each reissue.
+    pub revision: u32,
+    /// Names a row of the sources table. Without it the document is always rendered again and compared.
+    pub sources: Option<Digest>,
+}
+
+/// What a file name stands for. It is written before the file is, so a file without one was never ours.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Binding {
+    pub origin: Origin,
+    pub issued: Option<Listing>,
+}
+
+/// An issued document, as the proof lists it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Listing {
+    pub key: String,
+    pub name: OutputKey,
+    pub sha256: Digest,
+}
+
+/// Whether the ledger can speak for what happened to a file before now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Origin {
+    /// The ledger knew the name before the file existed, or was told that the file has not been delivered.
+    Known,
+    /// The file was there first, and may have been delivered.
+    Found,
+    /// The file was there first, and the user says that it was delivered.
+    Delivered,
+}

@@ -1,0 +1,171 @@
+//! The ledger in one SQLite file: `semel-once`'s table for receipts, and one of its own for the rest.
+
+use std::fs::{self, File, TryLockError};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
+use rusqlite::{Connection, OpenFlags, OptionalExtension, Transaction, TransactionBehavior, params};
+use semel_once::blocking;
+
+use super::store::{self, FORMAT_VERSION, RECEIPT_SCOPE, Store, StoredReceipt, Table, Writes};
+use super::{Access, LedgerError};
+use crate::run::BoxError;
+
+/// "semL".
+const APPLICATION_ID: u32 = 0x7365_6d4c;
+/// Deliveries and `semel once` write to the same file, for a moment at a time.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub(super) struct SqliteStore {
+    connection: Connection,
+    path: PathBuf,
+    _run_lock: Option<File>,
+}
+
+impl SqliteStore {
+    /// `None` when there is nothing to preview.
+    pub(super) fn open(path: &Path, access: Access) -> Result<Option<Self>, LedgerError> {
+        let failed = |source: BoxError| LedgerError::Storage { location: path.display().to_string(), source };
+        let existing = path.exists().then(|| open_untouched(path)).transpose().map_err(|error| failed(error.into()))?;
+        let is_ours = existing.as_ref().map_or(Ok(false), |connection| check_format(connection, path))?;
+        if access == Access::Preview {
+            return Ok(existing.filter(|_| is_ours).map(|connection| Self {
+                connection,
+                path: path.into(),
+                _run_lock: None,
+            }));
+        }
+        drop(existing);
+
+        fs::create_dir_all(path.parent().unwrap_or(path)).map_err(|error| failed(error.into()))?;
+        let lock = File::options()
+            .create(true)
+            .append(true)
+            .open(beside(path, ".lock"))
+            .map_err(|error| failed(error.into()))?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => LedgerError::Locked(path.display().to_string()),
+            TryLockError::Error(error) => failed(error.into()),
+        })?;
+        Ok(Some(Self { connection: open_to_write(path).map_err(failed)?, path: path.into(), _run_lock: Some(lock) }))
+    }
+
+    fn transaction<T>(
+        &mut self,
+        behavior: TransactionBehavior,
+        work: impl FnOnce(&Transaction<'_>) -> Result<T, BoxError>,
+    ) -> Result<T, LedgerError> {
+        let attempt = || {
+            let transaction = self.connection.transaction_with_behavior(behavior)?;
+            let value = work(&transaction)?;
+            transaction.commit()?;
+            Ok(value)
+        };
+        attempt().map_err(|source| LedgerError::Storage { location: self.path.display().to_string(), source })
+    }
+}
+
+fn beside(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+/// Even a read-only connection creates the side files of a write-ahead log, unless told that nothing will change.
+fn open_untouched(path: &Path) -> rusqlite::Result<Connection> {
+    let mode = if beside(path, "-wal").exists() { "mode=ro" } else { "immutable=1" };
+    let uri = format!("file:{}?{mode}", percent_encode(path.as_os_str().as_bytes(), NON_ALPHANUMERIC));
+    Connection::open_with_flags(uri, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI)
+}
+
+/// Whether the file is a ledger, as opposed to empty. Anything else is refused.
+fn check_format(connection: &Connection, path: &Path) -> Result<bool, LedgerError> {
+    let sql = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version";
+    let reason = match connection.query_row(sql, [], |row| <(i64, i64, i64)>::try_from(row)) {
+        Ok((0, 0, 0)) => return Ok(false),
+        Ok((id, version, _)) if id == i64::from(APPLICATION_ID) => match store::check_version(version) {
+            Ok(()) => return Ok(true),
+            Err(reason) => reason,
+        },
+        Ok(_) => "it is some other SQLite database; give the ledger a file of its own".into(),
+        Err(error) => format!("{error}; if it is a damaged ledger, move it away to have it rebuilt from the documents"),
+    };
+    Err(LedgerError::Unusable { location: path.display().to_string(), reason })
+}
+
+fn open_to_write(path: &Path) -> Result<Connection, BoxError> {
+    let mut connection = Connection::open_with_flags(path, OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI)?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    connection.set_prepared_statement_cache_capacity(32);
+    connection.execute_batch(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA cache_size = -16384",
+    )?;
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    if transaction.query_row("PRAGMA user_version", [], |row| row.get::<_, u32>(0))? == 0 {
+        transaction.execute_batch(&format!(
+            "CREATE TABLE ledger (kind TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (kind, key)) STRICT, WITHOUT ROWID;
+             PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION}"
+        ))?;
+    }
+    blocking::migrate(&transaction)?;
+    transaction.commit()?;
+    Ok(connection)
+}
+
+impl Store for SqliteStore {
+    fn is_durable(&self) -> bool {
+        self.connection.path().is_some_and(|path| !path.is_empty())
+    }
+
+    fn receipts(&mut self, keys: &[&str]) -> Result<Vec<Option<StoredReceipt>>, LedgerError> {
+        self.transaction(TransactionBehavior::Deferred, |transaction| {
+            keys.iter()
+                .map(|key| Ok(blocking::get(transaction, RECEIPT_SCOPE, key)?.and_then(StoredReceipt::of)))
+                .collect()
+        })
+    }
+
+    fn get(&mut self, table: Table, keys: &[&str]) -> Result<Vec<Option<String>>, LedgerError> {
+        self.transaction(TransactionBehavior::Deferred, |transaction| {
+            let mut select = transaction.prepare_cached("SELECT value FROM ledger WHERE kind = ? AND key = ?")?;
+            keys.iter().map(|key| Ok(select.query_row([table.name(), key], |row| row.get(0)).optional()?)).collect()
+        })
+    }
+
+    fn scan(&mut self, table: Table, from: &str, limit: u32) -> Result<Vec<(String, String)>, LedgerError> {
+        self.transaction(TransactionBehavior::Deferred, |transaction| {
+            let mut select = transaction
+                .prepare_cached("SELECT key, value FROM ledger WHERE kind = ? AND key >= ? ORDER BY key LIMIT ?")?;
+            Ok(select.query_map(params![table.name(), from, limit], |row| row.try_into())?.collect::<Result<_, _>>()?)
+        })
+    }
+
+    fn count(&mut self, table: Table) -> Result<u64, LedgerError> {
+        self.transaction(TransactionBehavior::Deferred, |transaction| {
+            let count: i64 =
+                transaction
+                    .query_row("SELECT count(*) FROM ledger WHERE kind = ?", [table.name()], |row| row.get(0))?;
+            Ok(count.unsigned_abs())
+        })
+    }
+
+    fn write(&mut self, writes: &Writes) -> Result<(), LedgerError> {
+        self.transaction(TransactionBehavior::Immediate, |transaction| {
+            for (key, receipt) in &writes.receipts {
+                blocking::forget(transaction, RECEIPT_SCOPE, key)?;
+                blocking::record(transaction, &receipt.operation(RECEIPT_SCOPE, key)?, receipt.json.clone())?;
+            }
+            let mut put = transaction.prepare_cached("INSERT OR REPLACE INTO ledger VALUES (?, ?, ?)")?;
+            let mut delete = transaction.prepare_cached("DELETE FROM ledger WHERE kind = ? AND key = ?")?;
+            for ((table, key), value) in &writes.rows {
+                match value {
+                    Some(value) => put.execute([table.name(), key, value])?,
+                    None => delete.execute([table.name(), key])?,
+                };
+            }
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,259 @@
+//! A run: records in, each document issued once, whatever happened to earlier runs.
+//!
+//! [`Processor::run`] plans a batch against the ledger, has an [`Issuer`] render and commit what is missing, and
+//! settles the batch in one transaction. Several batches are in flight, so no disk write holds up rendering.
+
+mod finish;
+mod intake;
+mod pipeline;
+mod plan;
+mod press;
+mod reissue;
+mod seen;
+mod settle;
+mod sources;
+mod summary;
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use serde::{Deserialize, Serialize};
+
+pub use press::{Issued, Issuer, Outcome, Press};
+pub use summary::{Counts, Ending, Summary};
+
+use crate::commit::{CommitError, Receipt};
+use crate::engine::EngineError;
+use crate::ledger::{Checkpoint, DeadLetter, Ledger, LedgerError, RunId};
+use crate::record::Sums;
+use crate::{Failure, Manifest, Renderer};
+
+/// An error from the caller's own code.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// One record of a run's input.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Item {
+    line: u64,
+    body: Body,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Body {
+    Document { manifest: Box<Manifest>, is_grouped: bool },
+    Unreadable { key: String, failure: Failure },
+}
+
+impl Item {
+    /// A document, from this line of the input.
+    pub fn document(line: u64, manifest: Manifest) -> Self {
+        Self { line, body: Body::Document { manifest: manifest.into(), is_grouped: false } }
+    }
+
+    /// A document whose record is its first row's fields plus `lines`, with every row.
+    ///
+    /// The same rows in another order are the same record, and are rendered in the order first issued.
+    pub fn group(line: u64, manifest: Manifest) -> Self {
+        Self { line, body: Body::Document { manifest: manifest.into(), is_grouped: true } }
+    }
+
+    /// A row that could not be made into a manifest. It becomes a dead letter.
+    pub fn unreadable(line: u64, key: Option<String>, failure: Failure) -> Self {
+        Self { line, body: Body::Unreadable { key: key.unwrap_or_default(), failure } }
+    }
+}
+
+/// How a run behaves. None of it changes a document's bytes.
+#[derive(Default)]
+#[non_exhaustive]
+pub struct RunOptions {
+    /// Names this input, template and set of options; see [`RunId::of`]. An unfinished run with the same id is resumed
+    /// from its checkpoint. Without one, the run starts at the first record, and receipts skip what is done.
+    pub run_id: Option<RunId>,
+    /// Reissue documents whose records have changed, where they would otherwise be rejected.
+    pub overwrite: bool,
+    /// Take only this many records.
+    pub limit: Option<u64>,
+    /// Go on even when nearly every record fails.
+    pub keep_going: bool,
+    /// Close the rejects of earlier runs even where this input lacks their keys.
+    pub dismiss_old_rejects: bool,
+    /// What to add up.
+    pub sums: Option<Sums>,
+    /// Set when [`Observer::deliver`] should be called, with what to assume of files that the ledger never saw.
+    pub delivery: Option<Unrecorded>,
+    /// Once this is set, the run records what is committed and ends as [`Ending::Interrupted`]. Share it with the
+    /// engine: a run that gives up sets it too, to cut short the batches in flight.
+    pub stop: Arc<AtomicBool>,
+}
+
+/// What to assume of documents that were in the output before the ledger was. Only the ledger knows what was sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Unrecorded {
+    /// Nothing: the run fails with [`RunError::Unrecorded`].
+    Refuse,
+    /// They were delivered, and are not delivered again.
+    Sent,
+    /// They were not, and are delivered like any other.
+    Unsent,
+}
+
+/// A committed document and its record.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Parcel {
+    /// What it was rendered from.
+    pub manifest: Manifest,
+    /// The receipt in the ledger.
+    pub receipt: Receipt,
+    /// 1, and one more for each reissue.
+    pub revision: u32,
+}
+
+/// Hears what a run does, on the thread that called it, after the ledger has it.
+pub trait Observer {
+    /// A batch was settled.
+    fn progress(&mut self, _counts: &Counts) {}
+
+    /// A record was rejected.
+    fn rejected(&mut self, _letter: &DeadLetter) {}
+
+    /// A template warned of something for the first time in this run.
+    fn warning(&mut self, _text: &str) {}
+
+    /// These documents are committed, by this run or an earlier one. An error ends the run.
+    ///
+    /// Every run offers each of its documents, so the effect needs a guard such as a `semel-once` lease.
+    fn deliver(&mut self, _parcels: &[Parcel]) -> Result<(), BoxError> {
+        Ok(())
+    }
+}
+
+impl Observer for () {}
+
+/// Why a run could not start or go on. Nothing is lost or doubled, and the same run may be started again.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum RunError {
+    /// The named part would forget its work in a crash.
+    #[error("a crash-safe run needs a durable {0}")]
+    NotDurable(&'static str),
+    /// Documents exist of which the ledger cannot say whether they were delivered.
+    #[error(
+        "the output holds {count} document(s), such as {example}, that may have been delivered without this ledger"
+    )]
+    #[non_exhaustive]
+    Unrecorded {
+        /// How many.
+        count: usize,
+        /// The name of one.
+        example: String,
+    },
+    /// The input could not be read any further.
+    #[error(transparent)]
+    Input(BoxError),
+    /// An [`Issuer`] or [`Observer`] of the caller's failed.
+    #[error(transparent)]
+    Caller(BoxError),
+    /// The engine is at fault.
+    #[error(transparent)]
+    Engine(#[from] EngineError),
+    /// The output failed.
+    #[error(transparent)]
+    Commit(#[from] CommitError),
+    /// The ledger failed.
+    #[error(transparent)]
+    Ledger(#[from] LedgerError),
+    /// A temporary file or a thread could not be had.
+    #[error("the run is short of temporary space or threads: {0}")]
+    Resources(#[from] std::io::Error),
+    /// A total passed 10^23.
+    #[error("a total is too large to keep exactly; is the field really an amount?")]
+    TotalTooLarge,
+}
+
+/// Issues each document of an input once.
+pub struct Processor<'a> {
+    press: Press<'a>,
+    issuer: Option<&'a dyn Issuer>,
+    ledger: &'a mut Ledger,
+    renderer: &'a mut dyn Renderer,
+}
+
+impl<'a> Processor<'a> {
+    /// A processor whose promise holds through any crash. It refuses a ledger or committer that is not durable.
+    ///
+    /// `renderer` renders nothing: it says whether the sources of an issued document have changed.
+    pub fn crash_safe(
+        press: Press<'a>,
+        ledger: &'a mut Ledger,
+        renderer: &'a mut dyn Renderer,
+    ) -> Result<Self, RunError> {
+        match (press.committer.is_durable(), ledger.is_durable()) {
+            (false, _) => Err(RunError::NotDurable("committer")),
+            (_, false) => Err(RunError::NotDurable("ledger")),
+            _ => Ok(Self::volatile(press, ledger, renderer)),
+        }
+    }
+
+    /// A processor for tests and dry runs, which promises nothing past the end of its process.
+    pub fn volatile(press: Press<'a>, ledger: &'a mut Ledger, renderer: &'a mut dyn Renderer) -> Self {
+        Self { press, issuer: None, ledger, renderer }
+    }
+
+    /// Has `issuer` issue documents, into the same output. Reissues stay here, so that nobody else can replace a file.
+    pub fn with_issuer(self, issuer: &'a dyn Issuer) -> Self {
+        Self { issuer: Some(issuer), ..self }
+    }
+
+    /// Takes `items` to their end, or until the run is stopped.
+    pub fn run(
+        self,
+        items: impl IntoIterator<Item = Result<Item, BoxError>>,
+        options: &RunOptions,
+        observer: &mut dyn Observer,
+    ) -> Result<Summary, RunError> {
+        let Self { press, issuer, ledger, renderer } = self;
+        let run_id = options.run_id.clone().filter(|_| options.limit.is_none()).unwrap_or_else(RunId::random);
+        let mut run = Run {
+            press,
+            ledger,
+            observer,
+            options,
+            sources: sources::SourceSets::new(renderer),
+            seen: seen::Seen::default(),
+            checkpoint: Checkpoint::start(run_id, jiff::Timestamp::now()),
+            earlier_letters: BTreeMap::new(),
+            resumed_from: 0,
+            deferred: None,
+            deferred_count: 0,
+            warnings: HashSet::new(),
+            summary: Summary::new(options.sums.as_ref()),
+        };
+        run.prepare()?;
+        run.first_pass(issuer.unwrap_or(&press), &mut items.into_iter())?;
+        run.reissue_deferred()?;
+        run.finish()
+    }
+}
+
+/// The state of one run. Its steps are in this module's other files, and all run on the caller's thread.
+struct Run<'a> {
+    press: Press<'a>,
+    ledger: &'a mut Ledger,
+    observer: &'a mut dyn Observer,
+    options: &'a RunOptions,
+    sources: sources::SourceSets<'a>,
+    seen: seen::Seen,
+    checkpoint: Checkpoint,
+    /// The dead letters left under this run's id by earlier starts, by offset.
+    earlier_letters: BTreeMap<u64, DeadLetter>,
+    /// The offset of the checkpoint that this start found.
+    resumed_from: u64,
+    deferred: Option<reissue::Spool>,
+    deferred_count: u64,
+    warnings: HashSet<String>,
+    summary: Summary,
+}

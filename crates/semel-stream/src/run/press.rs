@@ -1,0 +1,173 @@
+//! Render, then commit: the part of a run that needs no ledger, and so can happen on any machine.
+
+use std::num::NonZero;
+use std::thread;
+
+use semel_core::RetryPolicy;
+use serde::{Deserialize, Serialize};
+
+use super::RunError;
+use crate::commit::{Commit, Committer, Receipt, Refusal, Target};
+use crate::engine::{EngineError, RenderEngine};
+use crate::{Document, Failure, Manifest, OutputKey, Sources};
+
+/// Turns manifests into committed documents without replacing any. Several threads may call it at once.
+pub trait Issuer: Sync {
+    /// Returns one outcome for each manifest, in their order.
+    fn issue(&self, manifests: &[Manifest]) -> Result<Vec<Outcome>, RunError>;
+
+    /// The most manifests that one call may hold.
+    fn max_batch_size(&self) -> usize;
+
+    /// How many calls at once keep it busy. Three let one batch render and one wait while a third is synced.
+    fn batches_in_flight(&self) -> usize {
+        3
+    }
+}
+
+/// What became of one manifest.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Outcome<T = Issued> {
+    /// It succeeded.
+    Done(T),
+    /// It failed for good, after this many attempts.
+    Rejected(Failure, NonZero<u32>),
+    /// The run was stopped first.
+    Abandoned,
+}
+
+impl<T> Outcome<T> {
+    pub(super) fn rejected(failure: impl Into<Failure>) -> Self {
+        Self::Rejected(failure.into(), NonZero::<u32>::MIN)
+    }
+
+    pub(super) fn and_then<U>(self, next: impl FnOnce(T) -> Outcome<U>) -> Outcome<U> {
+        match self {
+            Self::Done(value) => next(value),
+            Self::Rejected(failure, attempts) => Outcome::Rejected(failure, attempts),
+            Self::Abandoned => Outcome::Abandoned,
+        }
+    }
+}
+
+/// A committed document. As JSON it is the receipt with three more fields.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Issued {
+    /// The proof of its commit.
+    #[serde(flatten)]
+    pub receipt: Receipt,
+    /// How many pages it has.
+    pub page_count: u32,
+    /// What its bytes depend on besides the manifest.
+    pub sources: Sources,
+    /// What the template's author should hear.
+    pub warnings: Vec<String>,
+}
+
+/// The issuer that renders with an engine and commits with a committer, retrying timeouts.
+#[derive(Clone, Copy)]
+pub struct Press<'a> {
+    engine: &'a dyn RenderEngine,
+    pub(super) committer: &'a dyn Committer,
+    retry: RetryPolicy,
+}
+
+/// A rendered document, and where it may go.
+pub(super) struct Rendered {
+    pub document: Document,
+    pub target: Target,
+}
+
+impl Rendered {
+    pub(super) fn commit<'a>(&'a self, manifest: &'a Manifest) -> Commit<'a> {
+        Commit::new(&manifest.job_id, self.target.clone(), &self.document.bytes, self.document.sha256)
+    }
+
+    pub(super) fn issued(self, receipt: Receipt) -> Issued {
+        let Document { page_count, sources, warnings, .. } = self.document;
+        Issued { receipt, page_count, sources, warnings }
+    }
+}
+
+impl<'a> Press<'a> {
+    /// A press with the default [`RetryPolicy`].
+    pub fn new(engine: &'a dyn RenderEngine, committer: &'a dyn Committer) -> Self {
+        Self { engine, committer, retry: RetryPolicy::default() }
+    }
+
+    /// Sets how timeouts are retried. Each wait is between half and all of the policy's.
+    pub fn with_retry(self, retry: RetryPolicy) -> Self {
+        Self { retry, ..self }
+    }
+
+    /// Renders, and tries again what timed out. Bytes other than a manifest's `content_hash` are rejected.
+    pub(super) fn render(&self, manifests: &[Manifest]) -> Result<Vec<Outcome<Rendered>>, RunError> {
+        let mut outcomes: Vec<_> = manifests.iter().map(|_| Outcome::Abandoned).collect();
+        let mut waiting: Vec<usize> = (0..manifests.len()).collect();
+        let mut attempt = NonZero::<u32>::MIN;
+        while !waiting.is_empty() {
+            let batch: Vec<_> = waiting.iter().map(|&index| manifests[index].clone()).collect();
+            let results = match self.engine.render_batch(&batch) {
+                Err(EngineError::Interrupted) => break,
+                Ok(results) if results.len() < batch.len() => {
+                    return Err(EngineError::MissingResult(results.len()).into());
+                }
+                Ok(results) if results.len() > batch.len() => return Err(EngineError::UnknownUnit(batch.len()).into()),
+                results => results?,
+            };
+            for (index, result) in std::mem::take(&mut waiting).into_iter().zip(results) {
+                if result.status().is_retryable() && self.retry.should_retry(attempt.get()) {
+                    waiting.push(index);
+                    continue;
+                }
+                outcomes[index] = match result.outcome.and_then(|document| self.approve(&manifests[index], document)) {
+                    Ok(rendered) => Outcome::Done(rendered),
+                    Err(failure) => Outcome::Rejected(failure, attempt),
+                };
+            }
+            if !waiting.is_empty() {
+                thread::sleep(self.retry.delay_for(attempt.get()).mul_f64(0.5 + fastrand::f64() / 2.0));
+                attempt = attempt.saturating_add(1);
+            }
+        }
+        Ok(outcomes)
+    }
+
+    fn approve(&self, manifest: &Manifest, document: Document) -> Result<Rendered, Failure> {
+        let key: OutputKey = manifest.validate()?;
+        match manifest.content_hash.as_ref().and_then(|hash| hash.parse().ok()) {
+            Some(declared) if declared != document.sha256 => {
+                Err(Refusal::Integrity { key, declared, actual: document.sha256 }.into())
+            }
+            _ => Ok(Rendered { document, target: Target::new(self.committer.scheme(), key) }),
+        }
+    }
+}
+
+impl Issuer for Press<'_> {
+    fn issue(&self, manifests: &[Manifest]) -> Result<Vec<Outcome>, RunError> {
+        let rendered = self.render(manifests)?;
+        let commits: Vec<_> = (rendered.iter().zip(manifests))
+            .filter_map(
+                |(outcome, manifest)| {
+                    if let Outcome::Done(rendered) = outcome { Some(rendered.commit(manifest)) } else { None }
+                },
+            )
+            .collect();
+        let mut answers = self.committer.commit_batch(&commits)?.into_iter();
+        let outcomes = rendered.into_iter().map(|outcome| {
+            outcome.and_then(|rendered| match answers.next() {
+                Some(Ok(receipt)) => Outcome::Done(rendered.issued(receipt)),
+                Some(Err(refusal)) => Outcome::rejected(refusal),
+                None => Outcome::Abandoned,
+            })
+        });
+        Ok(outcomes.collect())
+    }
+
+    fn max_batch_size(&self) -> usize {
+        self.engine.max_batch_size()
+    }
+}
