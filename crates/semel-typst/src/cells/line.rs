@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use comemo::Tracked;
 use rustybuzz::{BufferFlags, Direction, Feature, Language, ShapePlan, UnicodeBuffer};
 use typst::World;
-use typst::foundations::{NativeElement, Packed, Selector, Smart, StyleChain};
+use typst::foundations::{Content, NativeElement, Selector, Smart, StyleChain, StyledElem};
 use typst::layout::{Abs, AlignElem, Axes, Dir, Em, FixedAlignment, HideElem, Rel, Size};
 use typst::model::{Linebreaks, LinkElem, ParElem, ParLine};
 use typst::syntax::Span;
@@ -29,14 +29,20 @@ pub(super) struct Line {
 }
 
 impl Line {
-    pub(super) fn shape(world: Tracked<dyn World + '_>, elem: &Packed<TextElem>, styles: StyleChain) -> Option<Self> {
-        let text = elem.text.as_str();
-        let plain = (1..=MAX_BYTES).contains(&text.len()) && !text.ends_with(' ') && text.chars().all(is_plain);
-        if !plain || elem.label().is_some() {
+    pub(super) fn shape(world: Tracked<dyn World + '_>, body: &Content, styles: StyleChain) -> Option<Self> {
+        if body.label().is_some() {
+            return None;
+        }
+        if let Some(styled) = body.to_packed::<StyledElem>() {
+            let only_text = styled.styles.iter().all(|style| style.property().is_some_and(|p| p.is_of(TextElem::ELEM)));
+            return only_text.then(|| Self::shape(world, &styled.child, styles.chain(&styled.styles)))?;
+        }
+        let text = body.to_packed::<TextElem>()?.text.as_str();
+        if text.is_empty() || text.len() > MAX_BYTES || text.ends_with(' ') || !text.chars().all(is_plain) {
             return None;
         }
         let mut line = shape(&typeface(world, styles)?, text)?;
-        line.text.glyphs.iter_mut().for_each(|glyph| glyph.span.0 = elem.span());
+        line.text.glyphs.iter_mut().for_each(|glyph| glyph.span.0 = body.span());
         Some(line)
     }
 }
@@ -103,7 +109,7 @@ fn typeface(world: Tracked<dyn World + '_>, styles: StyleChain) -> Option<Arc<Ty
 
 fn leaves_text_plain(styles: StyleChain) -> bool {
     let spares_text = |selector: Option<&Selector>| match selector {
-        Some(Selector::Elem(element, _)) => *element != TextElem::ELEM,
+        Some(Selector::Elem(element, _)) => ![TextElem::ELEM, StyledElem::ELEM].contains(element),
         Some(Selector::Label(_)) => true,
         _ => false,
     };

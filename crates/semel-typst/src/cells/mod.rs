@@ -14,8 +14,8 @@ use typst::diag::SourceResult;
 use typst::engine::Engine;
 use typst::foundations::{NativeElement, Packed, ShowFn, StyleChain, Target};
 use typst::introspection::Locator;
-use typst::layout::{Abs, BlockElem, Fragment, Frame, FrameItem, PadElem, Point, Regions, Sides, Size};
-use typst::text::TextElem;
+use typst::layout::{BlockElem, Fragment, Frame, FrameItem, PadElem, Point, Regions, Sides};
+use typst::utils::Numeric;
 
 use self::line::Line;
 
@@ -41,7 +41,7 @@ fn layout_padded(
     let mut backlog = Vec::new();
     let inner = regions.map(&mut backlog, |size| size - total.relative_to(size));
 
-    let line = pad.body.to_packed::<TextElem>().and_then(|text| Line::shape(engine.world, text, styles));
+    let line = Line::shape(engine.world, &pad.body, styles);
     let mut fragment = match line.and_then(|line| place(line, inner)) {
         Some(frame) => Fragment::frame(frame),
         None => typst_layout::layout_fragment(engine, &pad.body, locator, styles, inner)?,
@@ -60,8 +60,7 @@ fn layout_padded(
 /// Aligns the line in the first region, or returns `None` if it would wrap, move on, or need further frames.
 fn place(line: Line, regions: Regions) -> Option<Frame> {
     let room = regions.size;
-    let unbounded =
-        (regions.expand.x && !room.x.to_raw().is_finite()) || (regions.expand.y && !room.y.to_raw().is_finite());
+    let unbounded = (regions.expand.x && !room.x.is_finite()) || (regions.expand.y && !room.y.is_finite());
     if line.size.x > room.x
         || !room.y.fits(line.size.y)
         || unbounded
@@ -69,8 +68,8 @@ fn place(line: Line, regions: Regions) -> Option<Frame> {
     {
         return None;
     }
-    let size: Size = regions.expand.select(room, line.size.min(room));
-    let x: Abs = line.align.x.position(size.x - line.size.x + line.overhang);
+    let size = regions.expand.select(room, line.size.min(room));
+    let x = line.align.x.position(size.x - line.size.x + line.overhang);
     let baseline = line.ascent + line.align.y.position(size.y - line.size.y);
 
     #[cfg(test)]

@@ -36,6 +36,7 @@ const RULES: &[&str] = &[
     "set text(lang: \"zh\")",
     "set text(lang: \"ar\")",
     "set text(dir: rtl)",
+    "set text(dir: ltr)",
     "set text(script: \"grek\")",
     "set text(hyphenate: true)",
     "set par(justify: true)",
@@ -54,6 +55,7 @@ const RULES: &[&str] = &[
     "show text: underline",
     "show text.where(text: \"1\"): \"one\"",
     "show selector(text).or(heading): set text(blue)",
+    "show text(red, \"\").func(): it => [(#it.child)]",
     "show <marked>: set text(size: 2em)",
     "show pad: set text(size: 0.8em)",
     "show pad: box",
@@ -70,6 +72,8 @@ const RULES: &[&str] = &[
     "show: rotate.with(10deg, reflow: true)",
     "show: it => context [#measure(it) #it]",
 ];
+/// How many of the first rules may also stand inside a cell.
+const LOCAL_RULES: usize = 30;
 const WORDS: &[&str] = &[
     "1",
     "0.",
@@ -107,8 +111,16 @@ const WORDS: &[&str] = &[
     "–",
     "incomprehensibilities",
 ];
-const BODIES: &[&str] =
-    &["[]", "none", "[*bold*]", "[#\"text\"<marked>]", "[a#footnote[b]]", "rect(height: 3em)", "$x$"];
+const BODIES: &[&str] = &[
+    "[]",
+    "none",
+    "[*bold*]",
+    "[#text(red, \"a\")<marked>]",
+    "[#\"text\"<marked>]",
+    "[a#footnote[b]]",
+    "rect(height: 3em)",
+    "$x$",
+];
 const TRACKS: &[&str] = &["auto", "auto", "1fr", "2fr", "9mm", "31.7mm", "40%"];
 const INSETS: &[&str] = &["5pt", "0pt", "(x: 0.4em, y: 7pt)", "(left: 10%, top: 2pt)", "(y: 5% + 1pt)", "-1pt"];
 const ALIGNMENTS: &[&str] = &["auto", "left", "right", "center", "end + horizon", "right + bottom", "center + top"];
@@ -129,6 +141,7 @@ fn cell(rng: &mut Rng, kind: &str) -> String {
         1 => format!("{kind}.cell(rowspan: 2, {text})"),
         2 => format!("{kind}.cell(inset: {}, align: {}, {text})", pick(rng, INSETS), pick(rng, ALIGNMENTS)),
         3 => format!("pad(x: 2pt, {text})"),
+        4..=6 => format!("{{ {}; {text} }}", pick(rng, &RULES[..LOCAL_RULES])),
         _ => text,
     }
 }

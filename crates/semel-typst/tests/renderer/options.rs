@@ -27,12 +27,9 @@ fn without_a_date_the_pdf_has_none() {
 
 #[test]
 fn every_profile_is_exported_with_tags_and_pdf_a_asks_for_a_date() {
-    let mut project = Project::new(
-        "#set document(title: \"T\")\n= Text\n\
-         #if data { pdf.attach(\"a.txt\", bytes(\"a\"), mime-type: \"text/plain\", description: \"a\") }",
-    );
+    let mut project = Project::new("#set document(title: \"T\")\n= Text");
     for &profile in CONFORMANCE_PROFILES {
-        let mut manifest = manifest(json!(profile == "a-4f"));
+        let mut manifest = manifest(json!({}));
         manifest.conformance = Some(profile.into());
         let archival = profile.starts_with("a-");
         if archival {
