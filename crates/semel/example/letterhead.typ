@@ -32,6 +32,7 @@
   datetime(year: year, month: month, day: day).display("[day padding:none] [month repr:long] [year]")
 }
 
+// Bold is kept for text that every document shares, so that its font is embedded from the cache.
 #let caption(body) = text(size: 7.5pt, weight: "bold", tracking: 0.09em, fill: muted, upper(body))
 
 // A table's head row, which every page repeats.
@@ -42,7 +43,7 @@
   set text(fill: white, size: 13pt)
   name
   h(1fr)
-  text(weight: "bold", figure)
+  text(size: 15pt, figure)
 })
 
 // The page, with the sender, the recipient's address and a list of (name, value) facts.
@@ -81,7 +82,7 @@
     {
       caption("To")
       linebreak()
-      text(size: 12pt, weight: "bold", recipient.first())
+      text(size: 13pt, fill: accent, recipient.first())
       linebreak()
       recipient.slice(1).filter(line => line != "").join("\n")
     },
