@@ -10,7 +10,7 @@ use rustybuzz::{BufferFlags, Direction, Feature, Language, ShapePlan, UnicodeBuf
 use typst::World;
 use typst::foundations::{Content, NativeElement, Selector, Smart, StyleChain, StyledElem};
 use typst::layout::{Abs, AlignElem, Axes, Dir, Em, FixedAlignment, HideElem, Rel, Size};
-use typst::model::{Linebreaks, LinkElem, ParElem, ParLine};
+use typst::model::{Linebreaks, ParElem, ParLine};
 use typst::syntax::Span;
 use typst::text::{self, BottomEdge, FontInstance, Glyph, TextEdgeBounds, TextElem, TextItem, TopEdge};
 use typst::utils::Numeric;
@@ -38,7 +38,7 @@ impl Line {
             return only_text.then(|| Self::shape(world, &styled.child, styles.chain(&styled.styles)))?;
         }
         let text = body.to_packed::<TextElem>()?.text.as_str();
-        if text.is_empty() || text.len() > MAX_BYTES || text.ends_with(' ') || !text.chars().all(is_plain) {
+        if text.is_empty() || text.len() > MAX_BYTES || !text.chars().all(is_plain) {
             return None;
         }
         let mut line = shape(&typeface(world, styles)?, text)?;
@@ -107,6 +107,7 @@ fn typeface(world: Tracked<dyn World + '_>, styles: StyleChain) -> Option<Arc<Ty
     }))
 }
 
+/// A link needs no check: the block around the padding takes it over.
 fn leaves_text_plain(styles: StyleChain) -> bool {
     let spares_text = |selector: Option<&Selector>| match selector {
         Some(Selector::Elem(element, _)) => ![TextElem::ELEM, StyledElem::ELEM].contains(element),
@@ -128,7 +129,6 @@ fn leaves_text_plain(styles: StyleChain) -> bool {
         && !styles.get(ParElem::justify)
         && styles.get(ParElem::linebreaks) != Smart::Custom(Linebreaks::Optimized)
         && styles.get_ref(ParLine::numbering).is_none()
-        && styles.get_ref(LinkElem::current).is_none()
         && !styles.get(HideElem::hidden)
 }
 

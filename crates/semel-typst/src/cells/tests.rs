@@ -166,7 +166,7 @@ fn document(seed: usize) -> String {
         "#set page(width: 120mm, height: {height}mm, margin: 5mm)\n{rules}\
          #{kind}(columns: ({tracks}), align: ({alignments}), rows: {rows}, inset: {inset}, gutter: {gutter},\n\
          {header}{cells}{footer})\n\
-         #table(columns: (auto, 1fr), align: right, \"1\", \"1/2 AVA office.\")\n\
+         #table(columns: (auto, 1fr), align: right, \"1\", \"1/2 AVA office.\", \"a \", \"a b\")\n\
          Baseline #box(pad(1pt, \"in a box\"))"
     )
 }
