@@ -1,7 +1,7 @@
 //! A text file as the numbered lines that an editor shows, whichever way they end.
 
 use std::collections::VecDeque;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -13,6 +13,7 @@ use crate::{Error, Progress};
 pub(crate) type Input = Box<dyn Read + Send>;
 
 const BUFFER_BYTES: usize = 64 << 10;
+const START_BYTES: u64 = 64;
 
 /// Decoded text, which counts its lines and reports how much of it has been used.
 pub(crate) struct Text {
@@ -36,12 +37,15 @@ impl Text {
         });
         let marked = Encoding::for_bom(head).map(|(encoding, _)| encoding);
         let encoding = marked.or(named.transpose()?);
-        let decoded = DecodeReaderBytesBuilder::new()
+        let mut decoded = DecodeReaderBytesBuilder::new()
             .encoding(encoding.filter(|&encoding| encoding != UTF_8))
             .utf8_passthru(true)
             .strip_bom(true)
             .build(input);
-        let reader = BufReader::with_capacity(BUFFER_BYTES, Box::new(decoded) as Input);
+        // The first `peek` tells the format, so it must not depend on how a pipe happens to cut the text.
+        let mut start = Vec::new();
+        decoded.by_ref().take(START_BYTES).read_to_end(&mut start).map_err(Error::Read)?;
+        let reader = BufReader::with_capacity(BUFFER_BYTES, Box::new(Cursor::new(start).chain(decoded)) as Input);
         Ok(Self { reader, encoding: encoding.unwrap_or(UTF_8), line: 1, after_cr: false, used_bytes: 0, progress })
     }
 

@@ -48,7 +48,7 @@ fn is_one_a_line(start: &[u8], format: Format) -> bool {
     match (start, format) {
         ([b'[', rest @ ..], Format::JsonLines) => !matches!(rest.trim_ascii_start(), [] | [b'{', ..] | [b']']),
         (_, Format::JsonLines) => first_line != b"{",
-        _ => first_line.starts_with(b"{") && first_line.ends_with(b"}"),
+        _ => false,
     }
 }
 

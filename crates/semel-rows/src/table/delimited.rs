@@ -19,6 +19,8 @@ const MAX_CELL_LINES: usize = 100_000;
 pub(crate) struct Delimited {
     lines: Lines,
     separator: u8,
+    /// How many cells a row may have: as many as the header, with or without the empty ones at its end.
+    widths: [usize; 2],
     /// The line at which the last search for a closing quote gave up. No search starts again before it, which keeps
     /// the time linear.
     searched_to: u64,
@@ -27,7 +29,7 @@ pub(crate) struct Delimited {
 impl Delimited {
     /// Finds the header, which settles the separator, and leaves the rows after it to be read.
     pub(crate) fn open(lines: Lines, key: Option<&str>) -> Result<(Row, Self), Error> {
-        let mut this = Self { lines, separator: b',', searched_to: 0 };
+        let mut this = Self { lines, separator: b',', widths: [0; 2], searched_to: 0 };
         let mut search = Search::new(key);
         let mut head = Vec::new();
         let mut best = None;
@@ -56,6 +58,7 @@ impl Delimited {
         let header = search.finish()?;
         let (separator, last_line) = best.ok_or(Error::Empty)?;
         this.separator = separator;
+        this.widths = [header.len(), header.filled_len()];
         this.lines.give_back(head);
         while this.lines.read()?.is_some_and(|line| line.number < last_line) {}
         Ok((header, this))
@@ -78,8 +81,10 @@ impl Delimited {
             return Ok(Some(row));
         };
         let reach = if line.number < self.searched_to { 0 } else { MAX_CELL_LINES };
-        let (row, further) = split(&mut self.lines, line.number, text, self.separator, reach)?;
-        if let (Some(_), Some(last)) = (&row.fault, further.last()) {
+        let (mut row, further) = split(&mut self.lines, line.number, text, self.separator, reach)?;
+        // A ragged row of several lines is likelier to be two stray quotes with whole rows between them.
+        if let Some(last) = further.last().filter(|_| row.fault.is_some() || !self.widths.contains(&row.len())) {
+            row = split(&mut self.lines, line.number, text, self.separator, 0)?.0;
             self.searched_to = last.number;
             self.lines.give_back(further);
         }

@@ -99,7 +99,7 @@ impl Header {
             }
         }
         let mut names: Vec<String> = row.texts().map(column_name).collect();
-        names.truncate(row.filled().last().map_or(0, |(index, _)| index + 1));
+        names.truncate(row.filled_len());
         if options.group && names.iter().any(|name| name == "lines") {
             let cause = "--group puts a document's rows under \"lines\", and a column has that name; rename it".into();
             return Err(Error::Structure { line: row.line, cause });

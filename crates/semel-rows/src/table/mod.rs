@@ -5,10 +5,13 @@ mod header;
 mod row;
 mod totals;
 
+use std::iter::Peekable;
+
 pub(crate) use self::delimited::Delimited;
 use self::header::Header;
 pub(crate) use self::header::Search;
 pub(crate) use self::row::{Kind, Row, TableRows};
+use self::totals::Likeness;
 use crate::error::quoted;
 use crate::fields::Layout;
 use crate::item::{Fault, Items, checked_key};
@@ -18,6 +21,7 @@ use crate::{Code, ColumnType, DecimalMark, Error, Fields, Item, Options, Progres
 /// What a spreadsheet writes into a CSV for a formula that failed.
 const ERROR_VALUES: &str = "#N/A #DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL! #SPILL! #CALC! #ERROR! \
     #NV #WERT! #BEZUG! #ZAHL! #VALEUR! #NOM? #NOMBRE! #N/D #¡DIV/0! #¡VALOR! #¡REF! #VALOR! #VALORE! #RIF! #N/B #WAARDE!";
+pub(crate) const FORMULA_FAILED: &str = "is a spreadsheet error; correct the cell's formula";
 
 pub(crate) fn read(
     header_row: &Row,
@@ -33,7 +37,8 @@ pub(crate) fn read(
         spelling: options.spelling,
         from_workbook: header_row.from_workbook,
     });
-    let mut table = Table {
+    let table = Table {
+        rows: (Box::new(rows.filter(|row| !row.as_ref().is_ok_and(Row::is_blank))) as TableRows).peekable(),
         unnoted: (0..header.names.len()).filter(|&index| header.names[index].is_empty()).collect(),
         names_bytes: header.names.iter().map(|name| name.len() + r#""":"","#.len()).sum(),
         header,
@@ -41,10 +46,11 @@ pub(crate) fn read(
         previous_key: String::new(),
         progress: progress.clone(),
     };
-    Ok((fields, Box::new(rows.filter_map(move |row| row.map(|row| table.item(&row)).transpose()))))
+    Ok((fields, Box::new(table)))
 }
 
 struct Table {
+    rows: Peekable<TableRows>,
     header: Header,
     spelling: Spelling,
     names_bytes: usize,
@@ -54,13 +60,26 @@ struct Table {
     progress: Progress,
 }
 
+impl Iterator for Table {
+    type Item = Result<Item, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            if let Some(item) = self.rows.next()?.map(|row| self.item(&row)).transpose() {
+                return Some(item);
+            }
+        }
+    }
+}
+
 impl Table {
     /// `None` for a row that is not data.
     fn item(&mut self, row: &Row) -> Option<Item> {
-        if row.is_blank() || self.header.is_repeated_by(row) {
+        if self.header.is_repeated_by(row) {
             return None;
         }
-        if row.fault.is_none() && totals::is_totals(row, self.header.key, &self.previous_key) {
+        let likeness = totals::likeness(row, &self.header, &self.previous_key);
+        if likeness == Likeness::Totals || (likeness == Likeness::TotalsIfLast && self.is_at_foot()) {
             self.progress.note(format!("line {} is a row of totals, and was left out", row.line));
             return None;
         }
@@ -75,6 +94,11 @@ impl Table {
             }
             Err(fault) => Item::Reject(fault.at(row.line, None)),
         })
+    }
+
+    fn is_at_foot(&mut self) -> bool {
+        let is_data = |row: &Row| totals::likeness(row, &self.header, &self.previous_key) == Likeness::Data;
+        self.rows.peek().is_none_or(|next| !next.as_ref().is_ok_and(is_data))
     }
 
     fn raggedness(&self, row: &Row) -> Option<Fault> {
@@ -101,6 +125,10 @@ impl Table {
     fn misshapen(&self, row: &Row, fault: Fault) -> Reject {
         let key = self.key(row).ok().filter(|key| !key.is_empty());
         let comes_first = self.header.key == Some(0);
+        // Where a line end is missing, the row holds a second one, whose key is lost inside a cell.
+        if !row.from_workbook && self.header.width > 2 && row.len() >= 2 * self.header.width - 1 {
+            return fault.at(row.line, None);
+        }
         if row.from_workbook || (comes_first && row.len() > self.header.width) {
             return fault.at(row.line, key);
         }
@@ -121,14 +149,13 @@ impl Table {
     }
 
     fn cell<'a>(&self, row: &'a Row, index: usize) -> Result<(&'a str, Kind), Fault> {
-        let problem = match row.cell(index) {
-            (problem, Kind::Broken) => problem.to_owned(),
-            (text, _) if text.starts_with('#') && ERROR_VALUES.split(' ').any(|error| error == text) => {
-                error_value(text)
-            }
-            cell => return Ok(cell),
+        let (text, kind) = row.cell(index);
+        let problem = match kind {
+            Kind::Broken(problem) => problem,
+            _ if text.starts_with('#') && ERROR_VALUES.split(' ').any(|error| error == text) => FORMULA_FAILED,
+            _ => return Ok((text, kind)),
         };
-        Err(Fault::new(Code::Cell, format!("in {}, {problem}", quoted(&self.header.names[index]))))
+        Err(Fault::new(Code::Cell, format!("in {}, {} {problem}", quoted(&self.header.names[index]), quoted(text))))
     }
 
     fn json(&self, row: &Row) -> Result<String, Fault> {
@@ -148,8 +175,4 @@ impl Table {
         json.push('}');
         Ok(json)
     }
-}
-
-pub(crate) fn error_value(text: &str) -> String {
-    format!("the cell holds the error {}; correct its formula", quoted(text))
 }

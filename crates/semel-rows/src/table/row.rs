@@ -13,8 +13,8 @@ pub(crate) enum Kind {
     Text,
     /// Written with a decimal point, whatever the file's other numbers use.
     Number,
-    /// The cell has no usable value, and its text says why.
-    Broken,
+    /// The cell has no usable value. This says why, and reads on from the cell's text.
+    Broken(&'static str),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -68,6 +68,11 @@ impl Row {
 
     pub(crate) fn texts(&self) -> impl Iterator<Item = &str> {
         (0..self.len()).map(|index| self.cell(index).0)
+    }
+
+    /// How many cells there are up to the last that holds something.
+    pub(crate) fn filled_len(&self) -> usize {
+        self.filled().last().map_or(0, |(index, _)| index + 1)
     }
 
     /// The cells that hold something, with their places.

@@ -7,7 +7,7 @@ use jiff::civil::{Date, DateTime, Time};
 use rust_decimal::Decimal;
 
 use super::number::NumberFormat;
-use crate::table::{Kind, error_value};
+use crate::table::{FORMULA_FAILED, Kind};
 
 const SECONDS_A_DAY: f64 = 86_400.0;
 /// The day after 31 December 9999.
@@ -29,31 +29,36 @@ impl<'a> Cell<'a> {
             DataRef::Bool(false) => Self::text("FALSE"),
             DataRef::Int(number) => Self::number(*number as f64, format),
             DataRef::Float(number) => Self::number(*number, format),
-            DataRef::DateTime(serial) => serial_text(serial)
-                .map_or_else(|| Self::broken("the cell is formatted as a date but is not one; correct it"), Self::text),
+            DataRef::DateTime(serial) => serial_text(serial).map_or_else(
+                || Self::broken(serial.as_f64(), "is formatted as a date but is not one; correct the cell"),
+                Self::text,
+            ),
             DataRef::DateTimeIso(text) => {
                 text.trim_end_matches('Z').parse().map_or_else(|_| Self::text(text), |moment| Self::text(iso(moment)))
             }
-            DataRef::Error(error) => Self::broken(error_value(&error.to_string())),
+            DataRef::Error(error) => Self::broken(error, FORMULA_FAILED),
         }
     }
 
     pub(super) fn uncalculated() -> Self {
-        Self::broken("the formula was never calculated; open the workbook in a spreadsheet program and save it")
+        Self::broken(
+            "=...",
+            "is a formula that was never calculated; open the workbook in a spreadsheet program and save it",
+        )
     }
 
     fn text(text: impl Into<Cow<'a, str>>) -> Self {
         Self { text: text.into(), kind: Kind::Text, rounded_from: None }
     }
 
-    fn broken(problem: impl Into<Cow<'a, str>>) -> Self {
-        Self { kind: Kind::Broken, ..Self::text(problem) }
+    fn broken(stored: impl ToString, problem: &'static str) -> Self {
+        Self { kind: Kind::Broken(problem), ..Self::text(stored.to_string()) }
     }
 
     fn number(value: f64, format: &NumberFormat) -> Self {
         match format.show(value) {
             Ok(shown) => Self { text: shown.text.into(), kind: Kind::Number, rounded_from: shown.rounded_from },
-            Err(problem) => Self::broken(problem),
+            Err(problem) => Self::broken(format!("{value:e}"), problem),
         }
     }
 }

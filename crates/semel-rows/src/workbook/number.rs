@@ -57,9 +57,8 @@ impl NumberFormat {
 
     /// Fails, with the reason, if the cell cannot have kept the digits that were typed into it.
     pub(super) fn show(&self, value: f64) -> Result<Shown, &'static str> {
-        let mut exact = decimal(value).ok_or(
-            "the number has more digits than a spreadsheet keeps; format the column as text and enter it again",
-        )?;
+        let mut exact = decimal(value)
+            .ok_or("has more digits than a spreadsheet keeps; format the column as text and enter it again")?;
         if self.percent {
             exact = (exact * Decimal::ONE_HUNDRED).normalize();
         }
