@@ -68,10 +68,19 @@ pub async fn list(mut store: impl Store, filter: &Filter) -> Result<Vec<Record>,
 /// Deletes the expired records of one scope or of all, and returns how many. Running and ambiguous ones stay.
 ///
 /// It works in statements of 1,000 records, so no lock is held for long.
-pub async fn prune(mut store: impl Store, scope: Option<&str>) -> Result<u64, StoreError> {
+pub async fn prune(store: impl Store, scope: Option<&str>) -> Result<u64, StoreError> {
+    prune_matching(store, scope, None).await
+}
+
+/// Deletes one record if it has expired, and returns whether it had.
+pub async fn prune_one(store: impl Store, scope: &str, key: &str) -> Result<bool, StoreError> {
+    Ok(prune_matching(store, Some(scope), Some(key)).await? > 0)
+}
+
+async fn prune_matching(mut store: impl Store, scope: Option<&str>, key: Option<&str>) -> Result<u64, StoreError> {
     let (mut total, mut from_ms) = (0, i64::MIN);
     loop {
-        let batch = store.perform(Request(Step::Prune { scope, from_ms, limit: PRUNE_BATCH })).await?;
+        let batch = store.perform(Request(Step::Prune { scope, key, from_ms, limit: PRUNE_BATCH })).await?;
         total += batch.changed;
         if batch.changed < PRUNE_BATCH.into() {
             return Ok(total);

@@ -18,7 +18,7 @@ pub trait Transactional: Sized {
     type Transaction<'t>;
 
     #[doc(hidden)]
-    fn is_open(&self) -> bool;
+    fn is_open(&mut self) -> impl Future<Output = bool>;
 
     /// Begins, claims, calls back, completes and commits. Any other way out rolls back.
     #[doc(hidden)]
@@ -34,11 +34,11 @@ pub trait Transactional: Sized {
 /// An error, a panic, a dropped future or a crash at any step rolls back both the record and the callback's writes,
 /// and the next call runs at once. The callback must do nothing that a rollback cannot undo, and must not commit.
 pub async fn execute<D: Transactional, T, E, C: Codec<T>>(
-    database: D,
+    mut database: D,
     operation: &Operation<C>,
     callback: impl AsyncFnOnce(&mut D::Transaction<'_>) -> Result<T, E>,
 ) -> Result<Outcome<T>, Error<E>> {
-    if database.is_open() {
+    if database.is_open().await {
         return Err(InvalidOperation::TransactionOpen.into());
     }
     let result = database.transact(operation, callback).await;
@@ -49,12 +49,13 @@ pub async fn execute<D: Transactional, T, E, C: Codec<T>>(
 /// Like [`execute`], in a savepoint of your own open transaction.
 ///
 /// A failure undoes only this operation. A success is yours to commit or roll back, so listeners are not told.
+/// If you drop this future midway, drop the transaction too: no driver can cancel a savepoint cleanly.
 pub async fn execute_tx<D: Transactional, T, E, C: Codec<T>>(
-    transaction: D,
+    mut transaction: D,
     operation: &Operation<C>,
     callback: impl AsyncFnOnce(&mut D::Transaction<'_>) -> Result<T, E>,
 ) -> Result<Outcome<T>, Error<E>> {
-    if !transaction.is_open() {
+    if !transaction.is_open().await {
         return Err(InvalidOperation::NoTransaction.into());
     }
     transaction.transact(operation, callback).await

@@ -116,6 +116,7 @@ pub fn execute_leased<T: Send, E: Display + Send, C: Codec<T> + Sync>(
             loop {
                 match now(lease.ensure_settled(&mut connection, &report)) {
                     Err(Error::Store(_)) if Instant::now() < given_up_at => thread::sleep(lease.duration() / 30),
+                    Err(Error::Store(source)) => return Err(Error::Unrecorded { id: operation.id().clone(), source }),
                     settled => return settled.map_err(Error::widen).and(result),
                 }
             }

@@ -53,6 +53,21 @@ pub(crate) fn encode<T, C: Codec<T>>(codec: &C, value: &T) -> Result<Vec<u8>, Co
     Ok(bytes)
 }
 
+/// Catches an operator's result that no caller could replay, as far as the codec is one of ours.
+pub(crate) fn check_decodable(codec: &str, bytes: &[u8]) -> Result<(), CodecError> {
+    let bytes = bytes.to_vec();
+    let decoded = match codec {
+        "json" => Codec::<serde_json::Value>::decode(&Json, bytes).map(drop),
+        "integer" => Codec::<i128>::decode(&Scalar, bytes).map(drop),
+        "float" => Codec::<f64>::decode(&Scalar, bytes).map(drop),
+        "boolean" => Codec::<bool>::decode(&Scalar, bytes).map(drop),
+        "string" => Codec::<String>::decode(&Scalar, bytes).map(drop),
+        "http" if bytes.is_empty() => Err("it must start with a status, such as 201".into()),
+        _ => Ok(()),
+    };
+    decoded.map_err(|cause| CodecError::Encode(format!("callers expect {codec} ({cause})").into()))
+}
+
 pub(crate) fn check_name<T, C: Codec<T>>(stored: &str) -> Result<(), CodecError> {
     if stored == C::NAME { Ok(()) } else { Err(CodecError::Mismatch { stored: stored.to_owned(), requested: C::NAME }) }
 }

@@ -31,6 +31,13 @@ pub enum Error<E = Infallible> {
     /// This attempt no longer owns the operation: its lease ran out, it was taken over or resolved, or it has
     /// finished already.
     Stale(Id),
+    /// A leased callback ran, but the database could not store how it ended. The operation will turn ambiguous.
+    Unrecorded {
+        /// The operation.
+        id: Id,
+        /// The database's last failure.
+        source: StoreError,
+    },
     /// There is no such operation to resolve.
     NotFound(Id),
     /// The operation is running or done, so there is nothing to resolve.
@@ -49,28 +56,26 @@ pub enum Error<E = Infallible> {
 }
 
 impl<E> Error<E> {
-    /// Separates the callback's error from the library's.
-    pub fn into_callback(self) -> Result<E, Error> {
-        self.split()
-    }
-
-    fn split<F>(self) -> Result<E, Error<F>> {
-        Err(match self {
-            Self::Callback(error) => return Ok(error),
+    /// Converts the callback's error, and leaves any other as it is.
+    pub fn map_callback<F>(self, convert: impl FnOnce(E) -> F) -> Error<F> {
+        match self {
+            Self::Callback(error) => Error::Callback(convert(error)),
             Self::InProgress(id) => Error::InProgress(id),
             Self::Mismatch(id) => Error::Mismatch(id),
             Self::Failed { id, message } => Error::Failed { id, message },
             Self::Ambiguous(id) => Error::Ambiguous(id),
             Self::Stale(id) => Error::Stale(id),
+            Self::Unrecorded { id, source } => Error::Unrecorded { id, source },
             Self::NotFound(id) => Error::NotFound(id),
             Self::Unresolvable { id, state } => Error::Unresolvable { id, state },
             Self::Invalid(error) => Error::Invalid(error),
             Self::Codec(error) => Error::Codec(error),
             Self::Store(error) => Error::Store(error),
-        })
+        }
     }
 
     /// For a failure before the callback ran, when losing a race for the database means only "not now".
+    #[cfg(any(feature = "rusqlite", feature = "sqlx-postgres", feature = "sqlx-sqlite"))]
     pub(crate) fn before_callback(error: StoreError, id: &Id) -> Self {
         match error {
             StoreError::Contended(_) => Self::InProgress(id.clone()),
@@ -81,8 +86,7 @@ impl<E> Error<E> {
 
 impl Error {
     pub(crate) fn widen<E>(self) -> Error<E> {
-        let Err(error) = self.split();
-        error
+        self.map_callback(|never| match never {})
     }
 }
 
@@ -95,6 +99,7 @@ impl<E: fmt::Display> fmt::Display for Error<E> {
             Self::Failed { id, message } => write!(f, "{id} has failed for good: {message}"),
             Self::Ambiguous(id) => write!(f, "{id} may or may not have happened; find out, then resolve it"),
             Self::Stale(id) => write!(f, "this attempt no longer owns {id}"),
+            Self::Unrecorded { id, source } => write!(f, "{id} ran, but its outcome could not be stored: {source}"),
             Self::NotFound(id) => write!(f, "there is no {id}"),
             Self::Unresolvable { id, state } => write!(f, "{id} is {state}, so there is nothing to resolve"),
             Self::Invalid(error) => error.fmt(f),
@@ -109,7 +114,7 @@ impl<E: fmt::Display + fmt::Debug> std::error::Error for Error<E> {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
         match self {
             Self::Codec(error) => error.source(),
-            Self::Store(error) => error.source(),
+            Self::Store(error) | Self::Unrecorded { source: error, .. } => error.source(),
             _ => None,
         }
     }

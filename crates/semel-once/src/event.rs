@@ -55,7 +55,7 @@ impl Terms {
             Ok(_) => EventKind::Executed,
             Err(Error::InProgress(_)) => EventKind::InProgress,
             Err(Error::Mismatch(_)) => EventKind::Mismatch,
-            Err(Error::Ambiguous(_) | Error::Stale(_)) => EventKind::Ambiguous,
+            Err(Error::Ambiguous(_) | Error::Stale(_) | Error::Unrecorded { .. }) => EventKind::Ambiguous,
             Err(_) => EventKind::Failed,
         };
         self.announce(kind, result.as_ref().ok().map(Outcome::attempt));

@@ -1,6 +1,7 @@
 //! Runs a callback under a lease, on tokio's timer.
 
 use std::fmt::Display;
+use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -8,6 +9,9 @@ use crate::claim::{self, Mode, Start};
 use crate::codec::Codec;
 use crate::lease::Report;
 use crate::{Error, Failure, Lease, Operation, Outcome, Store, StoreError};
+
+/// However short the lease, a slow disk gets this long to store an outcome.
+const LEAST_PATIENCE: Duration = Duration::from_secs(30);
 
 /// Performs an effect that no rollback can undo, such as a charge or an e-mail, and never repeats it blindly.
 ///
@@ -33,7 +37,7 @@ pub async fn execute_leased<T, E: Display, C: Codec<T>>(
 }
 
 /// Keeps `lease` while `effect` runs, then stores what it returned.
-pub(crate) async fn hold<T, E: Display, C: Codec<T>>(
+async fn hold<T, E: Display, C: Codec<T>>(
     store: &mut impl Store,
     lease: &Lease<'_, C>,
     claimed_at: Instant,
@@ -75,17 +79,18 @@ async fn beat_until_lost<C>(store: &mut impl Store, lease: &Lease<'_, C>, renewe
 }
 
 async fn settle_patiently<C>(store: &mut impl Store, lease: &Lease<'_, C>, report: &Report) -> Result<(), Error> {
-    const LEAST_PATIENCE: std::time::Duration = std::time::Duration::from_secs(30);
     let started_at = Instant::now();
     let given_up_at = started_at + lease.duration().max(LEAST_PATIENCE);
-    loop {
+    let source = loop {
         match timeout_at(given_up_at, lease.ensure_settled(store, report)).await {
             Ok(Err(Error::Store(error))) if started_at.elapsed() < lease.duration() => {
                 tracing::warn!(%error, "cannot yet store the outcome of {}", lease.operation.id());
                 sleep(lease.duration() / 30).await;
             }
+            Ok(Err(Error::Store(source))) => break source,
             Ok(settled) => return settled,
-            Err(elapsed) => return Err(StoreError::Other(elapsed.into()).into()),
+            Err(elapsed) => break StoreError::Other(elapsed.into()),
         }
-    }
+    };
+    Err(Error::Unrecorded { id: lease.operation.id().clone(), source })
 }

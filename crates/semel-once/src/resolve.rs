@@ -76,6 +76,9 @@ pub async fn resolve(
     if matches!(record.state, State::Running | State::Done) {
         return Err(Error::Unresolvable { id: record.id, state: record.state });
     }
+    if let Resolution::Done { value, .. } = &resolution {
+        codec::check_decodable(&record.codec, value)?;
+    }
     settle(&mut store, &record, &resolution).await
 }
 

@@ -52,6 +52,7 @@ pub(crate) enum Step<'a> {
     /// Deletes up to `limit` expired records, the oldest first, starting at an expiry of `from_ms`.
     Prune {
         scope: Option<&'a str>,
+        key: Option<&'a str>,
         from_ms: i64,
         limit: u32,
     },

@@ -6,9 +6,11 @@ pub mod memory;
 pub mod postgres;
 #[cfg(feature = "rusqlite")]
 mod rusqlite;
+#[cfg(any(feature = "sqlx-postgres", feature = "sqlx-sqlite"))]
+mod sqlx;
 
 /// Sorts a PostgreSQL failure by its SQLSTATE.
-#[cfg(feature = "tokio-postgres")]
+#[cfg(any(feature = "tokio-postgres", feature = "sqlx-postgres"))]
 fn postgres_error(code: Option<&str>, error: crate::error::BoxError) -> crate::StoreError {
     match code {
         // serialization_failure, deadlock_detected, lock_not_available
@@ -20,7 +22,7 @@ fn postgres_error(code: Option<&str>, error: crate::error::BoxError) -> crate::S
 }
 
 /// Sorts a SQLite failure by its extended result code.
-#[cfg(feature = "rusqlite")]
+#[cfg(any(feature = "rusqlite", feature = "sqlx-sqlite"))]
 fn sqlite_error(code: Option<i32>, error: crate::error::BoxError) -> crate::StoreError {
     match code.map(|code| code & 0xff) {
         // SQLITE_BUSY, SQLITE_LOCKED

@@ -157,7 +157,7 @@ macro_rules! transactionals {
         impl Transactional for $type {
             type Transaction<'t> = Transaction<'t>;
 
-            fn is_open(&self) -> bool {
+            async fn is_open(&mut self) -> bool {
                 $open
             }
 

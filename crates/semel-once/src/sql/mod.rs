@@ -27,6 +27,12 @@ pub type Pending<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
 
 /// Runs statements on one database. Each is atomic by itself, and part of the open transaction if there is one.
 ///
+/// | Feature | Drivers |
+/// |---|---|
+/// | `sqlx-postgres`, `sqlx-sqlite` | `&pool` or a clone of it, `&mut connection`, `&mut transaction` |
+/// | `tokio-postgres` | `&client`, `Arc<Client>`, `&transaction`, `statements.on(&client)` |
+/// | `rusqlite` | `&connection`, which blocks; with `tokio`, `Arc<Mutex<Connection>>`, which does not |
+///
 /// A statement's text is static and its parameters always have the same types, so a driver can cache by text.
 #[diagnostic::on_unimplemented(note = "each database driver needs its feature of semel-once turned on")]
 pub trait Driver {

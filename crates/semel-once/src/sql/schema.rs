@@ -28,10 +28,18 @@ pub struct Schema {
 impl Schema {
     /// Runs the script unless the tables are up to date. Tables of a later version are refused untouched.
     pub async fn apply(&self, driver: &mut impl Driver) -> Result<(), StoreError> {
+        if self.is_current(driver).await? {
+            return Ok(());
+        }
+        driver.run_script(self.script(driver.dialect())).await
+    }
+
+    /// Whether the tables exist in this version. A later version is an error. It only reads.
+    pub async fn is_current(&self, driver: &mut impl Driver) -> Result<bool, StoreError> {
         // Asking the catalogue first, because on PostgreSQL a failed query would abort the caller's transaction.
-        let (find_table, script) = match driver.dialect() {
-            Dialect::Sqlite => ("SELECT name FROM sqlite_master WHERE name = ?1", self.sqlite),
-            Dialect::Postgres => ("SELECT $1 WHERE to_regclass($1) IS NOT NULL", self.postgres),
+        let find_table = match driver.dialect() {
+            Dialect::Sqlite => "SELECT name FROM sqlite_master WHERE name = ?1",
+            Dialect::Postgres => "SELECT $1 WHERE to_regclass($1) IS NOT NULL",
         };
         let mut found = 0;
         if !driver.query(find_table, vec![self.version_table.into()]).await?.is_empty()
@@ -42,9 +50,14 @@ impl Schema {
         if found > self.version {
             return Err(StoreError::NewerSchema { table: self.version_table, found, known: self.version });
         }
-        if found < self.version {
-            driver.run_script(script).await?;
+        Ok(found == self.version)
+    }
+
+    /// The script for one dialect.
+    pub fn script(&self, dialect: Dialect) -> &'static str {
+        match dialect {
+            Dialect::Sqlite => self.sqlite,
+            Dialect::Postgres => self.postgres,
         }
-        Ok(())
     }
 }

@@ -93,7 +93,7 @@ impl Statements {
         let expired = format!(
             "FROM semel_operations
              WHERE expires_at_ms BETWEEN $2 AND {now} AND state NOT IN ('running', 'ambiguous')
-                AND ($1 IS NULL OR scope = $1)
+                AND ($1 IS NULL OR scope = $1) AND ($4 IS NULL OR key = $4)
              ORDER BY expires_at_ms LIMIT $3"
         );
         Self {

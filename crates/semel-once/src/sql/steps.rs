@@ -40,8 +40,8 @@ impl<D: Driver> Store for D {
                 let values = vec![scope.into(), key.into(), state.into(), i64::from(filter.limit).into()];
                 records(self.query(statement, values))
             }
-            Step::Prune { scope, from_ms, limit } => {
-                pruned(self.query(&sql.prune, vec![scope.into(), from_ms.into(), i64::from(limit).into()]))
+            Step::Prune { scope, key, from_ms, limit } => {
+                pruned(self.query(&sql.prune, vec![scope.into(), from_ms.into(), i64::from(limit).into(), key.into()]))
             }
             Step::Forget { scope, key } => changes(self.execute(&sql.forget, vec![scope.into(), key.into()])),
         }

@@ -162,7 +162,7 @@ impl<D> Store for &mut MemoryTransaction<D> {
 impl<D: Clone> Transactional for &MemoryStore<D> {
     type Transaction<'t> = MemoryTransaction<D>;
 
-    fn is_open(&self) -> bool {
+    async fn is_open(&mut self) -> bool {
         false
     }
 
@@ -181,7 +181,7 @@ impl<D: Clone> Transactional for &MemoryStore<D> {
 impl<D: Clone> Transactional for &mut MemoryTransaction<D> {
     type Transaction<'t> = MemoryTransaction<D>;
 
-    fn is_open(&self) -> bool {
+    async fn is_open(&mut self) -> bool {
         true
     }
 

@@ -37,7 +37,7 @@ impl Store for Table {
                 Reply { records: Vec::from_iter(record), ..Reply::default() }
             }
             Step::List(filter) => Reply { records: self.list(filter, now), ..Reply::default() },
-            Step::Prune { scope, limit, .. } => self.prune(scope, limit, now),
+            Step::Prune { scope, key, limit, .. } => self.prune(scope, key, limit, now),
             Step::Forget { scope, key } => self.write(&Id::new(scope, key), None),
         };
         Box::pin(ready(Ok(reply)))
@@ -97,9 +97,10 @@ impl Table {
             .collect()
     }
 
-    fn prune(&mut self, scope: Option<&str>, limit: u32, now: Timestamp) -> Reply {
+    fn prune(&mut self, scope: Option<&str>, key: Option<&str>, limit: u32, now: Timestamp) -> Reply {
         let expired: Vec<Id> = (self.rows.iter())
-            .filter(|(id, row)| scope.is_none_or(|scope| scope == id.scope) && row.as_of(now).expired)
+            .filter(|(id, _)| scope.is_none_or(|scope| scope == id.scope) && key.is_none_or(|key| key == id.key))
+            .filter(|(_, row)| row.as_of(now).expired)
             .map(|(id, _)| id.clone())
             .take(limit as usize)
             .collect();
