@@ -1,8 +1,10 @@
 //! The `semel` program: arguments, wiring, progress and messages. The rules live in the libraries.
 
+mod duration;
 mod exit;
 #[cfg(feature = "render")]
 mod init;
+mod once;
 
 use std::process::ExitCode;
 
@@ -20,6 +22,7 @@ struct Cli {
 enum Command {
     #[cfg(feature = "render")]
     Init(init::Args),
+    Once(once::Args),
 }
 
 fn main() -> ExitCode {
@@ -30,5 +33,6 @@ fn run(command: Command) -> exit::Outcome {
     match command {
         #[cfg(feature = "render")]
         Command::Init(args) => init::run(args),
+        Command::Once(args) => once::run(args),
     }
 }

@@ -1,0 +1,131 @@
+//! `semel once run`.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use rustix::process::Signal;
+use semel_once::codec::{Bytes, MAX_RESULT_BYTES};
+use semel_once::{Error, Fingerprint, Operation, Retention};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::database::Database;
+use super::guarded::{self, CommandFailure, Guarded};
+use super::{Location, Name};
+use crate::{duration, exit};
+
+// From sysexits.h: EX_DATAERR, EX_SOFTWARE and EX_TEMPFAIL.
+const OTHER_INPUT: u8 = 65;
+const OUTCOME_UNKNOWN: u8 = 70;
+const IN_PROGRESS: u8 = 75;
+
+/// Run a command unless it has run, and print its output either way
+///
+/// A command that exits with 0 is done, and a repeat replays its stdout. Any other code means that it failed, and a
+/// repeat runs it again. If a signal ends it, or semel dies, nobody knows what happened, and it does not run again
+/// until `semel once resolve` says.
+///
+/// The command gets SEMEL_PROVIDER_KEY, an idempotency key that is the same for every attempt, and SEMEL_SCOPE,
+/// SEMEL_KEY and SEMEL_ATTEMPT.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Exit code: the command's own, or 75 (in progress), 65 (same key, other input), 70 (outcome unknown), 2 (not started).
+
+Examples:
+  semel once run --scope payroll --key \"$(date +%Y-%m)\" -- ./pay-salaries.sh
+  semel once run --scope refunds --key order-42 --input 19.99 --db postgres://db/shop -- ./refund.sh 42 19.99")]
+pub(super) struct Args {
+    #[command(flatten)]
+    name: Name,
+    /// What the request asks for; the same key with other input is refused. The command line does not count
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    input: Option<OsString>,
+    /// How long after semel's last heartbeat the outcome counts as unknown
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration::parse)]
+    lease: Duration,
+    /// How long to remember the outcome, such as 30d; afterwards the command would run again
+    #[arg(long, value_name = "DURATION", default_value = "forever", value_parser = parse_retention)]
+    retention: Retention,
+    /// Run again when the outcome is unknown; only for a command that is safe to repeat
+    #[arg(long)]
+    takeover: bool,
+    /// The program and its arguments
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+fn parse_retention(text: &str) -> Result<Retention, String> {
+    if text == "forever" { Ok(Retention::Forever) } else { duration::parse(text).map(Retention::For) }
+}
+
+pub(super) async fn run(args: Args, location: Location) -> exit::Outcome {
+    let input = Fingerprint::of_bytes(args.input.unwrap_or_default().as_encoded_bytes());
+    let mut operation = Operation::new(args.name.scope, args.name.key, input)?
+        .with_codec(Bytes)
+        .with_lease(args.lease)?
+        .with_retention(args.retention)?;
+    if args.takeover {
+        operation = operation.with_takeover();
+    }
+    let database = Database::open_or_create(&location.address_to_create()?).await?;
+    let guarded = Guarded { command: args.command, stdin: None, env: Vec::new(), echo: true };
+    let error = match guarded::run_until(database, &operation, guarded, interruption()).await {
+        Ok(outcome) if outcome.was_replayed() => return replay(outcome.value()),
+        Ok(_) => return Ok(ExitCode::SUCCESS),
+        Err(error) => error,
+    };
+    let code = match &error {
+        Error::Callback(CommandFailure::Exited(code)) => return Ok(ExitCode::from(u8::try_from(*code)?)),
+        Error::InProgress(_) => IN_PROGRESS,
+        Error::Mismatch(_) => OTHER_INPUT,
+        Error::Ambiguous(_)
+        | Error::Stale(_)
+        | Error::Unrecorded { .. }
+        | Error::Callback(CommandFailure::Signalled(_) | CommandFailure::Lost(_)) => OUTCOME_UNKNOWN,
+        _ => return Err(error.into()),
+    };
+    eprintln!("error: {error}");
+    if code == OUTCOME_UNKNOWN {
+        let id = operation.id();
+        eprintln!(
+            "The outcome is unknown. When you know it, say so:\n  semel once resolve --scope={} --key={}{} --as done|not-done",
+            quoted(&id.scope),
+            quoted(&id.key),
+            location.as_flag(),
+        );
+    }
+    Ok(ExitCode::from(code))
+}
+
+fn replay(stdout: &[u8]) -> exit::Outcome {
+    if stdout.len() == MAX_RESULT_BYTES {
+        eprintln!("warning: only the first {} MiB of the output were kept", MAX_RESULT_BYTES >> 20);
+    }
+    super::printed(io::stdout().write_all(stdout).and_then(|()| io::stdout().flush()))
+}
+
+/// The first signal that asks us to stop. Until this is polled, such a signal simply ends the process.
+async fn interruption() -> Signal {
+    let arrival = async |wanted: Signal| {
+        match signal(SignalKind::from_raw(wanted.as_raw())) {
+            Ok(mut signals) => signals.recv().await,
+            Err(_) => std::future::pending().await,
+        };
+        wanted
+    };
+    // Not SIGHUP: catching it would undo `nohup`.
+    tokio::select! {
+        signal = arrival(Signal::INT) => signal,
+        signal = arrival(Signal::TERM) => signal,
+    }
+}
+
+/// Text as one word for a POSIX shell.
+pub(super) fn quoted(text: &str) -> String {
+    if text.chars().all(|character| character.is_alphanumeric() || "-_./:@".contains(character)) {
+        text.to_owned()
+    } else {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    }
+}
