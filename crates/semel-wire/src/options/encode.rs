@@ -204,6 +204,7 @@ impl JobOptions {
             at_most("debounce.ttl", Some(debounce.ttl), YEAR_MS)?;
         }
         if let Some(repeat) = &self.repeat {
+            require(self.job_id.is_none(), "jobId", "cannot be combined with repeat; name the series in repeat.jobId")?;
             require(
                 repeat.pattern.is_some() || repeat.every > Some(0),
                 "repeat",

@@ -147,6 +147,11 @@ impl Repeat {
         Self { pattern: Some(pattern.into()), ..Self::default() }
     }
 
+    /// The id that names the series, in place of the job's own id, which a repeating job cannot have.
+    pub fn id(self, id: impl Into<String>) -> Self {
+        Self { job_id: Some(id.into()), ..self }
+    }
+
     /// The IANA time zone in which the pattern is read.
     pub fn time_zone(self, name: impl Into<String>) -> Self {
         Self { tz: Some(name.into()), ..self }

@@ -1,0 +1,7 @@
+//! The client against a scripted server that misbehaves on cue, and one suite against each real broker.
+
+#![allow(clippy::unwrap_used, reason = "a helper's panic is its test's failure")]
+
+mod brokers;
+mod scripted;
+mod suite;
