@@ -6,6 +6,8 @@
 mod disk;
 mod folder;
 mod preview;
+#[cfg(feature = "s3")]
+mod s3;
 
 use std::io::Read;
 use std::path::Path;
@@ -16,6 +18,8 @@ use serde::{Deserialize, Serialize};
 
 pub use folder::FolderCommitter;
 pub use preview::PreviewCommitter;
+#[cfg(feature = "s3")]
+pub use s3::S3Committer;
 
 use crate::{Failure, OutputKey, code};
 

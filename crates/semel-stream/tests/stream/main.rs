@@ -2,3 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod committers;
+#[cfg(feature = "s3")]
+mod s3;
+#[cfg(feature = "s3")]
+mod s3_server;
