@@ -48,7 +48,7 @@ async fn fill(mut driver: impl Driver, records: i64) -> Fallible<()> {
         _ => (POSTGRES_TABLES, POSTGRES_FILL),
     };
     driver.run_script(tables).await?;
-    driver.execute(fill, vec![records.into(), jiff::Timestamp::now().as_millisecond().into()]).await?;
+    driver.run_change(fill, vec![records.into(), jiff::Timestamp::now().as_millisecond().into()]).await?;
     Ok(driver.run_script("ANALYZE").await?)
 }
 

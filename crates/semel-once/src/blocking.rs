@@ -189,6 +189,11 @@ pub fn resolve(connection: &Connection, scope: &str, key: &str, resolution: Reso
     now(crate::resolve(connection, scope, key, resolution))
 }
 
+/// See [`revoke`](crate::revoke).
+pub fn revoke(connection: &Connection, scope: &str, key: &str) -> Result<bool, StoreError> {
+    now(crate::revoke(connection, scope, key))
+}
+
 /// See [`migrate`](crate::migrate).
 pub fn migrate(connection: &Connection) -> Result<(), StoreError> {
     now(crate::migrate(connection))

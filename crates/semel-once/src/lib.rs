@@ -107,6 +107,6 @@ pub use lease::{Failure, Lease};
 pub use leased::execute_leased;
 pub use operation::{Id, Operation, Retention};
 pub use record::{ParseStateError, Record, State};
-pub use resolve::{Resolution, reconcile, resolve};
+pub use resolve::{Resolution, reconcile, resolve, revoke};
 pub use semel_core::Fingerprint;
 pub use store::Store;

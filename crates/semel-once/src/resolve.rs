@@ -4,8 +4,8 @@ use crate::claim::new_provider_key;
 use crate::codec::{self, Codec};
 use crate::lease::MAX_MESSAGE_BYTES;
 use crate::operation::check_text;
-use crate::store::{self, Settlement, Step};
-use crate::{Error, EventKind, Id, Operation, Record, State, Store};
+use crate::store::{self, Fence, Settlement, Step};
+use crate::{Error, EventKind, Id, Operation, Record, State, Store, StoreError};
 
 /// What was found out about an attempt. The note, of up to 8 KiB, says by whom or how, and stays on the record.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -80,6 +80,17 @@ pub async fn resolve(
         codec::check_decodable(&record.codec, value)?;
     }
     settle(&mut store, &record, &resolution).await
+}
+
+/// Ends a running operation's lease now, which makes it ambiguous. Returns whether it was running.
+///
+/// For an owner that is known to be dead. One that is not can no longer store its result.
+pub async fn revoke(mut store: impl Store, scope: &str, key: &str) -> Result<bool, StoreError> {
+    let record = store::read(&mut store, scope, key).await?;
+    let Some(record) = record.filter(|record| record.state == State::Running) else { return Ok(false) };
+    let fence = Fence { lease_until: None, ..record.fence() };
+    let revoked = Settlement { failure: Some("its lease was revoked"), ..Settlement::to(State::Ambiguous) };
+    store::change(&mut store, Step::Settle(fence, revoked)).await
 }
 
 async fn settle(store: &mut impl Store, record: &Record, resolution: &Resolution<Vec<u8>>) -> Result<(), Error> {

@@ -123,12 +123,12 @@ macro_rules! drivers {
                 $open
             }
 
-            fn execute<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, u64> {
+            fn run_change<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, u64> {
                 let $this = self;
                 Box::pin($session.count(sql, parameters))
             }
 
-            fn query<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, Vec<Row>> {
+            fn run_query<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, Vec<Row>> {
                 let $this = self;
                 Box::pin($session.rows(sql, parameters))
             }

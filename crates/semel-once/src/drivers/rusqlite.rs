@@ -53,11 +53,11 @@ impl Driver for &Connection {
         !self.is_autocommit()
     }
 
-    fn execute<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, u64> {
+    fn run_change<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, u64> {
         Box::pin(ready(execute(self, sql, parameters)))
     }
 
-    fn query<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, Vec<Row>> {
+    fn run_query<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, Vec<Row>> {
         Box::pin(ready(query(self, sql, parameters)))
     }
 
@@ -78,12 +78,12 @@ mod shared {
             Dialect::Sqlite
         }
 
-        fn execute<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, u64> {
+        fn run_change<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, u64> {
             let parameters = parameters.into_iter().map(Value::into_owned).collect();
             unblock(self, move |connection| execute(connection, sql, parameters))
         }
 
-        fn query<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, Vec<Row>> {
+        fn run_query<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, Vec<Row>> {
             let parameters = parameters.into_iter().map(Value::into_owned).collect();
             unblock(self, move |connection| query(connection, sql, parameters))
         }

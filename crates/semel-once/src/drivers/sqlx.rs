@@ -21,13 +21,13 @@ macro_rules! drivers {
                 $open
             }
 
-            fn execute<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, u64> {
+            fn run_change<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, u64> {
                 let $this = self;
                 let done = Executor::execute($executor, bind(sql, parameters));
                 Box::pin(async { Ok(done.await.map_err(store_error)?.rows_affected()) })
             }
 
-            fn query<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, Vec<Row>> {
+            fn run_query<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, Vec<Row>> {
                 let $this = self;
                 let rows = $executor.fetch_all(bind(sql, parameters));
                 Box::pin(async { rows.await.and_then(|rows| rows.iter().map(columns).collect()).map_err(store_error) })

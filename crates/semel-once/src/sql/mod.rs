@@ -45,10 +45,10 @@ pub trait Driver {
     }
 
     /// Runs a statement that returns no rows, and gives the number that it changed.
-    fn execute<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, u64>;
+    fn run_change<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, u64>;
 
     /// Runs a statement whose columns are 64-bit integers, text or bytes.
-    fn query<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, Vec<Row>>;
+    fn run_query<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, Vec<Row>>;
 
     /// Runs several statements without parameters.
     fn run_script(&mut self, sql: &'static str) -> Pending<'_, ()>;
@@ -63,12 +63,12 @@ impl<D: Driver + ?Sized> Driver for &mut D {
         (**self).in_transaction()
     }
 
-    fn execute<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, u64> {
-        (**self).execute(sql, parameters)
+    fn run_change<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, u64> {
+        (**self).run_change(sql, parameters)
     }
 
-    fn query<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, Vec<Row>> {
-        (**self).query(sql, parameters)
+    fn run_query<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, Vec<Row>> {
+        (**self).run_query(sql, parameters)
     }
 
     fn run_script(&mut self, sql: &'static str) -> Pending<'_, ()> {

@@ -42,8 +42,8 @@ impl Schema {
             Dialect::Postgres => "SELECT $1 WHERE to_regclass($1) IS NOT NULL",
         };
         let mut found = 0;
-        if !driver.query(find_table, vec![self.version_table.into()]).await?.is_empty()
-            && let Some(mut row) = driver.query(self.read_version, Vec::new()).await?.pop()
+        if !driver.run_query(find_table, vec![self.version_table.into()]).await?.is_empty()
+            && let Some(mut row) = driver.run_query(self.read_version, Vec::new()).await?.pop()
         {
             found = row.optional_integer("version")?.unwrap_or(0);
         }

@@ -17,20 +17,20 @@ impl<D: Driver> Store for D {
     fn perform<'a>(&'a mut self, Request(step): Request<'a>) -> Pending<'a, Reply> {
         let sql = Statements::of(self.dialect());
         match step {
-            Step::Insert(entry) => changes(self.execute(&sql.insert, entry_values(entry))),
+            Step::Insert(entry) => changes(self.run_change(&sql.insert, entry_values(entry))),
             Step::Replace(fence, entry) => {
                 let mut values = entry_values(entry);
                 values.extend(fence_values(fence));
-                changes(self.execute(&sql.replace, values))
+                changes(self.run_change(&sql.replace, values))
             }
-            Step::Renew { fence, lease_ms } => changes(self.execute(&sql.renew, fenced(fence, [lease_ms.into()]))),
+            Step::Renew { fence, lease_ms } => changes(self.run_change(&sql.renew, fenced(fence, [lease_ms.into()]))),
             Step::Settle(fence, end) => {
                 let state = end.state.as_str();
                 let values =
                     [state.into(), end.result.into(), end.failure.into(), end.note.into(), end.provider_key.into()];
-                changes(self.execute(&sql.settle, fenced(fence, values)))
+                changes(self.run_change(&sql.settle, fenced(fence, values)))
             }
-            Step::Read { scope, key } => records(self.query(&sql.read, vec![scope.into(), key.into()])),
+            Step::Read { scope, key } => records(self.run_query(&sql.read, vec![scope.into(), key.into()])),
             Step::List(filter) => {
                 let (statement, scope) = match &filter.scope {
                     Some(scope) => (&sql.list_scope, scope.as_str()),
@@ -38,12 +38,12 @@ impl<D: Driver> Store for D {
                 };
                 let (key, state) = (filter.after.key.as_str(), filter.state.map(State::as_str));
                 let values = vec![scope.into(), key.into(), state.into(), i64::from(filter.limit).into()];
-                records(self.query(statement, values))
+                records(self.run_query(statement, values))
             }
-            Step::Prune { scope, key, from_ms, limit } => {
-                pruned(self.query(&sql.prune, vec![scope.into(), from_ms.into(), i64::from(limit).into(), key.into()]))
-            }
-            Step::Forget { scope, key } => changes(self.execute(&sql.forget, vec![scope.into(), key.into()])),
+            Step::Prune { scope, key, from_ms, limit } => pruned(
+                self.run_query(&sql.prune, vec![scope.into(), from_ms.into(), i64::from(limit).into(), key.into()]),
+            ),
+            Step::Forget { scope, key } => changes(self.run_change(&sql.forget, vec![scope.into(), key.into()])),
         }
     }
 }

@@ -159,7 +159,7 @@ macro_rules! sql_backend {
         }
 
         async fn rows(&self) -> i64 {
-            let mut rows = Driver::query(&mut self.store(), "SELECT count(*) FROM orders", vec![]).await.unwrap();
+            let mut rows = self.store().run_query("SELECT count(*) FROM orders", vec![]).await.unwrap();
             rows[0].integer("count").unwrap()
         }
 
@@ -171,7 +171,7 @@ macro_rules! sql_backend {
                 _ => "UPDATE semel_operations SET lease_until_ms = lease_until_ms - $1, expires_at_ms = expires_at_ms - $1",
             };
             let ms = i64::try_from(by.as_millis()).unwrap();
-            Driver::execute(&mut self.store(), sql, vec![ms.into()]).await.unwrap();
+            self.store().run_change(sql, vec![ms.into()]).await.unwrap();
         }
     };
 }

@@ -64,21 +64,21 @@ impl Driver for Unreliable<'_> {
         Dialect::Sqlite
     }
 
-    fn execute<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, u64> {
+    fn run_change<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, u64> {
         match self.1.load(SeqCst) {
-            UP => return Driver::execute(&mut self.0, sql, parameters),
+            UP => return self.0.run_change(sql, parameters),
             HUNG => return Box::pin(std::future::pending()),
             LOSES_A_REPLY => {
                 self.1.store(UP, SeqCst);
-                drop(Driver::execute(&mut self.0, sql, parameters));
+                drop(self.0.run_change(sql, parameters));
             }
             _ => {}
         }
         Box::pin(async { Err(StoreError::Other("connection reset".into())) })
     }
 
-    fn query<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, Vec<Row>> {
-        self.0.query(sql, parameters)
+    fn run_query<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, Vec<Row>> {
+        self.0.run_query(sql, parameters)
     }
 
     fn run_script(&mut self, sql: &'static str) -> Pending<'_, ()> {

@@ -14,6 +14,7 @@ conformance!(all:
     reconciling_yields_to_an_owner_that_turns_up,
     a_takeover_fences_the_old_owner_and_keeps_the_provider_key,
     a_late_owner_is_believed_once,
+    a_revoked_lease_is_ambiguous_at_once,
     a_decline_replays_until_it_is_retried_with_a_new_provider_key,
     other_failures_keep_the_provider_key,
     only_an_open_question_can_be_resolved,
@@ -113,6 +114,16 @@ async fn a_late_owner_is_believed_once(backend: impl Backend) {
     lease.complete(backend.store(), &"first".to_owned()).await.unwrap();
     assert!(matches!(lease.complete(backend.store(), &"second".to_owned()).await, Err(Error::Stale(_))));
     assert_eq!(charge(&backend, &order).await.unwrap().value(), "first");
+}
+
+async fn a_revoked_lease_is_ambiguous_at_once(backend: impl Backend) {
+    let order = operation("k", "");
+    let lease = acquire(&backend, &order).await;
+    for was_running in [true, false] {
+        assert_eq!(semel_once::revoke(backend.store(), "orders", "k").await.unwrap(), was_running);
+    }
+    assert!(matches!(lease.heartbeat(backend.store()).await, Err(Error::Stale(_))));
+    assert!(matches!(charge(&backend, &order).await, Err(Error::Ambiguous(_))));
 }
 
 async fn a_decline_replays_until_it_is_retried_with_a_new_provider_key(backend: impl Backend) {

@@ -15,7 +15,7 @@ async fn a_later_schema_is_refused<B: Backend<Store: Driver>>(backend: B) {
     migrate(backend.store()).await.unwrap();
     backend.store().run_script("UPDATE semel_operations_version SET version = 2").await.unwrap();
     assert!(matches!(migrate(backend.store()).await, Err(StoreError::NewerSchema { found: 2, known: 1, .. })));
-    let versions = backend.store().query("SELECT version FROM semel_operations_version", vec![]).await.unwrap();
+    let versions = backend.store().run_query("SELECT version FROM semel_operations_version", vec![]).await.unwrap();
     assert_eq!(versions.len(), 1);
 }
 

@@ -103,21 +103,17 @@ impl Driver for Database {
         }
     }
 
-    fn execute<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, u64> {
+    fn run_change<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, u64> {
         match self {
-            Self::Sqlite(file) => file.execute(sql, parameters),
-            Self::Postgres(server) => {
-                Box::pin(async move { Driver::execute(&mut server.client().await?, sql, parameters).await })
-            }
+            Self::Sqlite(file) => file.run_change(sql, parameters),
+            Self::Postgres(server) => Box::pin(async move { server.client().await?.run_change(sql, parameters).await }),
         }
     }
 
-    fn query<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, Vec<Row>> {
+    fn run_query<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, Vec<Row>> {
         match self {
-            Self::Sqlite(file) => file.query(sql, parameters),
-            Self::Postgres(server) => {
-                Box::pin(async move { Driver::query(&mut server.client().await?, sql, parameters).await })
-            }
+            Self::Sqlite(file) => file.run_query(sql, parameters),
+            Self::Postgres(server) => Box::pin(async move { server.client().await?.run_query(sql, parameters).await }),
         }
     }
 
