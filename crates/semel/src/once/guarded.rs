@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::os::unix::process::ExitStatusExt;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
@@ -18,6 +18,8 @@ use super::tether::Tether;
 
 /// How long a command may take to end after a forwarded signal.
 const GRACE: Duration = Duration::from_secs(10);
+
+pub(crate) type Interruption = Pin<Box<dyn Future<Output = Signal> + Send>>;
 
 pub(crate) struct Guarded {
     /// The program and its arguments.
@@ -55,18 +57,19 @@ pub(crate) async fn run(
     operation: &Operation<Bytes>,
     guarded: Guarded,
 ) -> Result<Outcome<Vec<u8>>, Error<CommandFailure>> {
-    run_until(database, operation, guarded, std::future::pending()).await
+    run_until(database, operation, guarded, || Ok(Box::pin(std::future::pending()))).await
 }
 
-/// Like [`run`], and passes on the signal that `interrupted` gives.
+/// Like [`run`], and passes a signal on. `interruption` starts listening for one, just before the command starts.
 pub(crate) async fn run_until(
     database: Database,
     operation: &Operation<Bytes>,
     guarded: Guarded,
-    interrupted: impl Future<Output = Signal>,
+    interruption: impl FnOnce() -> io::Result<Interruption>,
 ) -> Result<Outcome<Vec<u8>>, Error<CommandFailure>> {
     semel_once::execute_leased(database, operation, async |lease| {
-        let (child, tether) = spawn(&guarded, operation, lease).map_err(|source| {
+        let started = interruption().and_then(|interrupted| Ok((interrupted, spawn(&guarded, operation, lease)?)));
+        let (interrupted, (child, tether)) = started.map_err(|source| {
             let program = guarded.command.first().cloned().unwrap_or_default();
             Failure::Retryable(CommandFailure::NotStarted { program, source })
         })?;

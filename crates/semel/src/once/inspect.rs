@@ -113,7 +113,7 @@ pub(super) async fn show(args: ShowArgs, database: Database) -> exit::Outcome {
 }
 
 fn state(record: &Record) -> String {
-    if record.expired { format!("{} (expired)", record.state) } else { record.state.to_string() }
+    if record.expired { "expired".to_owned() } else { record.state.to_string() }
 }
 
 /// Keys come from anywhere, and must not steer the operator's terminal.

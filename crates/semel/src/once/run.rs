@@ -11,7 +11,7 @@ use semel_once::{Error, Fingerprint, Operation, Retention};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::database::Database;
-use super::guarded::{self, CommandFailure, Guarded};
+use super::guarded::{self, CommandFailure, Guarded, Interruption};
 use super::{Location, Name};
 use crate::{duration, exit};
 
@@ -70,7 +70,7 @@ pub(super) async fn run(args: Args, location: Location) -> exit::Outcome {
     }
     let database = Database::open_or_create(&location.address_to_create()?).await?;
     let guarded = Guarded { command: args.command, stdin: None, env: Vec::new(), echo: true };
-    let error = match guarded::run_until(database, &operation, guarded, interruption()).await {
+    let error = match guarded::run_until(database, &operation, guarded, interruption).await {
         Ok(outcome) if outcome.was_replayed() => return replay(outcome.value()),
         Ok(_) => return Ok(ExitCode::SUCCESS),
         Err(error) => error,
@@ -105,20 +105,15 @@ fn replay(stdout: &[u8]) -> exit::Outcome {
     super::printed(io::stdout().write_all(stdout).and_then(|()| io::stdout().flush()))
 }
 
-/// The first signal that asks us to stop. Until this is polled, such a signal simply ends the process.
-async fn interruption() -> Signal {
-    let arrival = async |wanted: Signal| {
-        match signal(SignalKind::from_raw(wanted.as_raw())) {
-            Ok(mut signals) => signals.recv().await,
-            Err(_) => std::future::pending().await,
-        };
-        wanted
-    };
-    // Not SIGHUP: catching it would undo `nohup`.
-    tokio::select! {
-        signal = arrival(Signal::INT) => signal,
-        signal = arrival(Signal::TERM) => signal,
-    }
+/// The first signal that asks us to stop. Not SIGHUP: catching that would undo `nohup`.
+fn interruption() -> io::Result<Interruption> {
+    let (mut interrupts, mut terminations) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(Box::pin(async move {
+        tokio::select! {
+            _ = interrupts.recv() => Signal::INT,
+            _ = terminations.recv() => Signal::TERM,
+        }
+    }))
 }
 
 /// Text as one word for a POSIX shell.

@@ -1,1 +1,3 @@
 //! The queue and `once` commands, run as a user runs them.
+
+mod once;
