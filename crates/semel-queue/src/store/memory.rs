@@ -38,7 +38,11 @@ impl Snapshot for MemoryStore {
         Ok(Loaded {
             jobs: keys.jobs.iter().filter_map(job).collect(),
             bodies: keys.bodies.iter().filter_map(|key| Some((*key, self.bodies.get(key)?.clone()))).collect(),
-            records: keys.records.iter().filter_map(|key| Some((key.clone(), self.records.get(key)?.clone()))).collect(),
+            records: keys
+                .records
+                .iter()
+                .filter_map(|key| Some((key.clone(), self.records.get(key)?.clone())))
+                .collect(),
         })
     }
 

@@ -152,7 +152,7 @@ pub struct Begun {
     /// The database's time in Unix milliseconds, where several brokers must share one clock.
     pub now: Option<i64>,
     /// Whether anyone else may have written since this handle last did. The engine must then
-    /// `forget` what it has cached.
+    /// [`forget`](crate::Engine::forget) what it has cached.
     pub stale: bool,
 }
 

@@ -18,5 +18,6 @@
 mod read;
 mod write;
 
+pub(crate) use read::take;
 pub use read::{Entries, Items, Kind, MAX_DEPTH, Malformed, Value};
 pub use write::{ArrayWriter, Bin, Encode, MapWriter, Nil, Raw, Undefined, array_header, map_header, to_vec};

@@ -86,7 +86,7 @@ fn head(bytes: &[u8]) -> Option<Head> {
 
 /// Splits the first value off bytes that were checked before.
 #[inline]
-fn take<'a>(bytes: &mut &'a [u8]) -> Option<Value<'a>> {
+pub(crate) fn take<'a>(bytes: &mut &'a [u8]) -> Option<Value<'a>> {
     let (mut at, mut pending) = (0, 1);
     while pending > 0 {
         let head = head(bytes.get(at..)?)?;

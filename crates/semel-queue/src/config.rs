@@ -1,0 +1,33 @@
+use semel_wire::limits::DAY_MS;
+
+/// What an operator chooses. Brokers that share a store should agree on it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Config {
+    /// How long a completed job is kept, if not for ever. Its custom id stays taken that long.
+    pub completed_max_age_ms: Option<i64>,
+    /// How many completed jobs each queue keeps, if not all.
+    pub completed_max_count: Option<u64>,
+    /// How long a push's operation key is remembered. A day by default.
+    pub operation_key_ms: i64,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self { completed_max_age_ms: None, completed_max_count: None, operation_key_ms: DAY_MS }
+    }
+}
+
+/// What only the process knows, for the statistics commands.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Host {
+    /// How long it has run.
+    pub uptime_ms: u64,
+    /// How many clients are connected to it.
+    pub connections: u64,
+    /// Its resident memory.
+    pub memory_bytes: u64,
+    /// The size of the store.
+    pub storage_bytes: u64,
+    /// What is wrong with the store, in words fit for clients.
+    pub storage_error: Option<String>,
+}

@@ -1,0 +1,216 @@
+//! The keys of records: a letter for the kind, then big-endian numbers, then at most one name.
+//!
+//! Kinds that are scanned have capital letters.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::codec;
+use super::queue::QueueId;
+use crate::store::{JobKey, StoreError};
+
+pub(crate) type Key = Vec<u8>;
+
+fn key(kind: u8, parts: &[&[u8]]) -> Key {
+    let mut key = Vec::with_capacity(1 + parts.iter().map(|part| part.len()).sum::<usize>());
+    key.push(kind);
+    parts.iter().for_each(|part| key.extend_from_slice(part));
+    key
+}
+
+/// Bytes that sort as the signed number does.
+fn ordered(number: i64) -> [u8; 8] {
+    (number ^ i64::MIN).to_be_bytes()
+}
+
+/// The number that [`ordered`] wrote at `at`.
+fn number_at(key: &[u8], at: usize) -> i64 {
+    key.get(at..).and_then(<[u8]>::first_chunk).map_or(0, |bytes| i64::from_be_bytes(*bytes) ^ i64::MIN)
+}
+
+pub(crate) fn is_scanned(key: &[u8]) -> bool {
+    key.first().is_some_and(u8::is_ascii_uppercase)
+}
+
+/// The next possible key.
+pub(crate) fn after(key: &[u8]) -> Key {
+    [key, &[0]].concat()
+}
+
+/// Every key that starts with `prefix`.
+fn under(prefix: Key) -> Range<Key> {
+    let mut end = prefix.clone();
+    while end.pop_if(|byte| *byte == u8::MAX).is_some() {}
+    if let Some(byte) = end.last_mut() {
+        *byte += 1;
+    }
+    prefix..end
+}
+
+pub(crate) fn meta() -> Key {
+    key(b'm', &[])
+}
+
+/// Leads from a queue's name to its id.
+pub(crate) fn queue_name(name: &str) -> Key {
+    key(b'n', &[name.as_bytes()])
+}
+
+pub(crate) fn queue(id: QueueId) -> Key {
+    key(b'Q', &[&id.to_be_bytes()])
+}
+
+pub(crate) fn queues() -> Range<Key> {
+    under(key(b'Q', &[]))
+}
+
+/// Leads from a custom id to its job.
+pub(crate) fn custom_id(id: &str) -> Key {
+    key(b'i', &[id.as_bytes()])
+}
+
+pub(crate) fn operation(name: &str) -> Key {
+    key(b'o', &[name.as_bytes()])
+}
+
+pub(crate) fn dedup(queue: QueueId, name: &str) -> Key {
+    key(b'u', &[&queue.to_be_bytes(), name.as_bytes()])
+}
+
+/// Counts a queue's ready and delayed jobs of one priority other than zero.
+pub(crate) fn priority(queue: QueueId, priority: i32) -> Key {
+    key(b'P', &[&queue.to_be_bytes(), &ordered(priority.into())])
+}
+
+pub(crate) fn priorities(queue: QueueId) -> Range<Key> {
+    under(key(b'P', &[&queue.to_be_bytes()]))
+}
+
+pub(crate) fn priority_of(key: &[u8]) -> i64 {
+    number_at(key, 5)
+}
+
+pub(crate) fn group(queue: QueueId, name: &str) -> Key {
+    key(b'G', &[&queue.to_be_bytes(), name.as_bytes()])
+}
+
+pub(crate) fn groups(queue: QueueId) -> Range<Key> {
+    under(group(queue, ""))
+}
+
+/// A group's place in the line of groups that have ready jobs.
+pub(crate) fn turn(queue: QueueId, not_before: i64, number: u64) -> Key {
+    key(b'R', &[&queue.to_be_bytes(), &ordered(not_before), &number.to_be_bytes()])
+}
+
+pub(crate) fn turns(queue: QueueId) -> Range<Key> {
+    under(key(b'R', &[&queue.to_be_bytes()]))
+}
+
+pub(crate) fn turn_time(key: &[u8]) -> i64 {
+    number_at(key, 5)
+}
+
+/// One place in a queue's ring of per-minute counts.
+pub(crate) fn minute(queue: QueueId, slot: u16) -> Key {
+    key(b'M', &[&queue.to_be_bytes(), &slot.to_be_bytes()])
+}
+
+pub(crate) fn minutes(queue: QueueId) -> Range<Key> {
+    under(key(b'M', &[&queue.to_be_bytes()]))
+}
+
+pub(crate) fn history(job: JobKey) -> Key {
+    key(b'h', &[&job.to_be_bytes()])
+}
+
+/// A result too large for its job's row, as bare MessagePack.
+pub(crate) fn result(job: JobKey) -> Key {
+    key(b'r', &[&job.to_be_bytes()])
+}
+
+pub(crate) fn log_line(job: JobKey, line: u64) -> Key {
+    key(b'l', &[&job.to_be_bytes(), &line.to_be_bytes()])
+}
+
+/// What has become of a job that another waits for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum LinkState {
+    Pending = 0,
+    Completed = 1,
+    /// It failed, and that let its parent continue.
+    Failed = 2,
+    Ignored = 3,
+}
+
+pub(crate) fn link(waiter: JobKey, state: LinkState, dependency: JobKey) -> Key {
+    key(b'D', &[&waiter.to_be_bytes(), &[state as u8], &dependency.to_be_bytes()])
+}
+
+pub(crate) fn links(waiter: JobKey, state: Option<LinkState>) -> Range<Key> {
+    under(key(b'D', &[&waiter.to_be_bytes(), state.map(|state| state as u8).as_slice()]))
+}
+
+/// A parent's own copy of a child's result or error, as bare MessagePack.
+pub(crate) fn child_value(parent: JobKey, child: JobKey) -> Key {
+    key(b'v', &[&parent.to_be_bytes(), &child.to_be_bytes()])
+}
+
+pub(crate) fn schedule(name: &str) -> Key {
+    key(b'S', &[name.as_bytes()])
+}
+
+pub(crate) fn schedules() -> Range<Key> {
+    under(schedule(""))
+}
+
+/// The packed body of the jobs that a schedule adds.
+pub(crate) fn schedule_body(name: &str) -> Key {
+    key(b's', &[name.as_bytes()])
+}
+
+pub(crate) fn worker(id: &str) -> Key {
+    key(b'W', &[id.as_bytes()])
+}
+
+pub(crate) fn workers() -> Range<Key> {
+    under(worker(""))
+}
+
+pub(crate) fn webhooks() -> Key {
+    key(b'k', &[])
+}
+
+pub(crate) fn webhook_tally(id: &str) -> Key {
+    key(b'c', &[id.as_bytes()])
+}
+
+/// Something to look at when a time comes. It is all in the key, so setting one twice makes one.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Timer {
+    /// The heads of the queue's lists.
+    Queue(QueueId),
+    Expire(JobKey),
+    RetryDead(JobKey),
+    Group(QueueId, String),
+    Schedule(String),
+    Worker(String),
+    Operation(String),
+}
+
+pub(crate) fn timer(at: i64, timer: &Timer) -> Key {
+    key(b'T', &[&ordered(at), &codec::encode(timer)])
+}
+
+pub(crate) fn timers() -> Range<Key> {
+    under(key(b'T', &[]))
+}
+
+pub(crate) fn timer_time(key: &[u8]) -> i64 {
+    number_at(key, 1)
+}
+
+pub(crate) fn timer_of(key: &[u8]) -> Result<Timer, StoreError> {
+    codec::decode(key.get(9..).unwrap_or_default())
+}

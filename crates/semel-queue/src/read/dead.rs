@@ -1,0 +1,82 @@
+//! Questions about dead letters.
+
+use semel_wire::command::{DeadFilter, ReqId};
+use semel_wire::job::FailureReason;
+
+use super::listing::{Cursor, fit};
+use crate::model::job::{Job, Phase};
+use crate::model::lists;
+use crate::model::queue::Queue;
+use crate::rules::sweep::{dead_matches, dead_span};
+use crate::rules::{Done, Frame, Ruled, Tx, ok_with};
+
+impl Tx<'_> {
+    /// Oldest first.
+    pub(super) fn dead_letters(&mut self, queue: &Queue, filter: &DeadFilter, limit: usize) -> Done<Vec<Job>> {
+        let (now, span) = (self.now, dead_span(queue, filter, self.now));
+        // The counters often say that there is nothing, or nothing more, to look for.
+        let by_reason = filter.reason.map_or(u64::MAX, |reason| queue.counts.dead_by_reason[reason as usize]);
+        let at_most = by_reason.min(if filter.retriable { queue.counts.dead_retrying } else { u64::MAX });
+        let limit = at_most.saturating_sub(filter.offset).min(limit as u64) as usize;
+        let mut cursor = Cursor::new(filter.offset.try_into().unwrap_or(usize::MAX), limit, false);
+        match filter.reason.is_some() || filter.retriable {
+            true => self.list_some(&mut cursor, span, |job| dead_matches(filter, job, now))?,
+            false => self.list_all(&mut cursor, &span)?,
+        }
+        Ok(cursor.jobs)
+    }
+
+    pub(super) fn read_dead_letters(
+        &mut self,
+        id: &ReqId,
+        queue: &Queue,
+        filter: &DeadFilter,
+        limit: usize,
+    ) -> Ruled<Frame> {
+        let mut jobs = self.dead_letters(queue, filter, limit)?;
+        let truncated = fit(&mut jobs, 2);
+        let jobs = self.show(jobs)?;
+        ok_with(id, |reply| {
+            let mut list = reply.put_some("truncated", truncated.then_some(true)).array("jobs");
+            jobs.iter().for_each(|job| job.write(&mut list.map()));
+            drop(list);
+            let mut list = reply.array("entries");
+            for shown in &jobs {
+                let (job, history) = (&shown.job, shown.history.as_deref());
+                let mut entry = list.map();
+                shown.write(&mut entry.map("job"));
+                entry
+                    .put("enteredAt", job.ended_at)
+                    .put("reason", job.extra().death.map(|death| death.reason))
+                    .put("error", history.and_then(|history| history.last_error()))
+                    .put("attempts", history.map_or(&[][..], |history| &history.failures))
+                    .put("retryCount", job.extra().auto_retries)
+                    .put("lastRetryAt", job.extra().last_auto_retry_at)
+                    .put("nextRetryAt", job.extra().death.and_then(|death| death.retry_at))
+                    .put("expiresAt", job.ended_at.zip(queue.dlq.max_age).map(|(at, age)| at + age));
+            }
+        })
+    }
+
+    pub(super) fn read_dead_stats(&mut self, id: &ReqId, queue: &Queue) -> Ruled<Frame> {
+        let (all, total) = (lists::phase(queue.id, Phase::Failed), queue.counts.of(Phase::Failed));
+        let (oldest, newest) = (self.end_of(&all, false)?, self.end_of(&all, true)?);
+        let expired = dead_span(queue, &DeadFilter { expired: true, ..DeadFilter::default() }, self.now);
+        let expired = self.count_rows(&expired, total as usize)?;
+        ok_with(id, |reply| {
+            let mut data = reply.map("data");
+            let mut stats = data.map("stats");
+            stats
+                .put("total", total)
+                .put("pendingRetry", queue.counts.dead_retrying)
+                .put("expired", expired)
+                .put("oldestEntry", oldest.and_then(|job| job.ended_at))
+                .put("newestEntry", newest.and_then(|job| job.ended_at));
+            stats.map("byQueue").put(&queue.name, total);
+            let mut reasons = stats.map("byReason");
+            for &reason in FailureReason::ALL {
+                reasons.put(reason.name(), queue.counts.dead_by_reason[reason as usize]);
+            }
+        })
+    }
+}

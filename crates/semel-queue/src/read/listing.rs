@@ -1,0 +1,171 @@
+//! Listing a queue's jobs. These reads go straight to the store, so passing over a million rows takes no memory.
+
+use std::ops::Range;
+
+use semel_wire::command::{Page, ReqId};
+use semel_wire::job::State;
+
+use crate::model::job::{Job, Phase};
+use crate::model::lists;
+use crate::model::queue::Queue;
+use crate::rules::show::{REPLY_BYTES, shown_bytes};
+use crate::rules::sweep::spans_of;
+use crate::rules::{Done, Frame, Ruled, Tx, ok_with};
+use crate::store::{Position, Scan};
+
+/// Up to this many matching jobs are sorted by creation time. More are listed in the order of their lists.
+const SORTED_JOBS: u64 = 2000;
+/// How many rows a filtered walk reads at a time.
+const WALK_JOBS: usize = 2000;
+/// How many priorities and groups the search for the oldest ready job looks at.
+const OLDEST_PROBES: usize = 50;
+
+/// Drops the jobs that would not fit in a reply that shows each `copies` times. Says whether there were any.
+pub(super) fn fit(jobs: &mut Vec<Job>, copies: usize) -> bool {
+    let (all, mut bytes) = (jobs.len(), 0);
+    let fitting = jobs.iter().take_while(|job| {
+        bytes += copies * shown_bytes(job);
+        bytes <= REPLY_BYTES
+    });
+    jobs.truncate(fitting.count().max(1));
+    jobs.len() < all
+}
+
+/// The part of a listing that is still to be made.
+pub(super) struct Cursor {
+    pub skip: usize,
+    pub limit: usize,
+    pub reverse: bool,
+    pub jobs: Vec<Job>,
+}
+
+impl Cursor {
+    pub(super) fn new(skip: usize, limit: usize, reverse: bool) -> Self {
+        Self { skip, limit, reverse, jobs: Vec::new() }
+    }
+}
+
+impl Tx<'_> {
+    fn rows(&mut self, span: &Range<Position>, reverse: bool, skip: usize, limit: usize) -> Done<Vec<Job>> {
+        if span.is_empty() || limit == 0 {
+            return Ok(Vec::new());
+        }
+        self.db
+            .store
+            .scan_jobs(&Scan { span: span.start..=span.end, reverse, skip, limit })?
+            .iter()
+            .map(Job::from_row)
+            .collect()
+    }
+
+    pub(super) fn end_of(&mut self, span: &Range<Position>, last: bool) -> Done<Option<Job>> {
+        Ok(self.rows(span, last, 0, 1)?.pop())
+    }
+
+    pub(super) fn count_rows(&mut self, span: &Range<Position>, limit: usize) -> Done<usize> {
+        if span.is_empty() || limit == 0 { Ok(0) } else { self.db.store.count_jobs(&(span.start..=span.end), limit) }
+    }
+
+    /// Adds a span's jobs to a listing.
+    pub(super) fn list_all(&mut self, cursor: &mut Cursor, span: &Range<Position>) -> Done {
+        let room = cursor.limit - cursor.jobs.len();
+        let jobs = self.rows(span, cursor.reverse, cursor.skip, room)?;
+        cursor.skip -= if jobs.is_empty() && room > 0 { self.count_rows(span, cursor.skip)? } else { cursor.skip };
+        cursor.jobs.extend(jobs);
+        Ok(())
+    }
+
+    /// Adds those of a span's jobs that are `wanted` to a listing.
+    pub(super) fn list_some(
+        &mut self,
+        cursor: &mut Cursor,
+        mut span: Range<Position>,
+        wanted: impl Fn(&Job) -> bool,
+    ) -> Done {
+        while cursor.jobs.len() < cursor.limit {
+            let jobs = self.rows(&span, cursor.reverse, 0, WALK_JOBS)?;
+            let last = jobs.get(WALK_JOBS - 1).map(|job| job.position);
+            for job in jobs.into_iter().filter(&wanted) {
+                match cursor.skip.checked_sub(1) {
+                    Some(skip) => cursor.skip = skip,
+                    None => cursor.jobs.extend((cursor.jobs.len() < cursor.limit).then_some(job)),
+                }
+            }
+            match last {
+                Some(last) if cursor.reverse => span.end = Position { key: last.key - 1, ..last },
+                Some(last) => span.start = last.next(),
+                None => break,
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn list(&mut self, queue: &Queue, page: &Page) -> Done<Vec<Job>> {
+        use State::{Active, Completed, Delayed, Failed, Paused, Prioritized, Waiting, WaitingChildren};
+        let mut states = vec![Completed, Failed, Active, Prioritized, Waiting, Paused, Delayed, WaitingChildren];
+        states.retain(|state| (page.states.is_empty() || page.states.contains(state)) && queue.count(*state) > 0);
+
+        let sorted = states.iter().map(|&state| queue.count(state)).sum::<u64>() <= SORTED_JOBS;
+        let mut cursor = match sorted {
+            true => Cursor::new(0, SORTED_JOBS as usize, false),
+            false => Cursor::new(page.offset, page.limit, !page.ascending),
+        };
+        let mut parts: Vec<_> = states
+            .iter()
+            .flat_map(|&state| spans_of(queue, state).into_iter().map(move |span| (state, span)))
+            .collect();
+        if cursor.reverse {
+            parts.reverse();
+        }
+        for (state, span) in parts {
+            // Only the lists of groups mix the two ready states.
+            let mixed = state != Paused && span == lists::groups(queue.id) && queue.counts.prioritized > 0;
+            match mixed {
+                true => self.list_some(&mut cursor, span, |job| job.state() == state)?,
+                false => self.list_all(&mut cursor, &span)?,
+            }
+        }
+        let mut jobs = cursor.jobs;
+        if sorted {
+            jobs.sort_by_key(|job| (job.created_at, job.key()));
+            if !page.ascending {
+                jobs.reverse();
+            }
+            jobs = jobs.into_iter().skip(page.offset).take(page.limit).collect();
+        }
+        Ok(jobs)
+    }
+
+    pub(super) fn read_jobs(&mut self, id: &ReqId, queue: &Queue, page: &Page) -> Ruled<Frame> {
+        let mut jobs = self.list(queue, page)?;
+        let truncated = fit(&mut jobs, 1);
+        let jobs = self.detail(jobs)?;
+        ok_with(id, |reply| {
+            let mut list = reply.put_some("truncated", truncated.then_some(true)).array("jobs");
+            for job in &jobs {
+                let is_paused = queue.paused && job.job().phase == Phase::Ready;
+                job.write(&mut list.map(), Some(if is_paused { State::Paused } else { job.job().state() }));
+            }
+        })
+    }
+
+    /// Since when the queue's longest-waiting ready job has been due.
+    ///
+    /// Each priority's oldest job is at a known end of its band. The search starts at the lowest priority, where jobs
+    /// starve, and at the oldest group.
+    pub(super) fn oldest_ready_at(&mut self, queue: &Queue) -> Done<Option<i64>> {
+        let mut oldest = None;
+        let spans = [(lists::phase(queue.id, Phase::Ready), true), (lists::groups(queue.id), false)];
+        let used = if queue.counts.of(Phase::Ready) == 0 { 0 } else { 1 + usize::from(queue.counts.grouped > 0) };
+        for (mut span, reverse) in spans.into_iter().take(used) {
+            for _ in 0..OLDEST_PROBES {
+                let Some(job) = self.end_of(&span, reverse)? else { break };
+                let [last_in, first_in] = lists::band(job.position);
+                let ends = [self.end_of(&last_in, true)?, self.end_of(&first_in, false)?];
+                oldest = oldest.into_iter().chain(ends.into_iter().flatten().map(|job| job.run_at)).min();
+                if reverse { span.end = last_in.start } else { span.start = first_in.end }
+            }
+        }
+        Ok(oldest)
+    }
+}

@@ -1,0 +1,129 @@
+//! `Why`: the one thing that keeps a job from running now.
+
+use semel_wire::command::ReqId;
+use semel_wire::job::State;
+use semel_wire::limits::FLOW_JOBS;
+use semel_wire::msgpack::MapWriter;
+
+use crate::model::history::Return;
+use crate::model::job::{Job, Phase};
+use crate::model::keys::{self, LinkState};
+use crate::model::lists;
+use crate::model::queue::Queue;
+use crate::overlay::Wanted;
+use crate::rules::flow::Link;
+use crate::rules::worker::STALE_MS;
+use crate::rules::{Done, Frame, Ruled, Tx, ok_with};
+
+const NAMED_CHILDREN: usize = 20;
+const COUNTED_AHEAD: usize = 1_000_000;
+
+impl Tx<'_> {
+    pub(super) fn explain(&mut self, id: &ReqId, job: &Job) -> Ruled<Frame> {
+        let queue = self.db.queue(job.queue)?.clone();
+        let mut outcome = Ok(());
+        let frame = ok_with(id, |reply| {
+            let mut data = reply.map("data");
+            data.put("id", job.id()).put("queue", &*queue.name).put("state", job.state());
+            outcome = self.write_cause(&mut data, &queue, job);
+        });
+        outcome?;
+        frame
+    }
+
+    fn write_cause(&mut self, data: &mut MapWriter<'_>, queue: &Queue, job: &Job) -> Done {
+        let history = self.history(job)?;
+        match job.phase {
+            Phase::Ready => return self.write_ready_cause(data, queue, job),
+            Phase::Blocked => return self.write_children(data, job),
+            Phase::Delayed => match &history.returned_for {
+                Return::Retry => {
+                    data.put("cause", "backoff").put("attempts", job.attempts).put("error", history.last_error())
+                }
+                Return::HandedBack(reason) => data.put("cause", "delay").put("reason", reason),
+                Return::Other => data.put("cause", "delay"),
+            }
+            .put("until", job.run_at),
+            Phase::Active => data
+                .put("cause", "running")
+                .put("owner", job.lease.as_ref().and_then(|lease| lease.owner.as_deref()))
+                .put("since", job.started_at)
+                .put("until", Some(job.position.rank).filter(|&deadline| deadline < i64::MAX)),
+            Phase::Completed | Phase::Removed => data.put("cause", "completed").put("at", job.ended_at),
+            Phase::Failed => data
+                .put("cause", "failed")
+                .put("at", job.ended_at)
+                .put("reason", job.extra().death.map(|death| death.reason))
+                .put("error", history.last_error())
+                .put("retryAt", job.extra().death.and_then(|death| death.retry_at)),
+        };
+        Ok(())
+    }
+
+    /// Those that will never finish by themselves come first.
+    fn write_children(&mut self, data: &mut MapWriter<'_>, job: &Job) -> Done {
+        let links = self.db.records::<Link>(keys::links(job.key(), Some(LinkState::Pending)), FLOW_JOBS)?;
+        self.db.fetch(Wanted { jobs: links.iter().map(|(_, link)| link.job).collect(), ..Wanted::default() })?;
+        let mut children = Vec::with_capacity(links.len());
+        for (_, link) in links {
+            children.push((self.kept_job(link.job)?.map(|child| child.state()), link));
+        }
+        children.sort_by_key(|(state, _)| !matches!(state, None | Some(State::Failed)));
+        let mut list = data.put("cause", "children").put("count", children.len()).array("children");
+        for (state, link) in children.iter().take(NAMED_CHILDREN) {
+            list.map().put("id", &link.id).put("queue", &link.queue).put("state", state.map_or("removed", State::name));
+        }
+        Ok(())
+    }
+
+    /// What needs a person comes before what passes by itself.
+    fn write_ready_cause(&mut self, data: &mut MapWriter<'_>, queue: &Queue, job: &Job) -> Done {
+        let (now, active) = (self.now, queue.counts.of(Phase::Active));
+        let group = job.group().map(|name| self.group(queue.id, name)).transpose()?.unwrap_or_default();
+        let group_limits = if job.group().is_some() { group.limits(queue.groups.limits) } else { Default::default() };
+        if queue.paused {
+            data.put("cause", "queue-paused");
+        } else if group.paused {
+            data.put("cause", "group-paused").put("groupId", job.group());
+        } else if queue.free_slots() == 0 {
+            data.put("cause", "queue-concurrency").put("limit", queue.concurrency).put("active", active);
+        } else if let Some(limit) = queue.rate_at(now).filter(|limit| limit.window.room(limit.rate, now) == 0) {
+            data.put("cause", "queue-rate-limit").put("max", limit.rate.max).put("duration", limit.rate.duration);
+            data.put("until", limit.reopens_at());
+        } else if let Some(until) = group.limited_until(group_limits.rate, now) {
+            data.put("cause", "group-rate-limit").put("groupId", job.group()).put("until", until);
+        } else if let Some(limit) = group_limits.concurrency.filter(|&limit| group.active >= limit) {
+            data.put("cause", "group-concurrency")
+                .put("groupId", job.group())
+                .put("limit", limit)
+                .put("active", group.active);
+        } else {
+            // Workers need not register, so recent pulls and running jobs count as signs of one too.
+            let pulled_lately = active > 0 || queue.last_pull_at.is_some_and(|at| now - at < STALE_MS);
+            let ahead = self.count_ahead(queue, job, group.number)?;
+            match ahead {
+                _ if !pulled_lately && !self.has_worker(&queue.name)? => {
+                    data.put("cause", "no-worker").put("ahead", ahead).put("lastPullAt", queue.last_pull_at)
+                }
+                0 => data.put("cause", "next"),
+                _ => data.put("cause", "jobs-ahead").put("ahead", ahead),
+            };
+        }
+        Ok(())
+    }
+
+    /// For a job in a group: all jobs outside groups, and those before it in its own.
+    fn count_ahead(&mut self, queue: &Queue, job: &Job, group_number: u64) -> Done<usize> {
+        let (grouped, ungrouped) = (job.group().is_some(), lists::phase(queue.id, Phase::Ready));
+        let own = if grouped { lists::whole(lists::group_list(queue.id, group_number)) } else { ungrouped.clone() };
+        let mut place = job.position;
+        if place.list != own.start.list {
+            // It has come due, and no batch has moved it yet.
+            (place.list, place.rank) =
+                (own.start.list, lists::ready_rank(job.priority, grouped, job.lifo, job.key(), job.run_at));
+        }
+        place.key -= 1;
+        let before_groups = if grouped { self.count_rows(&ungrouped, COUNTED_AHEAD)? } else { 0 };
+        Ok(before_groups + self.count_rows(&(own.start..place), COUNTED_AHEAD - before_groups)?)
+    }
+}

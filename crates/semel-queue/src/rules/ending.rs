@@ -1,0 +1,204 @@
+//! How attempts and jobs end: completion, retry, the dead letters, removal, and the way back.
+
+use semel_wire::command::Ack;
+use semel_wire::event::EventKind;
+use semel_wire::job::{BackoffKind, FailureReason, State};
+use semel_wire::limits::YEAR_MS;
+
+use super::{Done, Tx};
+use crate::model::history::Return;
+use crate::model::id::Id;
+use crate::model::job::{Death, Job, Phase, Returned, Settlement};
+use crate::model::keys;
+use crate::store::JobKey;
+
+/// A result up to this size is kept in the job's row, which saves a write.
+const ROW_RESULT_BYTES: usize = 200;
+const DEFAULT_MAX_BACKOFF_MS: i64 = 3_600_000;
+
+/// What went wrong.
+pub(super) struct Setback {
+    pub reason: FailureReason,
+    pub error: Option<String>,
+    pub stack: Option<Vec<String>>,
+    /// Removes the job if this is its end, even if its own options do not.
+    pub remove: bool,
+}
+
+impl Setback {
+    pub(super) fn new(reason: FailureReason, error: Option<String>) -> Self {
+        Self { reason, error, stack: None, remove: false }
+    }
+}
+
+impl Tx<'_> {
+    pub(super) fn complete(&mut self, mut job: Job, ack: &Ack) -> Done {
+        job.settle(Settlement::Completed);
+        (job.phase, job.ended_at) = (Phase::Completed, Some(self.now));
+        job.result = ack.result.as_ref().map(|result| {
+            if result.len() <= ROW_RESULT_BYTES {
+                return Returned::Here(result[..].into());
+            }
+            self.db.put_raw_record(keys::result(job.key()), result.clone());
+            Returned::Apart(result.len() as u32)
+        });
+        self.tally_ending(&job, true)?;
+        self.emit(EventKind::Completed, &job, |event| event.data.clone_from(&ack.result))?;
+        self.release_dedup_key(&job)?;
+        self.release_waiters(&mut job, ack.result.as_ref())?;
+        if job.settings().repeat.is_some() && !job.extra().repeated {
+            job.extra_mut().repeated = true;
+            self.repeat(&job)?;
+        }
+        if ack.remove || job.settings().remove_on_complete {
+            self.strip(&mut job)?;
+        }
+        self.save(job)
+    }
+
+    /// Charges an attempt whose lease has been settled, then retries the job after its backoff or gives it up.
+    pub(super) fn fail_attempt(&mut self, mut job: Job, mut setback: Setback, unrecoverable: bool) -> Done {
+        job.attempts += 1;
+        if unrecoverable || job.attempts >= job.settings().max_attempts {
+            if setback.reason == FailureReason::ExplicitFail {
+                setback.reason = FailureReason::MaxAttemptsExceeded;
+            }
+            return self.give_up(job, setback);
+        }
+        self.emit(EventKind::Failed, &job, |event| {
+            (event.error, event.terminal) = (setback.error.clone(), Some(false))
+        })?;
+        self.emit(EventKind::Retried, &job, |event| event.prev = Some(State::Failed))?;
+        self.record_failure(&mut job, setback)?;
+        let run_at = self.now + self.backoff(&job);
+        self.requeue(job, run_at)
+    }
+
+    pub(super) fn record_failure(&mut self, job: &mut Job, setback: Setback) -> Done {
+        let now = self.now;
+        self.edit_history(job, |history, job| {
+            history.fail(job, now, setback.reason, setback.error);
+            history.stack = setback.stack.or(history.stack.take());
+            history.returned_for = Return::Retry;
+        })
+    }
+
+    fn backoff(&mut self, job: &Job) -> i64 {
+        let (backoff, jitter) = (job.settings().backoff, self.local.random.f64());
+        let factor = match backoff.kind {
+            Some(BackoffKind::Fixed) => 0.8 + 0.4 * jitter,
+            Some(BackoffKind::Exponential) | None => (1_u64 << job.attempts.min(40)) as f64 * (0.5 + jitter),
+        };
+        ((backoff.delay as f64 * factor) as i64).min(backoff.max_delay.unwrap_or(DEFAULT_MAX_BACKOFF_MS))
+    }
+
+    /// Fails a job for good, and with it the parents whose policy says so.
+    pub(super) fn give_up(&mut self, job: Job, setback: Setback) -> Done {
+        let parents = self.bury(job, setback)?;
+        self.fail_parents(parents)
+    }
+
+    /// A loop and not a recursion, because a flow may be thousands deep.
+    fn fail_parents(&mut self, mut parents: Vec<(JobKey, String)>) -> Done {
+        while let Some((key, error)) = parents.pop() {
+            if let Some(parent) = self.kept_job(key)?.filter(|parent| parent.phase.is_pending()) {
+                parents.extend(self.bury(parent, Setback::new(FailureReason::Unknown, Some(error)))?);
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes one job a dead letter, and returns the parents that must follow it.
+    fn bury(&mut self, mut job: Job, setback: Setback) -> Done<Vec<(JobKey, String)>> {
+        let (reason, remove) = (setback.reason, setback.remove || job.settings().remove_on_fail);
+        self.tally_ending(&job, false)?;
+        self.emit(EventKind::Failed, &job, |event| {
+            (event.error, event.terminal) = (setback.error.clone(), Some(true))
+        })?;
+        self.release_dedup_key(&job)?;
+        let parents = self.apply_failure_policy(&mut job, setback.error.as_deref())?;
+        self.record_failure(&mut job, setback)?;
+
+        let (config, retries) = (self.db.queue(job.queue)?.dlq, job.extra().auto_retries);
+        let wait = config.auto_retry_interval.saturating_mul(1 << retries.saturating_sub(1).min(40)).min(YEAR_MS);
+        let retry_at = (config.auto_retry && u64::from(retries) < config.max_auto_retries).then_some(self.now + wait);
+        job.extra_mut().death = Some(Death { reason, retry_at });
+        (job.phase, job.ended_at) = (Phase::Failed, Some(self.now));
+        if remove {
+            job.settled = job.settled.filter(|(_, how)| *how != Settlement::Completed);
+            self.strip(&mut job)?;
+        }
+        self.save(job)?;
+        Ok(parents)
+    }
+
+    /// Deletes what only a kept job needs, leaving what a repeated verdict or a late `WaitJob` does.
+    fn strip(&mut self, job: &mut Job) -> Done {
+        job.phase = Phase::Removed;
+        self.db.set_body(job.key(), None);
+        self.trim_logs(job, 0);
+        self.delete_links(job)
+    }
+
+    /// Removes a job in any phase. To a parent that waits for it, that is a final failure.
+    pub(super) fn remove(&mut self, mut job: Job) -> Done {
+        if job.phase.is_unfinished() {
+            self.emit(EventKind::Removed, &job, |event| event.prev = Some(job.state()))?;
+            self.release_dedup_key(&job)?;
+        }
+        let parents = match job.phase.is_unfinished() {
+            true => self.apply_failure_policy(&mut job, Some("Job was removed"))?,
+            false => Vec::new(),
+        };
+        if job.phase != Phase::Removed {
+            self.strip(&mut job)?;
+        }
+        self.delete_result(&mut job);
+        if job.extra().history_bytes > 0 {
+            self.db.delete_record(keys::history(job.key()));
+        }
+        if let Id::Custom(id) = &job.id {
+            let id = keys::custom_id(id);
+            if self.db.record(&id)? == Some(job.key()) {
+                self.db.delete_record(id);
+            }
+        }
+        self.delete_row(&job)?;
+        self.fail_parents(parents)
+    }
+
+    fn delete_result(&mut self, job: &mut Job) {
+        if let Some(Returned::Apart(_)) = job.result.take() {
+            self.db.delete_record(keys::result(job.key()));
+        }
+    }
+
+    /// Queues a completed job or a dead letter again, with all its attempts.
+    pub(super) fn revive(&mut self, mut job: Job) -> Done {
+        self.emit(EventKind::Retried, &job, |event| event.prev = Some(job.state()))?;
+        self.edit_history(&mut job, |history, job| {
+            history.close(job);
+            history.progress_message = None;
+        })?;
+        self.delete_result(&mut job);
+        self.retake_dedup_key(&job)?;
+        (job.attempts, job.stalls, job.settled) = (0, 0, None);
+        let extra = job.extra_mut();
+        (extra.death, extra.progress) = (None, 0.0);
+        // Or it would be dropped the moment that someone asked for it to run.
+        if job.expires_at().is_some_and(|at| at <= self.now) {
+            job.settings_mut().ttl = None;
+        }
+        self.requeue(job, self.now)
+    }
+
+    pub(super) fn retry_automatically(&mut self, mut job: Job) -> Done {
+        let (enabled, extra) = (self.db.queue(job.queue)?.dlq.auto_retry, job.extra_mut());
+        if !enabled {
+            extra.death = extra.death.map(|death| Death { retry_at: None, ..death });
+            return self.save(job);
+        }
+        (extra.auto_retries, extra.last_auto_retry_at) = (extra.auto_retries.saturating_add(1), Some(self.now));
+        self.revive(job)
+    }
+}

@@ -1,0 +1,129 @@
+//! What a batch has to tell others: events, webhook calls and wake-ups.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use semel_wire::event::{Event, EventKind};
+
+use super::{Done, Tx};
+use crate::model::job::Job;
+use crate::model::keys;
+use crate::model::queue::QueueId;
+use crate::store::{Changes, JobKey};
+use crate::{Notice, Outcome, Webhook};
+
+/// Who listens to one queue.
+struct Audience {
+    queue: QueueId,
+    name: Arc<str>,
+    subscribed: bool,
+    webhooks: Vec<Arc<Webhook>>,
+}
+
+pub(crate) struct News<'a> {
+    wants_events: &'a dyn Fn(&str) -> bool,
+    webhooks: Option<Vec<Arc<Webhook>>>,
+    /// That of the last queue asked about. Neighbouring events are nearly always of one queue.
+    audience: Option<Audience>,
+    events: Vec<Event>,
+    notices: Vec<Notice>,
+    pub ended: Vec<JobKey>,
+    woken: Vec<Arc<str>>,
+    /// The queues in `woken` past those that were taken.
+    untaken: HashSet<QueueId>,
+}
+
+impl<'a> News<'a> {
+    pub(super) fn new(wants_events: &'a dyn Fn(&str) -> bool) -> Self {
+        let (webhooks, audience, events, notices, ended, woken, untaken) = Default::default();
+        Self { wants_events, webhooks, audience, events, notices, ended, woken, untaken }
+    }
+
+    pub(super) fn mark(&self) -> [usize; 3] {
+        [self.events.len(), self.notices.len(), self.ended.len()]
+    }
+
+    /// Wake-ups stay: a needless one is harmless.
+    pub(super) fn undo_to(&mut self, [events, notices, ended]: [usize; 3]) {
+        self.events.truncate(events);
+        self.notices.truncate(notices);
+        self.ended.truncate(ended);
+        self.forget_audience();
+    }
+
+    pub(super) fn forget_audience(&mut self) {
+        (self.webhooks, self.audience) = (None, None);
+    }
+
+    pub(super) fn wake(&mut self, queue: QueueId, name: &Arc<str>) {
+        if self.untaken.insert(queue) {
+            self.woken.push(name.clone());
+        }
+    }
+
+    pub(crate) fn take_woken(&mut self) -> Vec<Arc<str>> {
+        let untaken = self.woken[self.woken.len() - self.untaken.len()..].to_vec();
+        self.untaken.clear();
+        untaken
+    }
+
+    pub(crate) fn into_outcome(self, changes: Changes, next_timer: Option<i64>) -> Outcome {
+        let Self { events, notices, ended, mut woken, .. } = self;
+        woken.sort_unstable();
+        woken.dedup();
+        Outcome { changes, events, notices, woken, ended, next_timer }
+    }
+}
+
+impl Tx<'_> {
+    pub(super) fn wake(&mut self, queue: QueueId) -> Done {
+        self.news.wake(queue, &self.db.queue(queue)?.name);
+        Ok(())
+    }
+
+    /// Reports something about a job. `describe` runs only if anyone listens.
+    pub(super) fn emit(&mut self, kind: EventKind, job: &Job, describe: impl FnOnce(&mut Event)) -> Done {
+        self.emit_in(job.queue, kind, |event| {
+            event.job_id = job.id().to_owned();
+            describe(event);
+        })
+    }
+
+    pub(super) fn emit_in(&mut self, queue: QueueId, kind: EventKind, describe: impl FnOnce(&mut Event)) -> Done {
+        if self.news.audience.as_ref().is_none_or(|audience| audience.queue != queue) {
+            self.news.audience = Some(self.audience_of(queue)?);
+        }
+        let Some(audience) = &self.news.audience else { return Ok(()) };
+        let mut webhooks = audience.webhooks.iter().filter(|webhook| webhook.events.contains(&kind)).peekable();
+        if !audience.subscribed && webhooks.peek().is_none() {
+            return Ok(());
+        }
+        let mut event = Event::new(kind, audience.name.clone(), String::new(), self.now);
+        describe(&mut event);
+        if let Some(name) = kind.webhook_name() {
+            self.news.notices.extend(webhooks.map(|webhook| Notice {
+                webhook: webhook.clone(),
+                name,
+                event: event.clone(),
+            }));
+        }
+        self.news.events.extend(audience.subscribed.then_some(event));
+        Ok(())
+    }
+
+    fn audience_of(&mut self, id: QueueId) -> Done<Audience> {
+        if self.news.webhooks.is_none() {
+            self.news.webhooks = Some(self.db.record(&keys::webhooks())?.unwrap_or_default());
+        }
+        let queue = self.db.queue(id)?;
+        let listens = |webhook: &&Arc<Webhook>| {
+            !queue.doomed && webhook.enabled && webhook.queue.as_deref().is_none_or(|name| *name == *queue.name)
+        };
+        Ok(Audience {
+            queue: id,
+            name: queue.name.clone(),
+            subscribed: !queue.doomed && (self.news.wants_events)(&queue.name),
+            webhooks: self.news.webhooks.iter().flatten().filter(listens).cloned().collect(),
+        })
+    }
+}

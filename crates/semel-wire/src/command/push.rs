@@ -1,0 +1,278 @@
+//! `PUSH`, `PUSHB` and `PUSHF`.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::field::{Field, Fields, Parsed, SAFE, is_defined};
+use super::{Refusal, Write, topology};
+use crate::job::{Backoff, BackoffKind, Body, Dedup, Repeat, Settings, Timing};
+use crate::limits::{self, DAY_MS, YEAR_MS};
+use crate::msgpack::Value;
+
+/// Which command a push came as, and so which reply it gets.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PushStyle {
+    /// `PUSH`.
+    One,
+    /// `PUSHB`.
+    Batch,
+    /// `PUSHF`. Every job has an id and comes with all that it depends on, and there is no cycle.
+    Flow,
+}
+
+/// Jobs to add, all or none.
+#[derive(Debug, Clone)]
+pub struct Push {
+    /// Which command it was.
+    pub style: PushStyle,
+    /// The jobs, in the order sent.
+    pub jobs: Vec<NewJob>,
+    /// Makes a repeat of the whole command a replay.
+    pub operation_key: Option<String>,
+}
+
+/// A job to add.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct NewJob {
+    /// Its queue.
+    pub queue: Arc<str>,
+    /// Its id, if the producer chose one.
+    pub custom_id: Option<String>,
+    /// A packed [`Body`].
+    pub body: Bytes,
+    /// Whether that names a parent or a dependency.
+    pub linked: bool,
+    /// Its options, unless they are [`Settings::DEFAULT`].
+    pub settings: Option<Arc<Settings>>,
+    /// Its priority.
+    pub priority: i32,
+    /// Whether it goes ahead of older jobs.
+    pub lifo: bool,
+    /// How long after its creation it is due.
+    pub delay: i64,
+    /// Its creation time, if not now.
+    pub timestamp: Option<i64>,
+    /// Refuses the push if its group has this many pending jobs.
+    pub group_max_size: Option<u64>,
+    /// Makes a repeat of this one entry of a batch a replay.
+    pub operation_key: Option<String>,
+}
+
+impl NewJob {
+    /// A job with no links and no options.
+    pub fn new(queue: Arc<str>, body: Bytes) -> Self {
+        let (custom_id, settings, timestamp, group_max_size, operation_key) = Default::default();
+        let (linked, priority, lifo, delay) = Default::default();
+        Self {
+            queue,
+            custom_id,
+            body,
+            linked,
+            settings,
+            priority,
+            lifo,
+            delay,
+            timestamp,
+            group_max_size,
+            operation_key,
+        }
+    }
+}
+
+pub(super) fn parse(name: &str, fields: &Fields<'_>) -> Parsed<Option<Write>> {
+    let (style, jobs) = match name {
+        "PUSH" => {
+            let mut job = new_job(fields.queue()?.into(), fields.entries.iter().copied(), "jobId", None)?;
+            job.operation_key = None;
+            (PushStyle::One, vec![job])
+        }
+        "PUSHB" => {
+            let queue: Arc<str> = fields.queue()?.into();
+            let entry = |entry: Field<'_>, previous: Option<&NewJob>| {
+                new_job(queue.clone(), entry.entries()?.named(), "customId", previous)
+            };
+            (PushStyle::Batch, each_job(fields, limits::BATCH_JOBS, entry)?)
+        }
+        "PUSHF" => {
+            let jobs = each_job(fields, limits::FLOW_JOBS, flow_job)?;
+            topology::check(&jobs)?;
+            (PushStyle::Flow, jobs)
+        }
+        _ => return Ok(None),
+    };
+    Ok(Some(Write::Push(Push { style, jobs, operation_key: fields.optional("opKey", Field::name)? })))
+}
+
+fn each_job(
+    fields: &Fields<'_>,
+    max: usize,
+    read: impl Fn(Field<'_>, Option<&NewJob>) -> Parsed<NewJob>,
+) -> Parsed<Vec<NewJob>> {
+    let entries = fields.need("jobs")?.items(max)?;
+    let mut jobs = Vec::with_capacity(entries.len());
+    for (index, entry) in entries.enumerate() {
+        let job = read(Field { key: "job", ..entry }, jobs.last());
+        jobs.push(job.map_err(|refusal| Refusal::new(format!("jobs[{index}]: {refusal}")))?);
+    }
+    Ok(jobs)
+}
+
+fn flow_job(entry: Field<'_>, previous: Option<&NewJob>) -> Parsed<NewJob> {
+    let fields = Fields { within: "", ..entry.map()? };
+    let id = fields.id("id")?;
+    if id.is_empty() || id.contains(':') {
+        return Err(Refusal::new("id must be non-empty and cannot contain a colon"));
+    }
+    let mut job = new_job(fields.queue()?.into(), fields.need("input")?.entries()?.named(), "customId", previous)?;
+    if job.custom_id.as_ref().is_some_and(|custom| *custom != id) {
+        return Err(Refusal::new("customId must be the same as id"));
+    }
+    let settings = job.settings.as_deref().unwrap_or(&Settings::DEFAULT);
+    if settings.repeat.is_some() || settings.unique_key.is_some() || settings.debounce_id.is_some() {
+        return Err(Refusal::new("a flow job cannot use repeat, deduplication or debounce"));
+    }
+    (job.custom_id, job.operation_key) = (Some(id), None);
+    Ok(job)
+}
+
+/// Reads a job in one walk over its fields. It shares the settings of the `previous` job if they are the same.
+pub(super) fn new_job<'a>(
+    queue: Arc<str>,
+    entries: impl Iterator<Item = (&'a str, Value<'a>)>,
+    id_key: &str,
+    previous: Option<&NewJob>,
+) -> Parsed<NewJob> {
+    let mut job = NewJob::new(queue, Bytes::new());
+    let (mut body, mut settings) = (Body::default(), Settings::DEFAULT);
+    let (mut name, mut priority) = (None, None);
+    for (key, value) in entries {
+        let field = Field { within: "", key, value };
+        match key {
+            "data" if is_defined(value) => body.data = field.payload()?,
+            _ if value.is_nil() => {}
+            "name" => name = Some(field.name_str().map(|_| value)?),
+            "durable" => body.durable = field.bool().map(|_| value)?,
+            "tags" => body.tags = strings(field, limits::LABELS)?,
+            "dependsOn" => (body.depends_on, job.linked) = (strings(field, limits::FLOW_JOBS)?, true),
+            "childrenIds" => body.children_ids = strings(field, limits::FLOW_JOBS)?,
+            "parentId" => (body.parent_id, job.linked) = (field.bounded(limits::ID_BYTES).map(|_| value)?, true),
+            "priority" => priority = Some(field),
+            "lifo" => job.lifo = field.bool()?,
+            "delay" => job.delay = field.delay()?,
+            "timestamp" => job.timestamp = Some(field.time()?),
+            "groupMaxSize" => job.group_max_size = Some(field.positive()?),
+            "opKey" => job.operation_key = Some(field.name()?),
+            _ if key == id_key => job.custom_id = field.id_if_any()?,
+            _ => read_setting(&mut settings, field)?,
+        }
+    }
+    if let Some(name) = name.or_else(|| name_in_data(body.data)) {
+        body.name = name;
+    }
+    if let Some(priority) = priority {
+        let range = match settings.group {
+            Some(_) => 0..=limits::GROUP_PRIORITY.into(),
+            None => i64::from(-limits::PRIORITY)..=limits::PRIORITY.into(),
+        };
+        job.priority = priority.integer(range)? as i32;
+    }
+    if settings.repeat.is_some() {
+        if job.custom_id.is_some() {
+            return Err(Refusal::new("a repeating job cannot have a custom id; use repeat.jobId"));
+        }
+        if !body.parent_id.is_nil() || body.dependencies().chain(body.children()).next().is_some() {
+            return Err(Refusal::new("a repeating job cannot have a parent, children or dependencies"));
+        }
+    }
+    job.body = body.pack();
+    if settings != Settings::DEFAULT {
+        let shared = previous.and_then(|job| job.settings.as_ref()).filter(|shared| ***shared == settings);
+        job.settings = Some(shared.cloned().unwrap_or_else(|| Arc::new(settings)));
+    }
+    Ok(job)
+}
+
+/// Protocol 2 clients put the name in the data, and look for it there, so it is copied and not moved.
+fn name_in_data(data: Value<'_>) -> Option<Value<'_>> {
+    data.get("name").filter(|&value| Field { within: "data", key: "name", value }.name_str().is_ok())
+}
+
+fn strings(field: Field<'_>, max: usize) -> Parsed<Value<'_>> {
+    field
+        .items(max)?
+        .try_for_each(|item| Field { within: field.key, key: "entry", ..item }.bounded(limits::ID_BYTES).map(drop))?;
+    Ok(field.value)
+}
+
+fn read_setting(settings: &mut Settings, field: Field<'_>) -> Parsed<()> {
+    // Zero means "no limit" to the clients that send it.
+    let limit = |max| Ok::<_, Refusal>(Some(field.millis(0..=max)?).filter(|&limit| limit > 0));
+    match field.key {
+        "maxAttempts" => settings.max_attempts = field.integer(1..=limits::ATTEMPTS.into())? as u32,
+        "backoff" => settings.backoff = backoff(field)?,
+        "timeout" => settings.timeout = limit(DAY_MS)?,
+        "ttl" => settings.ttl = limit(YEAR_MS)?,
+        "stallTimeout" => settings.stall_timeout = limit(DAY_MS)?,
+        "removeOnComplete" => settings.remove_on_complete = field.bool()?,
+        "removeOnFail" => settings.remove_on_fail = field.bool()?,
+        "uniqueKey" => settings.unique_key = field.id_if_any()?,
+        "dedup" => {
+            let dedup = field.map()?;
+            let ttl = dedup.optional("ttl", Field::delay)?.filter(|&ttl| ttl > 0);
+            settings.dedup = Dedup { ttl, extend: dedup.flag("extend")?, replace: dedup.flag("replace")? };
+        }
+        "failParentOnFailure" => settings.on_failure.fail_parent = field.bool()?,
+        "continueParentOnFailure" => settings.on_failure.continue_parent = field.bool()?,
+        "ignoreDependencyOnFailure" => settings.on_failure.ignore = field.bool()?,
+        "removeDependencyOnFailure" => settings.on_failure.remove = field.bool()?,
+        "groupId" => settings.group = Some(field.name()?),
+        "repeat" => settings.repeat = Some(Box::new(repeat(&field.map()?)?)),
+        "stackTraceLimit" => settings.stack_trace_limit = field.count()?.try_into().unwrap_or(u32::MAX),
+        "keepLogs" => settings.keep_logs = Some(field.integer(0..=SAFE)?),
+        "sizeLimit" => settings.size_limit = Some(field.integer(0..=SAFE)?),
+        "debounceId" => settings.debounce_id = field.id_if_any()?,
+        "debounceTtl" => settings.debounce_ttl = Some(field.delay()?),
+        _ => {}
+    }
+    Ok(())
+}
+
+fn backoff(field: Field<'_>) -> Parsed<Backoff> {
+    let delay = |field: Field<'_>| field.millis(0..=DAY_MS);
+    if field.value.as_map().is_none() {
+        return Ok(Backoff { delay: delay(field)?, ..Settings::DEFAULT.backoff });
+    }
+    let fields = field.map()?;
+    let kind = fields.get("type").and_then(|kind| BackoffKind::from_name(kind.value.as_str()?));
+    Ok(Backoff {
+        kind: Some(kind.ok_or_else(|| Refusal::new("backoff.type must be 'fixed' or 'exponential'"))?),
+        delay: fields.optional("delay", delay)?.unwrap_or(Settings::DEFAULT.backoff.delay),
+        max_delay: fields.optional("maxDelay", delay)?,
+    })
+}
+
+pub(super) fn pattern(field: Field<'_>) -> Parsed<Option<Timing>> {
+    let pattern = field.bounded(limits::LINE_BYTES)?;
+    Ok((!pattern.trim().is_empty()).then(|| Timing::Pattern(pattern.to_owned())))
+}
+
+fn repeat(fields: &Fields<'_>) -> Parsed<Repeat> {
+    let every = fields.optional("every", Field::interval)?.map(Timing::Every);
+    let timing = every.xor(fields.optional("pattern", pattern)?.flatten());
+    let count = |field: Field<'_>| field.integer(0..=SAFE);
+    Ok(Repeat {
+        timing: timing.ok_or_else(|| Refusal::new("repeat requires exactly one of every or pattern"))?,
+        tz: fields.optional("tz", Field::name)?,
+        limit: fields.optional("limit", count)?,
+        count: fields.optional("count", count)?.unwrap_or(0),
+        start_date: fields.optional("startDate", Field::time)?,
+        end_date: fields.optional("endDate", Field::time)?,
+        prev_millis: fields.optional("prevMillis", Field::time)?,
+        offset: fields.optional("offset", |offset| offset.millis(-YEAR_MS..=YEAR_MS))?,
+        immediately: fields.optional("immediately", Field::bool)?,
+        job_id: fields.id_if_any("jobId")?,
+    })
+}

@@ -1,0 +1,238 @@
+//! Commands that change nothing.
+
+use std::ops::RangeInclusive;
+
+use super::field::{Field, Fields, Parsed, SAFE};
+use super::queue::{dead_filter, group, state};
+use super::{DeadFilter, Group};
+use crate::job::State;
+use crate::limits;
+
+const DEFAULT_PAGE_JOBS: u64 = 100;
+const DEFAULT_PREVIEW_JOBS: u64 = 10;
+const MAX_PREVIEW_JOBS: u64 = 50;
+
+/// A question, sorted by its subject.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Read {
+    /// About the job with this id.
+    Job(String, JobQuery),
+    /// About the queue with this name.
+    Queue(String, QueueQuery),
+    /// About a group.
+    Group(Group, GroupQuery),
+    /// About the whole broker.
+    Broker(BrokerQuery),
+}
+
+/// A question about a job.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum JobQuery {
+    /// `GetJob`.
+    Job,
+    /// `GetJobByCustomId`, and the queue that it must be in.
+    ByCustomId(Option<String>),
+    /// `GetState`.
+    State,
+    /// `GetResult`.
+    Result,
+    /// `GetProgress`.
+    Progress,
+    /// `GetLogs`: which lines.
+    Logs(RangeInclusive<usize>),
+    /// `GetChildrenValues`.
+    ChildrenValues,
+    /// `GetFailedChildrenValues`.
+    FailedChildren,
+    /// `GetIgnoredChildrenFailures`.
+    IgnoredChildren,
+    /// `Why`.
+    Why,
+}
+
+/// A part of a listing of jobs.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Page {
+    /// The states to list. Empty means all.
+    pub states: Vec<State>,
+    /// How many jobs to pass over.
+    pub offset: usize,
+    /// The most jobs to give.
+    pub limit: usize,
+    /// Whether to start with the first.
+    pub ascending: bool,
+}
+
+/// A question about a queue.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum QueueQuery {
+    /// `GetJobs`.
+    Jobs(Page),
+    /// `GetJobCounts`.
+    Counts,
+    /// `GetCountsPerPriority`.
+    CountsPerPriority,
+    /// `Count`.
+    Count,
+    /// `IsPaused`.
+    IsPaused,
+    /// `GetQueueLimits`, with its `maxJobs`.
+    Limits(Option<u64>),
+    /// `GetStallConfig`.
+    StallConfig,
+    /// `GetDlqConfig`.
+    DlqConfig,
+    /// `Dlq`: which dead letters, and how many at most.
+    DeadLetters(DeadFilter, usize),
+    /// `GetDlqStats`.
+    DlqStats,
+    /// `GetDeduplicationJobId`: the key.
+    DeduplicationHolder(String),
+    /// `GetGroupsJobsCount`.
+    GroupedCount,
+    /// `Metrics` for a queue: [`State::Completed`] or [`State::Failed`], and which minutes, counted back from the last.
+    Metrics(State, RangeInclusive<usize>),
+    /// `TrimEvents`. Events are not stored, so there is nothing to change.
+    TrimEvents,
+    /// `DashboardQueue`, and how many jobs of each state to show, if any.
+    Dashboard(Option<usize>),
+}
+
+/// A question about a group.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum GroupQuery {
+    /// `GetGroupJobsCount`.
+    Pending,
+    /// `GetGroupActiveCount`.
+    Active,
+    /// `GetGroupRateLimit`.
+    Rate,
+    /// `GetGroupRateLimitTtl`, with its `maxJobs`.
+    RateTtl(Option<u64>),
+    /// `GetGroupConcurrency`.
+    Concurrency,
+    /// `IsGroupPaused`.
+    IsPaused,
+}
+
+/// A question about the whole broker.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum BrokerQuery {
+    /// `ListQueues`.
+    Queues,
+    /// `QueueOverview`, of one queue or all.
+    Overview(Option<String>),
+    /// `CronGet`: the schedule's name.
+    Schedule(String),
+    /// `CronList`.
+    Schedules,
+    /// `ListWorkers`.
+    Workers,
+    /// `ListWebhooks`.
+    Webhooks,
+    /// `Stats`.
+    Stats,
+    /// `Metrics` without a queue.
+    Metrics,
+    /// `Prometheus`.
+    Prometheus,
+    /// `DashboardOverview`.
+    DashboardOverview,
+    /// `DashboardQueues`.
+    DashboardQueues,
+}
+
+pub(super) fn parse(name: &str, fields: &Fields<'_>) -> Parsed<Option<Read>> {
+    let job = |query| Ok(Some(Read::Job(fields.id("id")?, query)));
+    let queue = |query| Ok(Some(Read::Queue(fields.queue()?, query)));
+    let group = |query| Ok(Some(Read::Group(group(fields)?, query)));
+    let broker = |query| Ok(Some(Read::Broker(query)));
+    let any_queue = || fields.optional("queue", Field::queue);
+    let max_jobs = || fields.optional("maxJobs", Field::count);
+    match name {
+        "GetJob" => job(JobQuery::Job),
+        "GetJobByCustomId" => Ok(Some(Read::Job(fields.id("customId")?, JobQuery::ByCustomId(any_queue()?)))),
+        "GetState" => job(JobQuery::State),
+        "GetResult" => job(JobQuery::Result),
+        "GetProgress" => job(JobQuery::Progress),
+        "GetLogs" => job(JobQuery::Logs(range(fields)?)),
+        "GetChildrenValues" => job(JobQuery::ChildrenValues),
+        "GetFailedChildrenValues" => job(JobQuery::FailedChildren),
+        "GetIgnoredChildrenFailures" => job(JobQuery::IgnoredChildren),
+        "Why" => job(JobQuery::Why),
+
+        "GetJobs" => queue(QueueQuery::Jobs(page(fields)?)),
+        "GetJobCounts" => queue(QueueQuery::Counts),
+        "GetCountsPerPriority" => queue(QueueQuery::CountsPerPriority),
+        "Count" => queue(QueueQuery::Count),
+        "IsPaused" => queue(QueueQuery::IsPaused),
+        "GetQueueLimits" => queue(QueueQuery::Limits(max_jobs()?)),
+        "GetStallConfig" => queue(QueueQuery::StallConfig),
+        "GetDlqConfig" => queue(QueueQuery::DlqConfig),
+        "Dlq" => {
+            let (filter, limit) = dead_filter(fields)?;
+            queue(QueueQuery::DeadLetters(filter, page_size(limit.unwrap_or(u64::MAX))))
+        }
+        "GetDlqStats" => queue(QueueQuery::DlqStats),
+        "GetDeduplicationJobId" => queue(QueueQuery::DeduplicationHolder(fields.id("deduplicationId")?)),
+        "GetGroupsJobsCount" => queue(QueueQuery::GroupedCount),
+        "Metrics" if fields.get("queue").is_some() => {
+            const ENDS: [State; 2] = [State::Completed, State::Failed];
+            let end =
+                fields.need("type")?.choice(|name| State::from_name(name).filter(|end| ENDS.contains(end)), &ENDS)?;
+            queue(QueueQuery::Metrics(end, range(fields)?))
+        }
+        "TrimEvents" => fields.need("maxLength")?.count().and_then(|_| queue(QueueQuery::TrimEvents)),
+        "DashboardQueue" => {
+            let jobs =
+                fields.optional("jobsLimit", Field::count)?.unwrap_or(DEFAULT_PREVIEW_JOBS).min(MAX_PREVIEW_JOBS);
+            queue(QueueQuery::Dashboard(fields.flag("includeJobs")?.then_some(jobs as usize)))
+        }
+
+        "GetGroupJobsCount" => group(GroupQuery::Pending),
+        "GetGroupActiveCount" => group(GroupQuery::Active),
+        "GetGroupRateLimit" => group(GroupQuery::Rate),
+        "GetGroupRateLimitTtl" => group(GroupQuery::RateTtl(max_jobs()?)),
+        "GetGroupConcurrency" => group(GroupQuery::Concurrency),
+        "IsGroupPaused" => group(GroupQuery::IsPaused),
+
+        "ListQueues" => broker(BrokerQuery::Queues),
+        "QueueOverview" => broker(BrokerQuery::Overview(any_queue()?)),
+        "CronGet" => broker(BrokerQuery::Schedule(fields.id("name")?)),
+        "CronList" => broker(BrokerQuery::Schedules),
+        "ListWorkers" => broker(BrokerQuery::Workers),
+        "ListWebhooks" => broker(BrokerQuery::Webhooks),
+        "Stats" => broker(BrokerQuery::Stats),
+        "Metrics" => broker(BrokerQuery::Metrics),
+        "Prometheus" => broker(BrokerQuery::Prometheus),
+        "DashboardOverview" => broker(BrokerQuery::DashboardOverview),
+        "DashboardQueues" => broker(BrokerQuery::DashboardQueues),
+        _ => Ok(None),
+    }
+}
+
+/// `start` to `end`, both included. A negative `end` means no end.
+fn range(fields: &Fields<'_>) -> Parsed<RangeInclusive<usize>> {
+    let start = fields.optional("start", Field::count)?.unwrap_or(0);
+    let end = fields.optional("end", |end| end.integer(-SAFE..=SAFE))?.unwrap_or(-1);
+    Ok(start.try_into().unwrap_or(usize::MAX)..=end.try_into().unwrap_or(usize::MAX))
+}
+
+fn page_size(wanted: u64) -> usize {
+    wanted.min(limits::PAGE_JOBS as u64) as usize
+}
+
+fn page(fields: &Fields<'_>) -> Parsed<Page> {
+    let states = fields.optional("state", |field| match field.value.as_array() {
+        Some(_) => field.items(limits::FIELDS)?.map(state).collect(),
+        None => Ok(vec![state(field)?]),
+    })?;
+    // Clients compute the limit as `end - start`, which is negative for an empty page.
+    let limit = fields.optional("limit", |limit| limit.integer(-SAFE..=SAFE))?.map(|limit| limit.max(0).unsigned_abs());
+    Ok(Page {
+        states: states.unwrap_or_default(),
+        offset: fields.optional("offset", Field::count)?.unwrap_or(0).try_into().unwrap_or(usize::MAX),
+        limit: page_size(limit.unwrap_or(DEFAULT_PAGE_JOBS)),
+        ascending: fields.optional("asc", Field::bool)?.unwrap_or(true),
+    })
+}
