@@ -1,6 +1,6 @@
 //! Which row is the header, and what its columns are called.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::Row;
 use crate::error::quoted;
@@ -83,6 +83,9 @@ pub(super) struct Header {
     pub(super) key: Option<usize>,
     /// How many cells the header's row has, counting empty ones at its end.
     pub(super) width: usize,
+    /// The matching forms of the names.
+    forms: HashSet<String>,
+    has_digits: bool,
 }
 
 impl Header {
@@ -114,19 +117,39 @@ impl Header {
         Ok(Self {
             key: options.key.as_deref().map(|key| position(&names, key)).transpose()?,
             kinds: kinds.into_iter().map(|kind| kind.unwrap_or(ColumnType::Text)).collect(),
+            has_digits: names.iter().any(|name| has_digit(name)),
+            forms: seen.into_keys().filter(|form| !form.is_empty()).collect(),
             names,
             width: row.len(),
         })
     }
 
     /// Whether `row` is the header over again, as at each page of a report or where two exports were joined.
-    pub(super) fn is_repeated_by(&self, row: &Row) -> bool {
-        let repeats = |index: usize| {
-            let (text, name) = (row.cell(index).0, &self.names[index]);
-            // Nearly every row fails this cheap test, since keys have digits and their headings seldom do.
-            let has_digit = |text: &str| text.bytes().any(|byte| byte.is_ascii_digit());
-            has_digit(text) == has_digit(name) && matching_form(text) == matching_form(name)
+    ///
+    /// It is an error if the row is a header with other columns, because the rows below it would be misread.
+    pub(super) fn is_repeated_by(&self, row: &Row) -> Result<bool, Error> {
+        let is_heading = |text: &str| {
+            // Nearly every row ends at this cheap test, since keys have digits and headings seldom do.
+            let is_possible = text.len() <= MAX_HEADING_BYTES && (self.has_digits || !has_digit(text));
+            is_possible && self.forms.contains(&matching_form(text))
         };
-        !self.names.is_empty() && self.key.is_none_or(repeats) && (0..self.names.len()).all(repeats)
+        if !is_heading(row.cell(self.key.unwrap_or(0)).0) {
+            return Ok(false);
+        }
+        if row.filled_len() == self.names.len()
+            && row.texts().zip(&self.names).all(|(text, name)| matching_form(text) == matching_form(name))
+        {
+            return Ok(true);
+        }
+        let headings = row.filled().filter(|(_, text)| is_heading(text)).count();
+        if headings < 2 || 2 * headings <= row.filled().count() {
+            return Ok(false);
+        }
+        let cause = "a second header has other columns than the first; give each table a file of its own".into();
+        Err(Error::Structure { line: row.line, cause })
     }
+}
+
+fn has_digit(text: &str) -> bool {
+    text.bytes().any(|byte| byte.is_ascii_digit())
 }

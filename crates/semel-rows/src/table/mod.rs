@@ -65,7 +65,7 @@ impl Iterator for Table {
 
     fn next(&mut self) -> Option<Self::Item> {
         loop {
-            if let Some(item) = self.rows.next()?.map(|row| self.item(&row)).transpose() {
+            if let Some(item) = self.rows.next()?.and_then(|row| self.item(&row)).transpose() {
                 return Some(item);
             }
         }
@@ -74,26 +74,26 @@ impl Iterator for Table {
 
 impl Table {
     /// `None` for a row that is not data.
-    fn item(&mut self, row: &Row) -> Option<Item> {
-        if self.header.is_repeated_by(row) {
-            return None;
+    fn item(&mut self, row: &Row) -> Result<Option<Item>, Error> {
+        if self.header.is_repeated_by(row)? {
+            return Ok(None);
         }
         let likeness = totals::likeness(row, &self.header, &self.previous_key);
         if likeness == Likeness::Totals || (likeness == Likeness::TotalsIfLast && self.is_at_foot()) {
             self.progress.note(format!("line {} is a row of totals, and was left out", row.line));
-            return None;
+            return Ok(None);
         }
         if let Some(fault) = row.fault.clone().or_else(|| self.raggedness(row)) {
-            return Some(Item::Reject(self.misshapen(row, fault)));
+            return Ok(Some(Item::Reject(self.misshapen(row, fault))));
         }
         self.note_unnamed(row);
-        Some(match self.key(row) {
+        Ok(Some(match self.key(row) {
             Ok(key) => {
                 self.previous_key.clone_from(&key);
                 Item::new(row.line, key, self.json(row))
             }
             Err(fault) => Item::Reject(fault.at(row.line, None)),
-        })
+        }))
     }
 
     fn is_at_foot(&mut self) -> bool {

@@ -90,6 +90,15 @@ fn a_comma_that_moves_cells_into_an_empty_last_column_is_noticed() {
 }
 
 #[test]
+fn a_second_table_with_other_columns_stops_the_run() {
+    for header in ["Invoice No,Amount,Customer", "Customer,Invoice No,Amount", "Invoice No,Customer,Paid"] {
+        let message = refusal(format!("{CLEAN}{header}\nA-3,5,Eve\n"), &keyed("invoice no"));
+        assert_says(&message, "line 4: a second header has other columns");
+    }
+    assert_eq!(read("field,type,n\nType,text,1\n", &keyed("field")).keys(), [(2, "Type")]);
+}
+
+#[test]
 fn what_is_left_out_is_noted() {
     let read = read(",id,n\n0,a,1\n1,b,2\n,Total,3\n", &keyed("id"));
     assert_eq!(read.values(), [json!({"id": "a", "n": "1"}), json!({"id": "b", "n": "2"})]);

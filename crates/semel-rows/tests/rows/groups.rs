@@ -72,7 +72,8 @@ fn a_field_called_lines_is_never_overwritten() {
 fn rows_beyond_memory_go_through_scratch_files_and_leave_none() {
     let (folder, mut options) = (tempfile::tempdir().unwrap(), grouped("id"));
     let padding = "x".repeat(MAX_RECORD_BYTES / 1000);
-    let row = |n: u32| format!("{},{n},{padding}\n", if n % 3 == 0 { (n % 30).to_string() } else { "big".into() });
+    let row =
+        |n: u32| format!("{},{n},{padding}\n", if n.is_multiple_of(3) { (n % 30).to_string() } else { "big".into() });
     let text: String = std::iter::once("id,n,padding\n".into()).chain((0..1800).map(row)).collect();
 
     options.spill_dir = Some(folder.path().join("missing"));
