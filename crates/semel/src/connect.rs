@@ -5,8 +5,29 @@ use std::path::PathBuf;
 
 use semel_client::{Connection, Tls};
 
+use crate::exit;
+use crate::terminal::harmless;
+
 /// Where a broker listens unless told otherwise.
 pub(crate) const DEFAULT_ADDRESS: &str = "127.0.0.1:6789";
+
+/// Runs a client command on one thread.
+pub(crate) fn block_on(command: impl Future<Output = exit::Outcome>) -> exit::Outcome {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(command);
+    // A read of stdin that is still waiting must not hold up the exit.
+    runtime.shutdown_background();
+    // A broker's refusal can quote a job.
+    outcome.map_err(|error| match error.downcast_ref() {
+        Some(semel_client::Error::Connect { .. }) => {
+            format!("{error}; start one with `semel serve`, or name another with --broker").into()
+        }
+        Some(semel_client::Error::Auth(_)) => {
+            format!("{} in --token or SEMEL_TOKEN", harmless(&error.to_string())).into()
+        }
+        _ => harmless(&error.to_string()).into(),
+    })
+}
 
 /// A broker's address and how to get in.
 #[derive(clap::Args)]

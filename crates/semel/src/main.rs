@@ -1,10 +1,15 @@
 //! The `semel` program: arguments, wiring, progress and messages. The rules live in the libraries.
 
+mod connect;
 mod duration;
 mod exit;
 #[cfg(feature = "render")]
 mod init;
+mod job_flags;
 mod once;
+mod push;
+mod terminal;
+mod work;
 
 use std::process::ExitCode;
 
@@ -22,6 +27,8 @@ struct Cli {
 enum Command {
     #[cfg(feature = "render")]
     Init(init::Args),
+    Push(Box<push::Args>),
+    Work(work::Args),
     Once(once::Args),
 }
 
@@ -33,6 +40,8 @@ fn run(command: Command) -> exit::Outcome {
     match command {
         #[cfg(feature = "render")]
         Command::Init(args) => init::run(args),
+        Command::Push(args) => push::run(*args),
+        Command::Work(args) => work::run(args),
         Command::Once(args) => once::run(args),
     }
 }

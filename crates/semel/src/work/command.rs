@@ -1,0 +1,211 @@
+//! One job through one process.
+
+use std::ffi::OsString;
+use std::io::{self, ErrorKind};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitStatus, Stdio};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use semel_client::{Job, JobError, Payload};
+use serde::{Serialize, Serializer};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::{Child, ChildStderr, Command};
+use tokio::sync::watch;
+
+use crate::once::tether::Tether;
+
+/// `EX_DATAERR` and `EX_TEMPFAIL`, which are also how `semel once run` says "other input" and "in progress".
+const EXIT_HOPELESS: i32 = 65;
+const EXIT_LATER: i32 = 75;
+const LATER: Duration = Duration::from_secs(5);
+const MAX_STDOUT_BYTES: u64 = 10 * 1024 * 1024;
+const KEPT_STDERR_BYTES: usize = 4096;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Phase {
+    Working,
+    Stopping,
+    Killing,
+}
+
+pub(super) struct Runner {
+    command: Vec<OsString>,
+    always_text: bool,
+    phase: watch::Sender<Phase>,
+    fault: OnceLock<String>,
+}
+
+/// Why a process gave no result.
+enum Ended {
+    Status(ExitStatus),
+    TooMuchOutput,
+    Io(io::Error),
+}
+
+impl Runner {
+    pub(super) fn new(command: Vec<OsString>, always_text: bool) -> Self {
+        Self { command, always_text, phase: watch::Sender::new(Phase::Working), fault: OnceLock::new() }
+    }
+
+    pub(super) fn stop(&self) {
+        self.phase.send_modify(|phase| *phase = Phase::Stopping.max(*phase));
+    }
+
+    pub(super) fn kill(&self) {
+        self.phase.send_replace(Phase::Killing);
+    }
+
+    pub(super) async fn stopped(&self) {
+        self.reached(Phase::Stopping).await;
+    }
+
+    /// Why the worker stopped by itself.
+    pub(super) fn fault(&self) -> Option<&str> {
+        self.fault.get().map(String::as_str)
+    }
+
+    async fn reached(&self, wanted: Phase) {
+        let _ = self.phase.subscribe().wait_for(|phase| *phase >= wanted).await;
+    }
+
+    /// Every way out but a clean exit drops the tether, which kills the command and all that it started.
+    pub(super) async fn run(self: Arc<Self>, job: Job<Payload>) -> Result<Output, JobError> {
+        let (mut child, tether) = self.spawn(&job).map_err(|error| self.not_started(error))?;
+        let stderr = tokio::spawn(relay(child.stderr.take()));
+        let ended = tokio::select! {
+            ended = finish(&mut child, job.data.to_json() + "\n") => ended,
+            () = job.lease().lost() => return Err(JobError::retry("the lease was lost, so the command was killed")),
+            () = self.reached(Phase::Killing) => return Err(JobError::hand_back(Duration::ZERO, "the worker was stopped")),
+        };
+        match ended {
+            Ok(stdout) => {
+                tether.release();
+                last_words(stderr, Duration::from_millis(100)).await;
+                Ok(Output::new(stdout, self.always_text))
+            }
+            Err(ended) => {
+                drop(tether);
+                Err(failure(ended, &last_words(stderr, Duration::from_secs(5)).await))
+            }
+        }
+    }
+
+    fn spawn(&self, job: &Job<Payload>) -> io::Result<(Child, Tether)> {
+        let mut command = Command::new(&self.command[0]);
+        command
+            .args(&self.command[1..])
+            .env("SEMEL_JOB_ID", job.id())
+            .env("SEMEL_JOB_NAME", job.name())
+            .env("SEMEL_JOB_ATTEMPT", job.attempt().to_string())
+            .env("SEMEL_QUEUE", &job.info().queue)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        Tether::spawn(&mut command, false)
+    }
+
+    /// Only a job that is itself to blame is charged: a mistyped command must not turn a queue into dead letters.
+    fn not_started(&self, error: io::Error) -> JobError {
+        let message = format!("cannot start {:?}: {error}", self.command[0]);
+        match error.kind() {
+            ErrorKind::InvalidInput => JobError::unrecoverable(format!("{message}, from the job's id or name")),
+            ErrorKind::WouldBlock | ErrorKind::OutOfMemory => JobError::hand_back(LATER, message),
+            _ => {
+                self.stop();
+                JobError::hand_back(Duration::ZERO, self.fault.get_or_init(|| message))
+            }
+        }
+    }
+}
+
+async fn finish(child: &mut Child, input: String) -> Result<Vec<u8>, Ended> {
+    let (Some(mut stdin), Some(stdout)) = (child.stdin.take(), child.stdout.take()) else {
+        return Err(Ended::Io(ErrorKind::BrokenPipe.into()));
+    };
+    let feed = async move {
+        // A command is free not to read its input.
+        let _ = stdin.write_all(input.as_bytes()).await;
+        drop(stdin);
+        std::future::pending().await
+    };
+    let capture = async {
+        let mut bytes = Vec::new();
+        let len = stdout.take(MAX_STDOUT_BYTES + 1).read_to_end(&mut bytes).await.map_err(Ended::Io)?;
+        if len as u64 > MAX_STDOUT_BYTES { Err(Ended::TooMuchOutput) } else { Ok(bytes) }
+    };
+    let exit = async {
+        let status = child.wait().await.map_err(Ended::Io)?;
+        if status.success() { Ok(()) } else { Err(Ended::Status(status)) }
+    };
+    tokio::select! {
+        never = feed => never,
+        finished = async { tokio::try_join!(capture, exit) } => finished.map(|(stdout, ())| stdout),
+    }
+}
+
+/// Passes the command's stderr on to ours, and gives the end of it.
+async fn relay(stderr: Option<ChildStderr>) -> String {
+    let (mut kept, mut chunk, mut ours) = (Vec::new(), vec![0; 8192], tokio::io::stderr());
+    let Some(mut stderr) = stderr else { return String::new() };
+    while let Ok(len @ 1..) = stderr.read(&mut chunk).await {
+        let _ = ours.write_all(&chunk[..len]).await.and(ours.flush().await);
+        kept.extend_from_slice(&chunk[..len]);
+        kept.drain(..kept.len().saturating_sub(KEPT_STDERR_BYTES));
+    }
+    String::from_utf8_lossy(&kept).into_owned()
+}
+
+/// A daemon that the command left behind may hold stderr open for good.
+async fn last_words(relay: tokio::task::JoinHandle<String>, patience: Duration) -> String {
+    tokio::time::timeout(patience, relay).await.ok().and_then(Result::ok).unwrap_or_default()
+}
+
+fn failure(ended: Ended, stderr: &str) -> JobError {
+    let lines: Vec<_> = stderr.lines().filter(|line| !line.trim().is_empty()).map(str::to_owned).collect();
+    let said = lines.last().map(|line| format!(": {}", line.trim())).unwrap_or_default();
+    let error = match ended {
+        Ended::Status(status) => match status.code() {
+            Some(EXIT_HOPELESS) => JobError::unrecoverable(format!("exit code {EXIT_HOPELESS}{said}")),
+            Some(EXIT_LATER) => JobError::hand_back(LATER, format!("exit code {EXIT_LATER}{said}")),
+            Some(code) => JobError::retry(format!("exit code {code}{said}")),
+            None => JobError::retry(format!("ended by signal {}{said}", status.signal().unwrap_or_default())),
+        },
+        Ended::TooMuchOutput => {
+            JobError::unrecoverable("stdout passed the 10 MiB that a result may have; log to stderr")
+        }
+        Ended::Io(error) => JobError::retry(format!("lost track of the command: {error}")),
+    };
+    // Brokers keep the first ten lines by default.
+    error.with_stack(lines[lines.len().saturating_sub(10)..].to_vec())
+}
+
+/// A command's stdout as a result: JSON if it is that and can be carried exactly, else text, else bytes.
+pub(super) enum Output {
+    Json(Payload),
+    Text(String),
+    Bytes(Vec<u8>),
+}
+
+impl Output {
+    fn new(stdout: Vec<u8>, always_text: bool) -> Self {
+        let text = match String::from_utf8(stdout) {
+            Ok(text) => text,
+            Err(error) => return Self::Bytes(error.into_bytes()),
+        };
+        match Payload::from_json(if text.trim().is_empty() { "null" } else { &text }) {
+            Ok(json) if !always_text => Self::Json(json),
+            _ => Self::Text(text.trim_end_matches(['\r', '\n']).to_owned()),
+        }
+    }
+}
+
+impl Serialize for Output {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Json(json) => json.serialize(out),
+            Self::Text(text) => out.serialize_str(text),
+            Self::Bytes(bytes) => out.serialize_bytes(bytes),
+        }
+    }
+}
