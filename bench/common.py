@@ -1,16 +1,36 @@
 """What every benchmark driver shares: alternating runs, medians, ratio tables, memory, and a folder for peers."""
 
+import argparse
 import json
+import math
 import os
 import platform
+import socket
 import statistics
 import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 BENCH = Path(__file__).resolve().parent
 REPOSITORY = BENCH.parent
+RATIO_HEADING = "semel's ratio"
+SCALE_VARIABLE = "SEMEL_BENCH_SCALE"
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    """Start the command line of a driver that runs the `semel` program."""
+    flags = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    flags.add_argument("--semel", type=Path, help="the program to measure (default: make a release build)")
+    flags.add_argument("--rounds", type=int, default=3, help="how often each contender runs (default: 3)")
+    return flags
+
+
+def scaled(count: int) -> int:
+    """Return a workload's size, which `SEMEL_BENCH_SCALE=0.01` shrinks to try a driver out."""
+    return math.ceil(count * float(os.environ.get(SCALE_VARIABLE, 1)))
 
 
 def log(message: str) -> None:
@@ -23,6 +43,33 @@ def cache(name: str) -> Path:
     folder = Path(os.environ.get("SEMEL_BENCH_CACHE", REPOSITORY / "target" / "bench")) / name
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """Yield an empty folder, with no earlier run's writes still waiting to be flushed.
+
+    It is not in the system's temporary folder, which may be in memory, where fsync is free.
+    """
+    os.sync()
+    with tempfile.TemporaryDirectory(dir=cache("scratch")) as folder:
+        yield Path(folder)
+
+
+def free_port() -> int:
+    """Find a loopback port that nothing listens on."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def conda_programs(package: str) -> Path:
+    """Return the folder with a conda-forge package's programs, installing it on first use."""
+    prefix = cache("conda") / package
+    if not (prefix / "bin").exists():
+        log(f"installing {package}")
+        install = ["micromamba", "create", "--quiet", "--yes", "--prefix", str(prefix), "--channel", "conda-forge"]
+        subprocess.run([*install, package], check=True, stdout=sys.stderr)
+    return prefix / "bin"
 
 
 def cargo_build(*selection: str) -> Path:
@@ -61,11 +108,11 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 
 def ratio_table(unit: str, medians: Mapping[str, float], ours: str) -> str:
-    """Tabulate rates, each with how many times faster `ours` is."""
+    """Tabulate rates, each with how many times faster `ours` is. `chart.py` draws these, titled by their unit."""
     rows = [
         [name, number(rate), "" if name == ours else f"{medians[ours] / rate:.2f}x"] for name, rate in medians.items()
     ]
-    return table(["", unit, "semel's ratio"], rows)
+    return table(["", unit, RATIO_HEADING], rows)
 
 
 def cores() -> int:

@@ -1,0 +1,231 @@
+#!/usr/bin/env python3
+"""Benchmark `semel render`, with durable commits, on the templates in `documents/`.
+
+    render.py           speed beside the PyPI `typst` binding and the `typst` program, and of a repeated run
+    render.py memory    peak memory over 10,000 and 100,000 invoices (writes 4 GB), and with half the rows failing
+
+Exits 1 if a target is missed. Needs pip and micromamba to install the peers, and Poppler to compare their pages.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from common import (
+    BENCH,
+    alternate,
+    cache,
+    cargo_build,
+    conda_programs,
+    cores,
+    hardware,
+    log,
+    number,
+    parser,
+    peak_memory_mb,
+    ratio_table,
+    scaled,
+    scratch,
+    table,
+)
+from render_rows import rows_file
+
+TYPST_VERSION = "0.15.1"
+BINDING_VERSION = "0.15.2"
+SEMEL = "semel render, every commit synced"
+BINDING = "PyPI typst, a warm compiler a core, no fsync"
+PROGRAM = "typst program, a process a document, no fsync"
+
+
+@dataclass(frozen=True)
+class Workload:
+    kind: str
+    documents_a_core: int
+    # The program keeps nothing between documents, so fewer give the same rate.
+    program_documents_a_core: int
+    least_ratios: dict[str, float]
+
+
+WORKLOADS = [
+    Workload("invoice", 1000, 100, {BINDING: 1.6, PROGRAM: 2.5}),
+    Workload("statement", 40, 10, {BINDING: 1.6}),
+]
+LEAST_SKIPS_A_SECOND = 20_000
+MOST_WORKER_MB = 200
+MOST_GROWTH = 1.1
+
+
+def binding_python() -> Path:
+    environment = cache(f"typst-binding-{BINDING_VERSION}")
+    python = environment / "bin" / "python"
+    if not (environment / "installed").exists():
+        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
+        subprocess.run([python, "-m", "pip", "install", "-q", f"typst=={BINDING_VERSION}"], check=True)
+        (environment / "installed").touch()
+    return python
+
+
+def typst_program() -> Path:
+    return conda_programs(f"typst={TYPST_VERSION}") / "typst"
+
+
+def template(kind: str) -> Path:
+    return BENCH / "documents" / f"{kind}.typ"
+
+
+def render_command(semel: Path, main: Path, rows: Path, out: Path) -> list[str | Path]:
+    options = ["--key", "id", "--date", "2026-01-01", "--json"]
+    return [semel, "render", rows, "--template", main, "--out", out, *options]
+
+
+def expect(summary: bytes, **counts: int) -> None:
+    if not summary or any(json.loads(summary)[name] != count for name, count in counts.items()):
+        sys.exit(f"expected {counts} from semel render, which printed {summary!r}")
+
+
+def run_semel(
+    semel: Path, kind: str, count: int, out: Path, outcome: str = "rendered", main: Path | None = None
+) -> float:
+    """Return documents a second for the whole command, start-up included."""
+    command = render_command(semel, main or template(kind), rows_file(kind, count), out)
+    started = time.perf_counter()
+    done = subprocess.run(command, capture_output=True)
+    seconds = time.perf_counter() - started
+    if done.returncode:
+        sys.exit(done.stderr.decode())
+    expect(done.stdout, **{outcome: count})
+    return count / seconds
+
+
+def run_peer(program: Path | None, kind: str, count: int, out: Path) -> float:
+    command = [binding_python(), BENCH / "render_peers.py", template(kind), rows_file(kind, count), out]
+    return count / float(subprocess.check_output([*command, *([f"--program={program}"] if program else [])]))
+
+
+def pages(folder: Path) -> list[bytes]:
+    return sorted(subprocess.check_output(["pdftoppm", "-r", "100", pdf]) for pdf in folder.glob("*.pdf"))
+
+
+def require_same_pages(semel: Path, kind: str) -> None:
+    """A ratio means nothing unless both sides make the same documents."""
+    with scratch() as ours, scratch() as theirs:
+        run_semel(semel, kind, 2, ours)
+        run_peer(typst_program(), kind, 2, theirs)
+        if pages(ours) != pages(theirs):
+            sys.exit(f"semel and the typst program made different {kind}s")
+
+
+def compare(semel: Path, workload: Workload, rounds: int) -> list[str]:
+    kind, count = workload.kind, scaled(workload.documents_a_core) * cores()
+    runs = {
+        SEMEL: partial(run_semel, semel, kind, count),
+        BINDING: partial(run_peer, None, kind, count),
+        PROGRAM: partial(run_peer, typst_program(), kind, scaled(workload.program_documents_a_core) * cores()),
+    }
+
+    def measure(name: str) -> float:
+        with scratch() as out:
+            return runs[name](out)
+
+    require_same_pages(semel, kind)
+    log(f"{count:,} {kind}s")
+    rates = alternate({name: partial(measure, name) for name in runs}, rounds)
+    print(ratio_table(f"{kind.capitalize()}s a second", rates, SEMEL), end="\n\n")
+    return [
+        f"{kind}s: under {least}x of {peer}"
+        for peer, least in workload.least_ratios.items()
+        if rates[SEMEL] < least * rates[peer]
+    ]
+
+
+def repeat(semel: Path, rounds: int) -> list[str]:
+    count = scaled(10_000)
+    log(f"a repeat of {count:,} finished invoices")
+    with scratch() as out:
+        run_semel(semel, "invoice", count, out)
+        rate = alternate({SEMEL: partial(run_semel, semel, "invoice", count, out, "reused")}, rounds)[SEMEL]
+    print(f"A repeat of a finished run skips {number(rate)} invoices a second.", end="\n\n")
+    return [f"repeat: under {LEAST_SKIPS_A_SECOND:,} a second"] if rate < LEAST_SKIPS_A_SECOND else []
+
+
+def children(pid: int) -> list[int]:
+    with suppress(FileNotFoundError, ProcessLookupError):
+        return [
+            int(child) for file in Path(f"/proc/{pid}/task").glob("*/children") for child in file.read_text().split()
+        ]
+    return []
+
+
+def peak_memory(semel: Path, rows: Path, rendered: int) -> tuple[float, float]:
+    """Return the peak of the largest worker, and of the parent, in MB."""
+    worker = parent = 0.0
+    with scratch() as out, tempfile.TemporaryFile() as summary:
+        command = render_command(semel, template("invoice"), rows, out)
+        process = subprocess.Popen(command, stdout=summary, stderr=subprocess.DEVNULL)
+        while process.poll() is None:
+            worker = max([worker, *map(peak_memory_mb, children(process.pid))])
+            parent = max(parent, peak_memory_mb(process.pid))
+            time.sleep(0.2)
+        summary.seek(0)
+        expect(summary.read(), rendered=rendered)
+    if not worker:
+        sys.exit("found no worker process to measure")
+    return worker, parent
+
+
+def half_failing(count: int) -> Path:
+    """Every other invoice lacks the last field that the template reads."""
+    rows = rows_file("invoice", count).read_text(encoding="utf-8").splitlines(keepends=True)
+    rows[::2] = [row.replace('"total":', '"sum":') for row in rows[::2]]
+    file = cache("rows") / f"half-failing-{count}.jsonl"
+    file.write_text("".join(rows), encoding="utf-8")
+    return file
+
+
+def memory(semel: Path) -> list[str]:
+    lines, misses = [], []
+    inputs: list[tuple[str, Callable[[int], Path], int, tuple[int, int]]] = [
+        ("", partial(rows_file, "invoice"), 1, (10_000, 100_000)),
+        (", half failing", half_failing, 2, (1_000, 10_000)),
+    ]
+    for label, rows, share, counts in inputs:
+        workers = []
+        for count in map(scaled, counts):
+            log(f"{count:,} invoices{label}")
+            worker, parent = peak_memory(semel, rows(count), count // share)
+            lines.append([f"{count:,}{label}", number(worker), number(parent)])
+            workers.append(worker)
+        if workers[1] > min(MOST_WORKER_MB, MOST_GROWTH * workers[0]):
+            misses.append(f"memory{label}: a worker grew, or passed {MOST_WORKER_MB} MB")
+    print(table(["Invoices", "Largest worker, peak MB", "Parent, peak MB"], lines), end="\n\n")
+    return misses
+
+
+def main() -> None:
+    flags = parser(__doc__)
+    flags.add_argument("parts", nargs="*", metavar="invoice|statement|repeat|memory")
+    args = flags.parse_args()
+    parts: dict[str, Callable[[Path], list[str]]] = {
+        workload.kind: partial(compare, workload=workload, rounds=args.rounds) for workload in WORKLOADS
+    }
+    parts["repeat"] = partial(repeat, rounds=args.rounds)
+    chosen = args.parts or list(parts)
+    parts["memory"] = memory
+    if unknown := set(chosen) - set(parts):
+        flags.error(f"no such part: {', '.join(sorted(unknown))}")
+
+    semel = args.semel or cargo_build("-p", "semel")
+    print(hardware(), end="\n\n")
+    if misses := [miss for name in chosen for miss in parts[name](semel)]:
+        sys.exit("\n".join(f"missed: {miss}" for miss in misses))
+
+
+if __name__ == "__main__":
+    main()
