@@ -1,1 +1,42 @@
 //! A job broker that has every change on disk before it replies.
+//!
+//! This is what `semel serve` runs. Start one inside a program to embed it, or to give a test a broker of its own:
+//!
+//! ```
+//! use semel_broker::{Broker, Options, Storage};
+//!
+//! let broker = Broker::start(Options::new(Storage::Memory))?;
+//! println!("connect to {}", broker.address());
+//! broker.shutdown();
+//! # Ok::<(), semel_broker::Error>(())
+//! ```
+//!
+//! The rules of the queue are in `semel-queue`. This crate adds what does I/O: the stores, the loop that commits
+//! commands in batches, the listeners, and webhook delivery. It logs through `tracing`, and never a payload or a token.
+
+mod auth;
+mod broker;
+mod error;
+mod handle;
+mod health;
+mod http;
+mod limits;
+mod net;
+mod options;
+mod session;
+mod store;
+mod tasks;
+mod webhook;
+mod writer;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use broker::Broker;
+pub use error::Error;
+pub use options::{Options, Storage, Tls};
+pub use store::sqlite::backup;
+
+/// No lock of ours guards data that a panic could leave half changed, so poison is ignored.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

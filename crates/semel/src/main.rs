@@ -1,5 +1,6 @@
 //! The `semel` program: arguments, wiring, progress and messages. The rules live in the libraries.
 
+mod backup;
 mod connect;
 mod duration;
 mod exit;
@@ -8,6 +9,7 @@ mod init;
 mod job_flags;
 mod once;
 mod push;
+mod serve;
 mod terminal;
 mod work;
 
@@ -30,6 +32,8 @@ enum Command {
     Push(Box<push::Args>),
     Work(work::Args),
     Once(once::Args),
+    Serve(serve::Args),
+    Backup(backup::Args),
 }
 
 fn main() -> ExitCode {
@@ -43,5 +47,7 @@ fn run(command: Command) -> exit::Outcome {
         Command::Push(args) => push::run(*args),
         Command::Work(args) => work::run(args),
         Command::Once(args) => once::run(args),
+        Command::Serve(args) => serve::run(args),
+        Command::Backup(args) => backup::run(args),
     }
 }

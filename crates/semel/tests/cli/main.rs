@@ -1,3 +1,4 @@
 //! The queue and `once` commands, run as a user runs them.
 
 mod once;
+mod serve;

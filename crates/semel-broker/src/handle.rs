@@ -1,0 +1,231 @@
+//! The running broker as its front ends see it. TCP and HTTP route every command through here.
+
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use semel_queue::{Config, Host};
+use semel_wire::command::{Command, Local, Read, ReqId, Request};
+use semel_wire::{frame, reply};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::sync::CancellationToken;
+
+use crate::auth::Tokens;
+use crate::health::{Fault, Health};
+use crate::limits::{LARGE_REQUESTS_BYTES, OUTAGE_PATIENCE, READERS, REQUEST_OVERHEAD_BYTES, UNSENT_TOTAL_BYTES};
+use crate::net::Outboxes;
+use crate::session::{INTERNAL_ERROR, Session};
+use crate::store::{Snapshots, is_outage, system_time_ms};
+use crate::tasks::Tasks;
+use crate::writer::{Inbox, Message, Pending, Requester, Subscription};
+use crate::{Options, lock, webhook};
+
+pub(crate) struct Handle {
+    pub(crate) tokens: Tokens,
+    pub(crate) health: Arc<Health>,
+    /// Cancelled when the broker starts to shut down.
+    pub(crate) stopping: CancellationToken,
+    /// The connections that may still send something to the writer.
+    pub(crate) intakes: Tasks,
+    /// Cancelled once the writer has given its last answer.
+    pub(crate) writer_ended: CancellationToken,
+    /// Open TCP connections.
+    pub(crate) connections: AtomicUsize,
+    pub(crate) inbox: Inbox,
+    /// Permits are bytes of large requests.
+    pub(crate) large_requests: Arc<Semaphore>,
+    outboxes: Arc<Outboxes>,
+    snapshots: Box<dyn Snapshots>,
+    readers: Arc<Semaphore>,
+    rules: Config,
+    allow_private_webhooks: bool,
+    started: Instant,
+    /// The owner of whatever is pulled through [`Handle::call`]. Sessions count up from it.
+    first_session: u64,
+    sessions: AtomicU64,
+    /// When memory and storage were last measured, and their sizes then.
+    sizes: Mutex<Option<(Instant, u64, u64)>>,
+}
+
+/// What is left to do for a request once it has been looked at.
+pub(crate) enum Routed {
+    Answered,
+    Write(Pending),
+    Read(ReqId, Read, Option<OwnedSemaphorePermit>),
+}
+
+impl Handle {
+    pub(crate) fn new(
+        options: &Options,
+        snapshots: Box<dyn Snapshots>,
+        inbox: Inbox,
+        health: Arc<Health>,
+        random: u64,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            tokens: Tokens::new(&options.tokens),
+            health,
+            stopping: CancellationToken::new(),
+            intakes: Tasks::new(),
+            writer_ended: CancellationToken::new(),
+            connections: AtomicUsize::new(0),
+            inbox,
+            large_requests: Arc::new(Semaphore::new(LARGE_REQUESTS_BYTES)),
+            outboxes: Outboxes::new(UNSENT_TOTAL_BYTES),
+            snapshots,
+            readers: Arc::new(Semaphore::new(READERS)),
+            rules: options.rules(),
+            allow_private_webhooks: options.allow_private_webhooks,
+            started: Instant::now(),
+            first_session: random >> 2,
+            sessions: AtomicU64::new(1),
+            sizes: Mutex::new(None),
+        })
+    }
+
+    /// A session that owns its leases and workers.
+    pub(crate) fn connect(&self) -> Arc<Session> {
+        let id = self.first_session + self.sessions.fetch_add(1, Relaxed);
+        Session::new(id, id, self.outboxes.open(id))
+    }
+
+    /// Runs any wire command, given as its MessagePack map, and returns the reply's map. Checks no token.
+    ///
+    /// A lease taken this way belongs to no connection and runs until it expires. `None` means that the outcome is
+    /// unknown. Dropping the future abandons a long poll, but not a write.
+    #[allow(dead_code, reason = "for the HTTP API")]
+    pub(crate) async fn call(self: &Arc<Self>, request: &[u8]) -> Option<Bytes> {
+        let bytes = (request.len() + REQUEST_OVERHEAD_BYTES).min(frame::MAX_BYTES);
+        let memory = self.large_requests.clone().acquire_many_owned(bytes as u32).await.ok();
+        let id = self.first_session + self.sessions.fetch_add(1, Relaxed);
+        let session = Session::new(id, self.first_session, self.outboxes.open(id));
+        let _abandon = CloseOnDrop(&session);
+        let parsed = Request::parse(request);
+        if matches!(parsed.command, Ok(Command::Local(Local::Subscribe { .. }))) {
+            let refusal = Bytes::from(reply::error(&parsed.id, "Events need a TCP connection"));
+            return Some(refusal.slice(frame::HEADER_BYTES..));
+        }
+        match self.route(&session, parsed, request.len(), memory).await {
+            Routed::Answered => {}
+            Routed::Write(pending) => self.inbox.send(Message::Calls(vec![pending])),
+            Routed::Read(id, read, _memory) => session.outbox.send(self.read(id, read).await.into()),
+        }
+        let frame = tokio::select! {
+            biased;
+            frame = session.outbox.only_frame() => frame,
+            () = self.writer_ended.cancelled() => None,
+        };
+        frame.map(|frame| frame.slice(frame::HEADER_BYTES..))
+    }
+
+    /// Answers a request on the spot, or says who must. `memory` is held for as long as the request is.
+    pub(crate) async fn route(
+        &self,
+        session: &Arc<Session>,
+        Request { id, command }: Request,
+        bytes: usize,
+        memory: Option<OwnedSemaphorePermit>,
+    ) -> Routed {
+        let requester = |id, memory| Requester { session: session.clone(), id, ticket: Some(session.ticket(memory)) };
+        let reply = match command {
+            Err(refusal) => reply::error(&id, &refusal.to_string()),
+            Ok(Command::Read(read)) => return Routed::Read(id, read, memory),
+            Ok(Command::Write(write)) => {
+                if let Some(url) = write.webhook_url()
+                    && let Err(refusal) = webhook::vet(url, self.allow_private_webhooks).await
+                {
+                    reply::error(&id, &refusal.to_string())
+                } else {
+                    return Routed::Write(Pending::request(requester(id, memory), write, bytes));
+                }
+            }
+            Ok(Command::Local(Local::Subscribe { queue, kinds })) => {
+                self.inbox.send(Message::Subscribe(Some(Subscription { queue, kinds }), requester(id, memory)));
+                return Routed::Answered;
+            }
+            Ok(Command::Local(Local::Unsubscribe)) => {
+                self.inbox.send(Message::Subscribe(None, requester(id, memory)));
+                return Routed::Answered;
+            }
+            Ok(Command::Local(local)) => self.answer(&id, &local),
+        };
+        session.outbox.send(reply.into());
+        Routed::Answered
+    }
+
+    fn answer(&self, id: &ReqId, command: &Local) -> Vec<u8> {
+        match command {
+            Local::Auth(token) if !self.tokens.accept(token) => reply::error(id, "Invalid token"),
+            Local::Hello => reply::ok(id, |map| {
+                map.put("protocolVersion", semel_wire::PROTOCOL_VERSION).put("capabilities", semel_wire::CAPABILITIES.as_slice());
+                map.put("server", "semel").put("version", env!("CARGO_PKG_VERSION"));
+            }),
+            Local::Ping => reply::ok(id, |map| {
+                map.map("data").put("pong", true).put("time", system_time_ms());
+            }),
+            Local::StorageStatus => reply::ok(id, |map| {
+                let fault = self.health.fault();
+                map.map("data")
+                    .put("diskFull", fault.is_some_and(|fault| fault.disk_full))
+                    .put("error", fault.map(Fault::summary))
+                    .put("since", fault.map(|fault| fault.since));
+            }),
+            _ => reply::ok(id, |_| {}),
+        }
+    }
+
+    /// Answers a read from a snapshot, waiting out a short outage as writes do.
+    pub(crate) async fn read(self: &Arc<Self>, id: ReqId, read: Read) -> Vec<u8> {
+        let (request, arrived) = (Arc::new((id, read)), Instant::now());
+        loop {
+            let permit = self.readers.clone().acquire_owned().await;
+            let (handle, asked) = (self.clone(), request.clone());
+            let answer = tokio::task::spawn_blocking(move || {
+                let (_permit, host, (id, read)) = (permit, handle.host(), &*asked);
+                handle.snapshots.read(&|snapshot, now| semel_queue::read(snapshot, now, &handle.rules, &host, id, read))
+            });
+            match answer.await {
+                Ok(Ok(reply)) => return reply,
+                Ok(Err(error)) if is_outage(&error) && arrived.elapsed() < OUTAGE_PATIENCE => {
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                    if !self.stopping.is_cancelled() {
+                        continue;
+                    }
+                }
+                Ok(Err(error)) => tracing::error!(%error, "cannot read"),
+                Err(_) => tracing::error!("a read panicked"),
+            }
+            return reply::error(&request.0, INTERNAL_ERROR);
+        }
+    }
+
+    fn host(&self) -> Host {
+        let known = lock(&self.sizes).filter(|(measured, ..)| measured.elapsed() < Duration::from_secs(1));
+        let (_, memory_bytes, storage_bytes) = known.unwrap_or_else(|| {
+            let measured = (Instant::now(), resident_bytes().unwrap_or(0), self.snapshots.size_bytes());
+            *lock(&self.sizes).insert(measured)
+        });
+        let mut host = Host::default();
+        host.uptime_ms = self.started.elapsed().as_millis() as _;
+        host.connections = self.connections.load(Relaxed) as _;
+        (host.memory_bytes, host.storage_bytes) = (memory_bytes, storage_bytes);
+        host.storage_error = self.health.fault().map(|fault| fault.summary().to_owned());
+        host
+    }
+}
+
+struct CloseOnDrop<'a>(&'a Session);
+
+impl Drop for CloseOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.outbox.close();
+    }
+}
+
+/// Known on Linux only.
+fn resident_bytes() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?.split_whitespace().next()?;
+    Some(kibibytes.parse::<u64>().ok()? * 1024)
+}

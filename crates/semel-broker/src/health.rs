@@ -1,0 +1,100 @@
+//! What the writer loop reports about itself and its storage.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use semel_queue::store::StoreError;
+
+use crate::lock;
+use crate::store::system_time_ms;
+
+const COMMIT_SECONDS: &[f64] = &[0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0];
+const BATCH_JOBS: &[f64] = &[1.0, 4.0, 16.0, 64.0, 256.0, 1024.0, 4096.0];
+
+/// A storage fault that has not been followed by a successful write.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Fault {
+    pub(crate) disk_full: bool,
+    /// When the first write failed, in Unix milliseconds.
+    pub(crate) since: i64,
+}
+
+impl Fault {
+    /// What clients may know. The database's own words go to the log only.
+    pub(crate) fn summary(self) -> &'static str {
+        if self.disk_full { "Storage is full" } else { "Storage is failing" }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Histogram {
+    /// Each upper bound, with how many observations were at or below it.
+    pub(crate) buckets: Vec<(f64, u64)>,
+    pub(crate) count: u64,
+    pub(crate) sum: f64,
+}
+
+impl Histogram {
+    fn new(bounds: &[f64]) -> Self {
+        Self { buckets: bounds.iter().map(|&bound| (bound, 0)).collect(), count: 0, sum: 0.0 }
+    }
+
+    fn observe(&mut self, value: f64) {
+        self.buckets.iter_mut().filter(|(bound, _)| value <= *bound).for_each(|(_, count)| *count += 1);
+        self.count += 1;
+        self.sum += value;
+    }
+}
+
+/// The batches that wrote something, since the broker started.
+#[derive(Debug, Clone)]
+pub(crate) struct Commits {
+    /// The time to write and sync a batch.
+    pub(crate) seconds: Histogram,
+    /// The jobs that a batch's commands named.
+    pub(crate) jobs: Histogram,
+}
+
+pub(crate) struct Health {
+    fault: Mutex<Option<Fault>>,
+    commits: Mutex<Commits>,
+}
+
+impl Health {
+    pub(crate) fn new() -> Self {
+        let commits = Commits { seconds: Histogram::new(COMMIT_SECONDS), jobs: Histogram::new(BATCH_JOBS) };
+        Self { fault: Mutex::new(None), commits: Mutex::new(commits) }
+    }
+
+    pub(crate) fn fault(&self) -> Option<Fault> {
+        *lock(&self.fault)
+    }
+
+    #[allow(dead_code, reason = "for /metrics")]
+    pub(crate) fn commits(&self) -> Commits {
+        lock(&self.commits).clone()
+    }
+
+    pub(crate) fn committed(&self, took: Duration, jobs: usize) {
+        let mut commits = lock(&self.commits);
+        commits.seconds.observe(took.as_secs_f64());
+        commits.jobs.observe(jobs as f64);
+    }
+
+    /// Logs the first of a run of faults as an error, so that an outage does not flood the log.
+    pub(crate) fn failed(&self, error: &StoreError) {
+        let mut fault = lock(&self.fault);
+        match *fault {
+            Some(_) => tracing::debug!(%error, "storage is still failing"),
+            None => tracing::error!(%error, "cannot write; commands that need to will fail"),
+        }
+        let since = fault.map_or_else(system_time_ms, |fault| fault.since);
+        *fault = Some(Fault { disk_full: matches!(error, StoreError::Full(_)), since });
+    }
+
+    pub(crate) fn recovered(&self) {
+        if lock(&self.fault).take().is_some() {
+            tracing::info!("storage works again");
+        }
+    }
+}

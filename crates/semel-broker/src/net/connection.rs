@@ -1,0 +1,165 @@
+//! One client connection, from its first frame to its last reply.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use semel_wire::command::{Read, ReqId, Request};
+use semel_wire::frame::TooLarge;
+use semel_wire::reply;
+use tokio::io::ReadHalf;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::time::timeout;
+
+use super::Stream;
+use super::frames::Frames;
+use crate::handle::{Handle, Routed};
+use crate::limits::{
+    ANONYMOUS_REQUESTS, AUTHENTICATION_TIME, FLUSH_TIME, REQUEST_OVERHEAD_BYTES, SMALL_FRAME_BYTES,
+    SMALL_REQUESTS_BYTES,
+};
+use crate::session::Session;
+use crate::writer::{Message, Pending};
+
+const NOT_AUTHENTICATED: &str = "Not authenticated";
+
+/// A read, and how many of its connection's writes came before it.
+type QueuedRead = (u64, ReqId, Read, Option<OwnedSemaphorePermit>);
+
+pub(crate) async fn serve(handle: Arc<Handle>, stream: Stream) {
+    let session = handle.connect();
+    let (input, output) = tokio::io::split(stream);
+    let mut frames = Frames::new(input);
+    handle.connections.fetch_add(1, Relaxed);
+    tracing::debug!(session = session.id, "connected");
+
+    let sending = tokio::spawn({
+        let outbox = session.outbox.clone();
+        async move { outbox.deliver(output).await }
+    });
+    let (reads, queued_reads) = mpsc::unbounded_channel();
+    let small_requests = Arc::new(Semaphore::new(SMALL_REQUESTS_BYTES));
+    let intake = Intake { handle: &handle, session: &session, reads, writes: Vec::new(), small_requests };
+    tokio::join!(intake.run(&mut frames), answer_reads(&handle, &session, queued_reads));
+
+    session.settled(session.issued()).await;
+    if handle.stopping.is_cancelled() {
+        handle.writer_ended.cancelled().await;
+    }
+    handle.connections.fetch_sub(1, Relaxed);
+    session.outbox.finish();
+    let _ = sending.await;
+    let _ = timeout(FLUSH_TIME, frames.linger()).await;
+}
+
+/// Reads run one at a time, each after the writes that were sent before it, so a client sees its own changes.
+async fn answer_reads(handle: &Arc<Handle>, session: &Session, mut reads: mpsc::UnboundedReceiver<QueuedRead>) {
+    while let Some((earlier_writes, id, read, _memory)) = reads.recv().await {
+        session.settled(earlier_writes).await;
+        session.outbox.room().await;
+        if !session.outbox.is_closed() {
+            session.outbox.send(handle.read(id, read).await.into());
+        }
+    }
+}
+
+struct Intake<'a> {
+    handle: &'a Arc<Handle>,
+    session: &'a Arc<Session>,
+    reads: mpsc::UnboundedSender<QueuedRead>,
+    /// Writes that arrived together. They are handed over before any wait, so that they share a commit.
+    writes: Vec<Pending>,
+    /// Permits are bytes.
+    small_requests: Arc<Semaphore>,
+}
+
+impl Intake<'_> {
+    async fn run(mut self, frames: &mut Frames<ReadHalf<Stream>>) {
+        let (handle, session) = (self.handle, self.session);
+        let _reading = handle.intakes.enter();
+        let lost = tokio::select! {
+            biased;
+            () = handle.stopping.cancelled() => false,
+            () = session.outbox.closed() => true,
+            Err(reason) = self.take_requests(frames) => {
+                tracing::debug!(session = session.id, %reason, "disconnected");
+                true
+            }
+        };
+        // When it is the broker that leaves, workers keep their leases.
+        if lost {
+            session.leave();
+        }
+        self.hand_over();
+        if lost {
+            handle.inbox.send(Message::Closed(session.clone()));
+        }
+    }
+
+    /// Ends only with the reason why the connection is over.
+    async fn take_requests(&mut self, frames: &mut Frames<ReadHalf<Stream>>) -> io::Result<()> {
+        if self.handle.tokens.required() {
+            timeout(AUTHENTICATION_TIME, self.authenticate(frames)).await??;
+        }
+        loop {
+            let len = self.next_len(frames).await?;
+            let small = len <= SMALL_FRAME_BYTES;
+            let pool = if small { self.small_requests.clone() } else { self.handle.large_requests.clone() };
+            let bytes = (len + REQUEST_OVERHEAD_BYTES) as u32;
+            let mut memory = pool.clone().try_acquire_many_owned(bytes).ok();
+            if memory.is_none() || !small {
+                self.hand_over();
+            }
+            if memory.is_none() {
+                memory = pool.acquire_many_owned(bytes).await.ok();
+            }
+            let request = if small { Request::parse(frames.small(len)) } else { Request::parse(&frames.large(len).await?) };
+            match self.handle.route(self.session, request, len, memory).await {
+                Routed::Answered => {}
+                Routed::Write(pending) => self.writes.push(pending),
+                Routed::Read(id, read, memory) => drop(self.reads.send((self.session.issued(), id, read, memory))),
+            }
+        }
+    }
+
+    /// Until this succeeds, nothing but a token is parsed and no memory is taken beyond the read buffer.
+    async fn authenticate(&mut self, frames: &mut Frames<ReadHalf<Stream>>) -> io::Result<()> {
+        for _ in 0..ANONYMOUS_REQUESTS {
+            let len = self.next_len(frames).await?;
+            if len > SMALL_FRAME_BYTES {
+                self.session.refuse(&ReqId::default(), NOT_AUTHENTICATED);
+                break;
+            }
+            match Request::parse_auth(frames.small(len)) {
+                (id, Some(token)) if self.handle.tokens.accept(&token) => {
+                    self.session.outbox.send(reply::ok(&id, |_| {}).into());
+                    return Ok(());
+                }
+                (id, Some(_)) => self.session.refuse(&id, "Invalid token"),
+                (id, None) => self.session.refuse(&id, NOT_AUTHENTICATED),
+            }
+        }
+        Err(io::ErrorKind::PermissionDenied.into())
+    }
+
+    async fn next_len(&mut self, frames: &mut Frames<ReadHalf<Stream>>) -> io::Result<usize> {
+        loop {
+            if let Some(len) = frames.next_len().map_err(|error| self.too_large(error))? {
+                return Ok(len);
+            }
+            self.hand_over();
+            frames.fill().await?;
+        }
+    }
+
+    fn too_large(&self, error: TooLarge) -> io::Error {
+        self.session.refuse(&ReqId::default(), &error.to_string());
+        io::Error::other(error)
+    }
+
+    fn hand_over(&mut self) {
+        if !self.writes.is_empty() {
+            self.handle.inbox.send(Message::Calls(std::mem::take(&mut self.writes)));
+        }
+    }
+}

@@ -1,0 +1,116 @@
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::Error;
+
+/// Where a broker keeps its jobs.
+#[derive(Clone)]
+#[non_exhaustive]
+pub enum Storage {
+    /// In memory, until the broker stops. For tests.
+    Memory,
+    /// In an SQLite file, which is created if need be. One broker at a time can use it.
+    Sqlite(PathBuf),
+    /// In a PostgreSQL schema, which is created if need be. Any number of brokers can share it.
+    Postgres {
+        /// A `postgres://` URL, with libpq's options for TLS.
+        url: String,
+        /// The schema's name: up to 48 lower-case letters, digits and underscores.
+        namespace: String,
+    },
+}
+
+/// The PEM files of a certificate chain and its private key.
+#[derive(Debug, Clone)]
+pub struct Tls {
+    pub(crate) certificate: PathBuf,
+    pub(crate) key: PathBuf,
+}
+
+impl Tls {
+    /// Names the two files. They are read when the broker starts.
+    pub fn new(certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
+        Self { certificate: certificate.into(), key: key.into() }
+    }
+}
+
+/// How to run a broker.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Options {
+    /// Where the jobs are kept.
+    pub storage: Storage,
+    /// Where clients connect. At first a free port on loopback.
+    pub listen: SocketAddr,
+    /// Where to serve HTTP, if anywhere.
+    pub http: Option<SocketAddr>,
+    /// The tokens that clients may authenticate with. With none, they need not.
+    pub tokens: Vec<String>,
+    /// Whether to listen beyond loopback although there are no tokens.
+    pub allow_anonymous: bool,
+    /// Serve both addresses over TLS only.
+    pub tls: Option<Tls>,
+    /// Whether webhooks may reach loopback and private addresses.
+    pub allow_private_webhooks: bool,
+    /// How long a completed job is kept, and its custom id with it. At first for ever.
+    pub keep_completed: Option<Duration>,
+    /// How many completed jobs each queue keeps. At first all.
+    pub keep_completed_count: Option<u64>,
+    /// How many connections each address takes at once. At first 10,000.
+    pub max_connections: usize,
+}
+
+impl Options {
+    /// A broker on a free loopback port that asks for no token.
+    pub fn new(storage: Storage) -> Self {
+        Self {
+            storage,
+            listen: (Ipv4Addr::LOCALHOST, 0).into(),
+            http: None,
+            tokens: Vec::new(),
+            allow_anonymous: false,
+            tls: None,
+            allow_private_webhooks: false,
+            keep_completed: None,
+            keep_completed_count: None,
+            max_connections: 10_000,
+        }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        if self.tokens.iter().any(|token| token.trim().is_empty()) {
+            return Err(Error::EmptyToken);
+        }
+        let mut addresses = std::iter::once(self.listen).chain(self.http);
+        match addresses.find(|address| !address.ip().to_canonical().is_loopback()) {
+            Some(address) if self.tokens.is_empty() && !self.allow_anonymous => Err(Error::Exposed { address }),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn rules(&self) -> semel_queue::Config {
+        let mut rules = semel_queue::Config::default();
+        rules.completed_max_age_ms = self.keep_completed.map(|age| age.as_millis().min(1 << 53) as i64);
+        rules.completed_max_count = self.keep_completed_count;
+        rules
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_beyond_loopback_needs_a_token_or_consent() {
+        let everywhere: SocketAddr = "0.0.0.0:6789".parse().unwrap();
+        let local = Options::new(Storage::Memory);
+        assert!(local.check().is_ok());
+        for open in [Options { listen: everywhere, ..local.clone() }, Options { http: Some(everywhere), ..local }] {
+            assert!(matches!(open.check(), Err(Error::Exposed { .. })));
+            assert!(matches!(Options { tokens: vec![" ".into()], ..open.clone() }.check(), Err(Error::EmptyToken)));
+            assert!(Options { tokens: vec!["secret".into()], ..open.clone() }.check().is_ok());
+            assert!(Options { allow_anonymous: true, ..open }.check().is_ok());
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! One client of the engine: a connection, or one request made through the [`Handle`](crate::handle::Handle).
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+
+use semel_wire::command::ReqId;
+use semel_wire::reply;
+use tokio::sync::{Notify, OwnedSemaphorePermit};
+
+use crate::net::Outbox;
+
+/// All that a client is told about a storage fault. The log has the rest.
+pub(crate) const INTERNAL_ERROR: &str = "Internal server error";
+
+pub(crate) struct Session {
+    /// Unique among the sessions of all brokers.
+    pub(crate) id: u64,
+    /// Whose leases and workers the engine takes this session's to be.
+    pub(crate) owner: u64,
+    pub(crate) outbox: Arc<Outbox>,
+    /// How many of its calls are parked.
+    pub(crate) parked: AtomicUsize,
+    gone: AtomicBool,
+    issued: AtomicU64,
+    settled: AtomicU64,
+    progress: Notify,
+}
+
+impl Session {
+    pub(crate) fn new(id: u64, owner: u64, outbox: Arc<Outbox>) -> Arc<Self> {
+        Arc::new(Self {
+            id,
+            owner,
+            outbox,
+            parked: AtomicUsize::new(0),
+            gone: AtomicBool::new(false),
+            issued: AtomicU64::new(0),
+            settled: AtomicU64::new(0),
+            progress: Notify::new(),
+        })
+    }
+
+    pub(crate) fn refuse(&self, id: &ReqId, error: &str) {
+        self.outbox.send(reply::error(id, error).into());
+    }
+
+    /// Notes that the client has left, so that no job is handed to it.
+    pub(crate) fn leave(&self) {
+        self.gone.store(true, Ordering::Release);
+    }
+
+    pub(crate) fn is_gone(&self) -> bool {
+        self.gone.load(Ordering::Acquire) || self.outbox.is_closed()
+    }
+
+    pub(crate) fn ticket(self: &Arc<Self>, memory: Option<OwnedSemaphorePermit>) -> Ticket {
+        self.issued.fetch_add(1, Ordering::Relaxed);
+        Ticket { session: self.clone(), _memory: memory }
+    }
+
+    /// How many tickets have been issued.
+    pub(crate) fn issued(&self) -> u64 {
+        self.issued.load(Ordering::Relaxed)
+    }
+
+    /// Waits until `tickets` writes have been answered or parked.
+    pub(crate) async fn settled(&self, tickets: u64) {
+        loop {
+            let progress = self.progress.notified();
+            if self.settled.load(Ordering::Acquire) >= tickets {
+                return;
+            }
+            progress.await;
+        }
+    }
+}
+
+/// A write on its way through the writer. While it exists, the session's later reads wait and its memory is counted.
+pub(crate) struct Ticket {
+    session: Arc<Session>,
+    _memory: Option<OwnedSemaphorePermit>,
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        self.session.settled.fetch_add(1, Ordering::Release);
+        self.session.progress.notify_waiters();
+    }
+}

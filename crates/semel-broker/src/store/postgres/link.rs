@@ -1,0 +1,112 @@
+//! One connection to PostgreSQL, used from a thread that may block.
+
+use std::collections::HashMap;
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::time::Duration;
+
+use semel_queue::store::StoreError;
+use tokio::runtime::Handle;
+use tokio::task::AbortHandle;
+use tokio_postgres::error::{Severity, SqlState};
+use tokio_postgres::{AsyncMessage, Client, Notification, Statement};
+
+use crate::store::Outage;
+
+/// After this long without an answer, the server is taken for gone.
+const ANSWER_TIME: Duration = Duration::from_secs(30);
+/// A broker that holds a transaction open and says nothing for this long is taken for frozen, and cut off.
+pub(super) const FROZEN_SECONDS: u32 = 4;
+
+/// The database's clock in Unix milliseconds, as an SQL expression.
+pub(super) const NOW: &str = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
+
+#[derive(Clone)]
+pub(super) struct Server {
+    pub(super) url: Arc<str>,
+    /// Checked to be a plain name, and so safe inside SQL.
+    pub(super) namespace: Arc<str>,
+    pub(super) runtime: Handle,
+}
+
+pub(super) struct Link {
+    pub(super) client: Client,
+    runtime: Handle,
+    statements: HashMap<String, Statement>,
+    driver: AbortHandle,
+}
+
+impl Link {
+    pub(super) fn connect(server: &Server, notify: impl Fn(Notification) + Send + 'static) -> Result<Self, StoreError> {
+        let connected = server.runtime.block_on(semel_once::postgres::connect(&server.url));
+        let (client, mut connection) = connected.map_err(|error| outage(error.to_string()))?;
+        let driver = server.runtime.spawn(async move {
+            while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await {
+                if let AsyncMessage::Notification(notification) = message {
+                    notify(notification);
+                }
+            }
+        });
+        let (runtime, driver) = (server.runtime.clone(), driver.abort_handle());
+        let link = Self { client, runtime, statements: HashMap::new(), driver };
+        // A queue's statistics are always out of date, so the planner is left one choice: walk the index.
+        link.execute(&format!(
+            r#"SET search_path = "{}"; SET statement_timeout = 0; SET lock_timeout = '2s';
+               SET idle_in_transaction_session_timeout = '{FROZEN_SECONDS}s';
+               SET plan_cache_mode = force_generic_plan; SET jit = off; SET max_parallel_workers_per_gather = 0;
+               SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off;
+               SET enable_mergejoin = off; SET enable_sort = off;
+               SELECT set_config('synchronous_commit', 'on', false)
+               WHERE current_setting('synchronous_commit') <> 'remote_apply';
+               SELECT set_config('application_name', 'semel', false) WHERE current_setting('application_name') = ''"#,
+            server.namespace
+        ))?;
+        Ok(link)
+    }
+
+    /// Blocks until `requests` are done. Requests that are joined in one future travel in one round trip.
+    pub(super) fn wait<T>(
+        &self,
+        requests: impl Future<Output = Result<T, tokio_postgres::Error>>,
+    ) -> Result<T, StoreError> {
+        match self.runtime.block_on(async { tokio::time::timeout(ANSWER_TIME, requests).await }) {
+            Ok(answer) => answer.map_err(|error| classify(&error)),
+            Err(_) => Err(outage(format!("the database gave no answer in {ANSWER_TIME:?}"))),
+        }
+    }
+
+    pub(super) fn execute(&self, sql: &str) -> Result<(), StoreError> {
+        self.wait(self.client.batch_execute(sql))
+    }
+
+    pub(super) fn prepare(&mut self, sql: &str) -> Result<Statement, StoreError> {
+        if let Some(statement) = self.statements.get(sql) {
+            return Ok(statement.clone());
+        }
+        let statement = self.wait(self.client.prepare(sql))?;
+        self.statements.insert(sql.to_owned(), statement.clone());
+        Ok(statement)
+    }
+}
+
+impl Drop for Link {
+    /// Closing the socket is what ends a transaction that the server has stopped answering in.
+    fn drop(&mut self) {
+        self.driver.abort();
+    }
+}
+
+pub(super) fn outage(reason: impl Into<String>) -> StoreError {
+    StoreError::Failed(Box::new(Outage(reason.into())))
+}
+
+/// Keeps the server's message and drops its detail, which can quote a row.
+pub(super) fn classify(error: &tokio_postgres::Error) -> StoreError {
+    let Some(refusal) = error.as_db_error() else { return outage(format!("the database is unreachable: {error}")) };
+    let message = format!("{} ({})", refusal.message(), refusal.code().code());
+    match refusal.parsed_severity() {
+        _ if *refusal.code() == SqlState::DISK_FULL => StoreError::Full(message.into()),
+        Some(Severity::Fatal | Severity::Panic) => outage(message),
+        _ => StoreError::Failed(message.into()),
+    }
+}

@@ -1,0 +1,208 @@
+//! The PostgreSQL store. Brokers take turns under one advisory lock for each namespace, so each batch sees all before
+//! it, and the rules need no second, concurrent version.
+
+mod link;
+mod peers;
+mod read;
+mod schema;
+mod write;
+
+use std::collections::HashSet;
+use std::ops::{Range, RangeInclusive};
+use std::sync::Arc;
+
+use futures_util::future::join;
+use semel_queue::store::{Begun, Changes, JobRow, Keys, Loaded, Position, Record, Scan, Snapshot, Store, StoreError};
+use tokio_postgres::error::SqlState;
+
+use super::{Database, Opened, Peers};
+use crate::Error;
+use crate::writer::{Inbox, Message, News};
+use link::{FROZEN_SECONDS, Link, Server, outage};
+use peers::Neighbourhood;
+use write::Writes;
+
+/// "SMLQ": the first half of our advisory locks. The second is the identity of a namespace's `job` table.
+const LOCK_CLASS: i32 = 0x534d_4c51;
+/// How many times in a row to wait for the lock before giving the writer loop its thread back.
+const LOCK_WAITS: usize = 4;
+
+/// Call this inside a runtime that other threads drive.
+pub(super) fn open(url: &str, namespace: &str, inbox: &Inbox) -> Result<Opened, Error> {
+    schema::check_name(namespace)?;
+    let server = Server { url: url.into(), namespace: namespace.into(), runtime: tokio::runtime::Handle::current() };
+    schema::prepare(&server)?;
+    let store = Postgres {
+        channel: format!("semel_{namespace}"),
+        server: server.clone(),
+        link: None,
+        inbox: inbox.clone(),
+        others: Neighbourhood::new(fastrand::i64(0..)),
+    };
+    Ok((Box::new(store), Box::new(read::Readers::new(server))))
+}
+
+struct Postgres {
+    server: Server,
+    channel: String,
+    link: Option<Link>,
+    inbox: Inbox,
+    others: Neighbourhood,
+}
+
+impl Postgres {
+    /// Only between transactions: one that lost its connection must fail, not carry on without the lock.
+    fn reconnect(&mut self) -> Result<(), StoreError> {
+        if self.link.as_ref().is_some_and(|link| !link.client.is_closed()) {
+            return Ok(());
+        }
+        self.link = None;
+        let (inbox, own) = (self.inbox.clone(), self.others.id.to_string());
+        let link = Link::connect(&self.server, move |notification| {
+            if notification.payload() != own {
+                inbox.send(Message::News);
+            }
+        })?;
+        link.execute(&format!("LISTEN {}", self.channel))?;
+        self.others.reconnected(&link)?;
+        self.link = Some(link);
+        Ok(())
+    }
+
+    /// Drops the connection after any failure, which also ends its transaction.
+    fn with_link<T>(
+        &mut self,
+        work: impl FnOnce(&mut Link, &mut Neighbourhood, &str) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        let link = self.link.as_mut().ok_or_else(|| outage("the connection to the database was lost"))?;
+        work(link, &mut self.others, &self.channel).inspect_err(|_| self.link = None)
+    }
+}
+
+fn begin(link: &mut Link, others: &mut Neighbourhood) -> Result<Begun, StoreError> {
+    let (question, known) = others.question(link)?;
+    let lock = format!(
+        "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({LOCK_CLASS}, 'job'::regclass::oid::int)"
+    );
+    for _ in 0..LOCK_WAITS {
+        let answer = link.wait(async {
+            match join(link.client.batch_execute(&lock), link.client.query(&question, &[&known])).await {
+                (Err(error), _) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => Ok(None),
+                (locked, news) => locked.and(news).map(Some),
+            }
+        })?;
+        if let Some(news) = answer {
+            let now = others.hear(link, &news)?;
+            return Ok(Begun { now, stale: std::mem::take(&mut others.stale) });
+        }
+        // The server's own timeout misses a broker that froze halfway through sending or receiving a statement.
+        link.execute(&format!(
+            "ROLLBACK; SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+             WHERE locktype = 'advisory' AND granted AND datname = current_database()
+               AND classid = {LOCK_CLASS} AND objid = 'job'::regclass::oid AND objsubid = 2
+               AND wait_event_type = 'Client' AND state_change < clock_timestamp() - interval '{FROZEN_SECONDS} seconds'"
+        ))?;
+    }
+    Err(outage("another broker keeps the namespace locked"))
+}
+
+impl Snapshot for Postgres {
+    fn load(&mut self, keys: &Keys) -> Result<Loaded, StoreError> {
+        self.with_link(|link, _, _| link.load(keys))
+    }
+
+    fn scan_jobs(&mut self, scan: &Scan) -> Result<Vec<JobRow>, StoreError> {
+        self.with_link(|link, _, _| link.scan_jobs(scan))
+    }
+
+    fn count_jobs(&mut self, span: &RangeInclusive<Position>, limit: usize) -> Result<usize, StoreError> {
+        self.with_link(|link, _, _| link.count_jobs(span, limit))
+    }
+
+    fn scan_records(&mut self, span: Range<&[u8]>, limit: usize) -> Result<Vec<Record>, StoreError> {
+        self.with_link(|link, _, _| link.scan_records(span, limit))
+    }
+}
+
+impl Store for Postgres {
+    fn begin(&mut self) -> Result<Begun, StoreError> {
+        self.others.to_tell = None;
+        self.reconnect()?;
+        self.with_link(|link, others, _| begin(link, others))
+    }
+
+    fn commit(&mut self, changes: &Changes) -> Result<(), StoreError> {
+        if changes.is_empty() && !self.others.heartbeat_due() {
+            self.rollback();
+            return Ok(());
+        }
+        let mut writes = Writes::default();
+        writes.add_changes(changes);
+        self.with_link(|link, others, channel| others.commit(link, writes, channel))
+    }
+
+    fn rollback(&mut self) {
+        // If this fails the connection is dropped, to the same effect.
+        let _ = self.with_link(|link, _, _| link.execute("ROLLBACK"));
+    }
+}
+
+impl Database for Postgres {
+    fn probe(&mut self) -> Result<(), StoreError> {
+        self.begin()?;
+        // The engine has not been told whether this begin was stale, so the next one must say so.
+        self.others.stale = true;
+        self.others.beat_now();
+        self.commit(&Changes::default())
+    }
+
+    fn peers(&mut self) -> Option<&mut dyn Peers> {
+        Some(self)
+    }
+}
+
+impl Peers for Postgres {
+    fn listen(&mut self) -> Result<(), StoreError> {
+        self.reconnect()?;
+        self.with_link(|link, others, _| {
+            let (question, known) = others.question(link)?;
+            let news = link.wait(link.client.query(&question, &[&known]))?;
+            others.hear(link, &news).map(drop)
+        })
+    }
+
+    fn take_news(&mut self) -> Vec<News> {
+        std::mem::take(&mut self.others.heard)
+    }
+
+    fn tell(&mut self, news: News) {
+        self.others.to_tell = Some(news.encode());
+    }
+
+    fn watched(&self) -> Option<Arc<HashSet<String>>> {
+        self.others.watched.clone()
+    }
+
+    fn watch(&mut self, queues: Vec<String>) {
+        self.others.watch(queues);
+    }
+
+    fn heartbeat_due(&self) -> bool {
+        self.others.heartbeat_due()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs PostgreSQL"]
+    fn passes_the_store_suite() {
+        let url = std::env::var("SEMEL_TEST_POSTGRES").expect("SEMEL_TEST_POSTGRES");
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let _context = runtime.enter();
+        let (mut store, _) = open(&url, &format!("suite_{}", fastrand::u64(..)), &Inbox::new().0).unwrap();
+        semel_queue::store::conformance::check(&mut *store).unwrap();
+    }
+}

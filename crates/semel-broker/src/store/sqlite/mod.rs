@@ -1,0 +1,131 @@
+//! The SQLite store: one file with a write-ahead log that is synced at every commit.
+
+mod file;
+mod read;
+mod write;
+
+use std::fs::File;
+use std::ops::{Range, RangeInclusive};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use rusqlite::{Connection, ErrorCode, ffi};
+use semel_queue::store::{Begun, Changes, JobRow, Keys, Loaded, Position, Record, Scan, Snapshot, Store, StoreError};
+
+use super::{Database, Opened, ReadFn, Snapshots, system_time_ms};
+use crate::{Error, lock};
+
+pub use file::backup;
+
+pub(super) fn open(path: &Path) -> Result<Opened, Error> {
+    // An absolute path is never taken for one of SQLite's special names, such as `:memory:`.
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let (connection, lock) = file::open_writer(&path)?;
+    Ok((Box::new(Sqlite { connection, _lock: Some(lock) }), Box::new(Readers { path, idle: Mutex::default() })))
+}
+
+struct Sqlite {
+    connection: Connection,
+    /// Keeps other brokers out, which is why the writer is never stale.
+    _lock: Option<File>,
+}
+
+impl Sqlite {
+    fn run(&self, sql: &str) -> rusqlite::Result<()> {
+        self.connection.prepare_cached(sql)?.execute([]).map(drop)
+    }
+}
+
+/// Whether a write was turned away. SQLite says "full" for a full disk, and "cannot write" for a spent quota.
+fn out_of_room(error: &rusqlite::Error) -> bool {
+    let code = error.sqlite_error().map(|error| (error.code, error.extended_code));
+    matches!(code, Some((ErrorCode::DiskFull, _) | (_, ffi::SQLITE_IOERR_WRITE)))
+}
+
+fn failed(error: rusqlite::Error) -> StoreError {
+    if out_of_room(&error) { StoreError::Full(error.into()) } else { StoreError::Failed(error.into()) }
+}
+
+impl Snapshot for Sqlite {
+    fn load(&mut self, keys: &Keys) -> Result<Loaded, StoreError> {
+        read::load(&self.connection, keys).map_err(failed)
+    }
+
+    fn scan_jobs(&mut self, scan: &Scan) -> Result<Vec<JobRow>, StoreError> {
+        read::scan_jobs(&self.connection, scan).map_err(failed)
+    }
+
+    fn count_jobs(&mut self, span: &RangeInclusive<Position>, limit: usize) -> Result<usize, StoreError> {
+        read::count_jobs(&self.connection, span, limit).map_err(failed)
+    }
+
+    fn scan_records(&mut self, span: Range<&[u8]>, limit: usize) -> Result<Vec<Record>, StoreError> {
+        read::scan_records(&self.connection, span, limit).map_err(failed)
+    }
+}
+
+impl Store for Sqlite {
+    fn begin(&mut self) -> Result<Begun, StoreError> {
+        self.run("BEGIN IMMEDIATE").map(|()| Begun::default()).map_err(failed)
+    }
+
+    fn commit(&mut self, changes: &Changes) -> Result<(), StoreError> {
+        // A log that could not be written holds no commit record. One that could not be synced may.
+        let unsure = |error| if out_of_room(&error) { failed(error) } else { StoreError::Unknown(error.into()) };
+        write::apply(&self.connection, changes)
+            .map_err(failed)
+            .and_then(|()| self.run("COMMIT").map_err(unsure))
+            .inspect_err(|_| self.rollback())
+    }
+
+    fn rollback(&mut self) {
+        if !self.connection.is_autocommit()
+            && let Err(error) = self.run("ROLLBACK")
+        {
+            tracing::error!(%error, "cannot roll back");
+        }
+    }
+}
+
+impl Database for Sqlite {
+    fn probe(&mut self) -> Result<(), StoreError> {
+        // The checkpoint lets the log start over, which may be room enough for workers to finish and clean up.
+        let sql = "PRAGMA wal_checkpoint; REPLACE INTO probe (rowid, filler) VALUES (1, zeroblob(1 << 20));
+                   PRAGMA wal_checkpoint; DELETE FROM probe;";
+        self.connection.execute_batch(sql).map_err(failed)
+    }
+}
+
+struct Readers {
+    path: PathBuf,
+    idle: Mutex<Vec<Sqlite>>,
+}
+
+impl Snapshots for Readers {
+    fn read(&self, read: ReadFn<'_>) -> Result<Vec<u8>, StoreError> {
+        let idle = lock(&self.idle).pop();
+        let mut reader = match idle {
+            Some(reader) => reader,
+            None => Sqlite { connection: file::open_reader(&self.path).map_err(failed)?, _lock: None },
+        };
+        reader.run("BEGIN").map_err(failed)?;
+        let reply = read(&mut reader, system_time_ms())?;
+        reader.run("ROLLBACK").map_err(failed)?;
+        lock(&self.idle).push(reader);
+        Ok(reply)
+    }
+
+    fn size_bytes(&self) -> u64 {
+        ["", "-wal"].iter().filter_map(|suffix| file::beside(&self.path, suffix).metadata().ok()).map(|m| m.len()).sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn passes_the_store_suite() {
+        let folder = tempfile::tempdir().unwrap();
+        let (mut store, _) = super::open(&folder.path().join("queue.db")).unwrap();
+        semel_queue::store::conformance::check(&mut *store).unwrap();
+    }
+}

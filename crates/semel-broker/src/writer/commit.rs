@@ -1,0 +1,144 @@
+//! One batch, from its begin to its replies, and what becomes of its calls when it fails.
+
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::{Duration, Instant};
+
+use semel_queue::store::StoreError;
+use semel_queue::{Answer, Outcome};
+use semel_wire::reply;
+
+use super::decide::Decisions;
+use super::parked::Subject;
+use super::{EventFrame, News, Pending, Writer};
+use crate::limits::OUTAGE_PATIENCE;
+use crate::session::INTERNAL_ERROR;
+use crate::store::system_time_ms;
+
+/// The pause before the loop tries a failing database again.
+const REST: Duration = Duration::from_millis(100);
+
+impl Writer {
+    pub(super) fn run_batch(&mut self, calls: VecDeque<Pending>) {
+        let now = match self.begin() {
+            Ok(now) => now,
+            Err(error) => return self.wait_out(&error, calls),
+        };
+        let mut decisions = Decisions::new(calls, now);
+        let committed = self.decide(now, &mut decisions).and_then(|outcome| self.commit(outcome, decisions.jobs));
+        self.held.append(&mut decisions.held);
+        match committed {
+            Ok((outcome, events)) => self.publish(outcome, &events, decisions),
+            Err(error) => self.recover(&error, decisions),
+        }
+    }
+
+    fn begin(&mut self) -> Result<i64, StoreError> {
+        let begun = self.database.begin()?;
+        if begun.stale {
+            self.engine.forget();
+        }
+        if let Some(now) = begun.now {
+            self.clock_offset_ms = now - system_time_ms();
+        }
+        self.hear_peers();
+        Ok(begun.now.unwrap_or_else(system_time_ms))
+    }
+
+    fn decide(&mut self, now: i64, decisions: &mut Decisions) -> Result<Outcome, StoreError> {
+        let elsewhere = self.watched_elsewhere().unwrap_or_default();
+        let wanted = |queue: &str| self.subscribers.want(queue) || elsewhere.contains(queue);
+        // A bug that one command trips must not take the broker from everyone else. Nothing has been written yet, and
+        // the engine's caches are dropped after any failure.
+        let decide = AssertUnwindSafe(|| {
+            let mut batch = self.engine.begin(&mut *self.database, now, &wanted)?;
+            decisions.decide(&mut batch, &mut self.parked)?;
+            batch.take_woken().into_iter().for_each(|queue| self.parked.wake(Subject::Queue(queue)));
+            batch.finish()
+        });
+        catch_unwind(decide).unwrap_or_else(|_| Err(StoreError::Failed("the engine panicked".into())))
+    }
+
+    fn commit(&mut self, outcome: Outcome, jobs: usize) -> Result<(Outcome, Vec<EventFrame>), StoreError> {
+        let events: Vec<_> = (outcome.events.iter())
+            .map(|event| EventFrame { queue: event.queue.clone(), kind: event.kind, frame: event.frame().into() })
+            .collect();
+        let wrote = !outcome.changes.is_empty();
+        if let Some(peers) = self.database.peers() {
+            self.subscribers.take_change().into_iter().for_each(|queues| peers.watch(queues));
+            if let Some(watched) = peers.watched().filter(|_| wrote) {
+                peers.tell(News {
+                    woken: outcome.woken.clone(),
+                    ended: outcome.ended.clone(),
+                    events: events.iter().filter(|event| watched.contains(&*event.queue)).cloned().collect(),
+                    next_timer: outcome.next_timer,
+                    gap: false,
+                });
+            }
+        }
+        let started = Instant::now();
+        self.database.commit(&outcome.changes)?;
+        if wrote {
+            self.health.committed(started.elapsed(), jobs);
+        }
+        Ok((outcome, events))
+    }
+
+    fn publish(&mut self, outcome: Outcome, events: &[EventFrame], decisions: Decisions) {
+        for requester in self.unconfirmed.drain(..) {
+            requester.session.outbox.send(reply::ok(&requester.id, |_| {}).into());
+        }
+        let mut again = Vec::new();
+        for (pending, answer) in decisions.decided {
+            match answer {
+                Answer::Reply(frame) => pending.answer(frame),
+                Answer::Again(call) => again.push(Pending { call, arrived: Instant::now(), suspect: false, ..pending }),
+                _ => {}
+            }
+        }
+        events.iter().for_each(|event| self.subscribers.publish(event));
+        self.webhooks.deliver(outcome.notices);
+        outcome.ended.into_iter().for_each(|key| self.parked.wake(Subject::Job(key)));
+        self.next_timer = outcome.next_timer;
+        self.requeue(again.into_iter().chain(decisions.deferred).chain(decisions.open));
+    }
+
+    fn requeue(&mut self, calls: impl DoubleEndedIterator<Item = Pending>) {
+        calls.rev().for_each(|pending| self.backlog.push_front(pending));
+    }
+
+    /// Keeps calls through a short outage, such as a database restart. None of them has been tried.
+    fn wait_out(&mut self, error: &StoreError, calls: VecDeque<Pending>) {
+        self.health.failed(error);
+        self.requeue(calls.into_iter());
+        let patience = if self.stopping { Duration::ZERO } else { OUTAGE_PATIENCE };
+        while let Some(overdue) = self.backlog.pop_front_if(|pending| pending.arrived.elapsed() >= patience) {
+            overdue.refuse(INTERNAL_ERROR);
+        }
+        std::thread::sleep(REST);
+    }
+
+    fn recover(&mut self, error: &StoreError, decisions: Decisions) {
+        self.database.rollback();
+        self.engine.forget();
+        self.health.failed(error);
+        // Calls may have parked on what turned out not to happen.
+        self.parked.wake_all();
+        self.rest_until = Instant::now() + REST;
+
+        let tried = decisions.decided.into_iter().map(|(pending, _)| pending);
+        let mut retry = Vec::new();
+        if matches!(error, StoreError::Unknown(_)) {
+            // Neither a success nor an error would be true, and running them again could do them twice.
+            self.next_timer = Some(0);
+            tried.for_each(|pending| pending.session().into_iter().for_each(|session| session.outbox.close()));
+        } else {
+            retry.extend(tried);
+        }
+        retry.extend(decisions.deferred.into_iter().chain(decisions.open));
+        // A suspect had the batch to itself. The others are now tried alone, so that one cannot fail its neighbours.
+        let message = if matches!(error, StoreError::Full(_)) { "Storage is full" } else { INTERNAL_ERROR };
+        retry.extract_if(.., |pending| pending.suspect).for_each(|pending| pending.refuse(message));
+        self.requeue(retry.into_iter().map(|pending| Pending { suspect: true, ..pending }));
+    }
+}

@@ -1,0 +1,88 @@
+//! What the rest of the broker can ask of the writer loop.
+
+use std::sync::{Arc, mpsc};
+use std::time::Instant;
+
+use semel_queue::Call;
+use semel_wire::command::{ReqId, Write};
+
+use super::subscribers::Subscription;
+use crate::session::{Session, Ticket};
+
+pub(crate) enum Message {
+    /// Calls that arrived together, and so share a commit if they fit.
+    Calls(Vec<Pending>),
+    /// Replaces or ends a session's subscription, and confirms once every broker knows.
+    Subscribe(Option<Subscription>, Requester),
+    /// A connection has ended.
+    Closed(Arc<Session>),
+    /// Another broker has committed something.
+    News,
+    /// Answer everything sent so far, then end.
+    Stop,
+}
+
+/// The way in to the writer loop. Its length is bounded by the memory permits that tickets hold.
+#[derive(Clone)]
+pub(crate) struct Inbox(mpsc::Sender<Message>);
+
+impl Inbox {
+    pub(crate) fn new() -> (Self, mpsc::Receiver<Message>) {
+        let (sender, receiver) = mpsc::channel();
+        (Self(sender), receiver)
+    }
+
+    /// After the loop has ended the message is dropped, which settles its tickets.
+    pub(crate) fn send(&self, message: Message) {
+        let _ = self.0.send(message);
+    }
+}
+
+/// Who awaits an answer.
+pub(crate) struct Requester {
+    pub(crate) session: Arc<Session>,
+    pub(crate) id: ReqId,
+    pub(crate) ticket: Option<Ticket>,
+}
+
+/// A call that has not been answered.
+pub(crate) struct Pending {
+    pub(super) call: Call,
+    /// `None` for the broker's own calls.
+    pub(super) requester: Option<Requester>,
+    pub(super) jobs: usize,
+    pub(super) bytes: usize,
+    /// Whether this is a pull or a `WaitJob`: a small request with a large reply, and useless to a client that left.
+    pub(super) fetches: bool,
+    pub(super) arrived: Instant,
+    /// Whether it was in a batch that failed, and must now have one to itself.
+    pub(super) suspect: bool,
+}
+
+impl Pending {
+    pub(crate) fn request(requester: Requester, write: Write, bytes: usize) -> Self {
+        let (jobs, fetches) = (write.weight(), matches!(write, Write::Pull(_) | Write::WaitJob(..)));
+        let call = Call::new(requester.session.owner, requester.id.clone(), write);
+        Self { requester: Some(requester), jobs, bytes, fetches, ..Self::internal(call) }
+    }
+
+    pub(crate) fn internal(call: Call) -> Self {
+        Self { call, requester: None, jobs: 1, bytes: 0, fetches: false, arrived: Instant::now(), suspect: false }
+    }
+
+    pub(super) fn session(&self) -> Option<&Arc<Session>> {
+        self.requester.as_ref().map(|requester| &requester.session)
+    }
+
+    pub(super) fn answer(self, frame: Vec<u8>) {
+        if let Some(session) = self.session() {
+            session.outbox.send(frame.into());
+        }
+    }
+
+    pub(super) fn refuse(self, error: &str) {
+        if let Some(Requester { session, id, .. }) = &self.requester {
+            session.refuse(id, error);
+        }
+    }
+}

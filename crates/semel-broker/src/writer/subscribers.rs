@@ -1,0 +1,71 @@
+//! Who gets which events.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use semel_wire::event::EventKind;
+
+use super::news::EventFrame;
+use crate::net::Outbox;
+use crate::session::Session;
+
+pub(crate) struct Subscription {
+    pub(crate) queue: String,
+    /// `None` for all kinds.
+    pub(crate) kinds: Option<Vec<EventKind>>,
+}
+
+struct Subscriber {
+    outbox: Arc<Outbox>,
+    kinds: Option<Vec<EventKind>>,
+}
+
+#[derive(Default)]
+pub(super) struct Subscribers {
+    by_queue: HashMap<String, HashMap<u64, Subscriber>>,
+    queue_of: HashMap<u64, String>,
+    /// Whether the set of queues has changed since other brokers were told of it.
+    changed: bool,
+}
+
+impl Subscribers {
+    pub(super) fn set(&mut self, session: &Session, subscription: Option<Subscription>) {
+        if let Some(queue) = self.queue_of.remove(&session.id)
+            && let Some(subscribers) = self.by_queue.get_mut(&queue)
+        {
+            subscribers.remove(&session.id);
+            if subscribers.is_empty() {
+                self.by_queue.remove(&queue);
+                self.changed = true;
+            }
+        }
+        if let Some(Subscription { queue, kinds }) = subscription {
+            self.changed |= !self.want(&queue);
+            self.queue_of.insert(session.id, queue.clone());
+            let subscriber = Subscriber { outbox: session.outbox.clone(), kinds };
+            self.by_queue.entry(queue).or_default().insert(session.id, subscriber);
+        }
+    }
+
+    pub(super) fn want(&self, queue: &str) -> bool {
+        self.by_queue.contains_key(queue)
+    }
+
+    /// The queues that have subscribers, if that has changed since the last call.
+    pub(super) fn take_change(&mut self) -> Option<Vec<String>> {
+        std::mem::take(&mut self.changed).then(|| self.by_queue.keys().cloned().collect())
+    }
+
+    /// Subscribers that have missed events can only learn of it by losing their connection.
+    pub(super) fn disconnect_all(&self) {
+        self.by_queue.values().flat_map(HashMap::values).for_each(|subscriber| subscriber.outbox.close());
+    }
+
+    pub(super) fn publish(&self, event: &EventFrame) {
+        for Subscriber { outbox, kinds } in self.by_queue.get(&*event.queue).into_iter().flat_map(HashMap::values) {
+            if kinds.as_ref().is_none_or(|kinds| kinds.contains(&event.kind)) {
+                outbox.send(event.frame.clone());
+            }
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! `semel serve`: runs a broker until it is told to stop.
+
+use std::io::{self, IsTerminal, Write};
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use clap::builder::BoolishValueParser;
+use semel_broker::{Broker, Options, Storage, Tls};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::exit::{FAILED, Outcome};
+
+const EXAMPLES: &str = "Examples:
+  semel serve
+  semel serve --db /var/lib/semel/queue.db --http 127.0.0.1:6790 --keep-completed 7d
+  SEMEL_TOKEN=... semel serve --listen 0.0.0.0:6789 --tls-cert cert.pem --tls-key key.pem
+  SEMEL_DB=postgres://semel@db.internal/app?sslmode=verify-full semel serve";
+
+/// Run a job broker that has every change on disk before it replies
+///
+/// It speaks wire protocol 3, so bunqueue's clients work with it. SIGTERM or Ctrl-C answers the requests it has and
+/// stops; running jobs keep their leases.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    /// An SQLite file, or a postgres:// URL that any number of brokers can share
+    #[arg(long, env = "SEMEL_DB", hide_env_values = true, default_value = "semel.db", value_name = "FILE|URL")]
+    db: PathBuf,
+    /// The PostgreSQL schema that holds the queues [default: semel]
+    #[arg(long, env = "SEMEL_NAMESPACE", value_name = "NAME")]
+    namespace: Option<String>,
+    /// Where clients connect. Port 0 picks a free one
+    #[arg(long, env = "SEMEL_LISTEN", default_value = "127.0.0.1:6789", value_name = "HOST:PORT", value_parser = address)]
+    listen: SocketAddr,
+    /// Also serve HTTP here
+    #[arg(long, env = "SEMEL_HTTP", value_name = "HOST:PORT", value_parser = address)]
+    http: Option<SocketAddr>,
+    /// A token that clients must present. Repeat it, or separate by commas, to accept several
+    #[arg(long = "token", env = "SEMEL_TOKEN", hide_env_values = true, value_name = "TOKEN", value_delimiter = ',')]
+    tokens: Vec<String>,
+    /// Listen beyond loopback without a token, letting in anyone who can connect
+    #[arg(long, env = "SEMEL_ALLOW_ANONYMOUS", value_parser = BoolishValueParser::new())]
+    allow_anonymous: bool,
+    /// Serve over TLS only, with this PEM certificate chain
+    #[arg(long, env = "SEMEL_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's PEM private key
+    #[arg(long, env = "SEMEL_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Remove a completed job after this long, such as 12h or 7d, which frees its id [default: keep it]
+    #[arg(long, env = "SEMEL_KEEP_COMPLETED", value_name = "DURATION", value_parser = crate::duration::parse)]
+    keep_completed: Option<Duration>,
+    /// Keep only this many completed jobs in each queue [default: all]
+    #[arg(long, env = "SEMEL_KEEP_COMPLETED_COUNT", value_name = "N")]
+    keep_completed_count: Option<u64>,
+    /// Let webhooks reach loopback and private addresses
+    #[arg(long, env = "SEMEL_ALLOW_PRIVATE_WEBHOOKS", value_parser = BoolishValueParser::new())]
+    allow_private_webhooks: bool,
+    /// Turn away connections beyond this many
+    #[arg(long, env = "SEMEL_MAX_CONNECTIONS", default_value = "10000", value_name = "N")]
+    max_connections: std::num::NonZeroUsize,
+    /// The least that is logged: error, warn, info or debug
+    #[arg(long, env = "SEMEL_LOG", default_value = "info", value_name = "LEVEL")]
+    log: Level,
+    /// How log lines are written to stderr
+    #[arg(long, env = "SEMEL_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
+    log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+pub(crate) fn run(args: Args) -> Outcome {
+    start_logging(args.log, args.log_format);
+    raise_open_file_limit();
+    let stop = Arc::new(AtomicBool::new(false));
+    for signal in [SIGTERM, SIGINT] {
+        // The second signal does not wait.
+        signal_hook::flag::register_conditional_shutdown(signal, FAILED.into(), stop.clone())?;
+        signal_hook::flag::register(signal, stop.clone())?;
+    }
+    // A file-size limit must fail the write, as a full disk does, and not end the process.
+    signal_hook::flag::register(SIGXFSZ, Arc::default())?;
+
+    let broker = Broker::start(args.into_options()?)?;
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), address = %broker.address(), "serving");
+    let http = broker.http_address().map(|address| format!("http on {address}\n")).unwrap_or_default();
+    // Nobody need be reading.
+    let _ = write!(io::stdout(), "listening on {}\n{http}", broker.address());
+
+    while !stop.load(Ordering::Relaxed) {
+        if !broker.is_running() {
+            return Err("the broker stopped by itself; the log above says why".into());
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    tracing::info!("stopping");
+    broker.shutdown();
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Args {
+    fn into_options(self) -> Result<Options, &'static str> {
+        let storage = match (self.db.to_str().filter(|db| db.contains("://")), self.namespace) {
+            (Some(url), namespace) => {
+                Storage::Postgres { url: url.to_owned(), namespace: namespace.unwrap_or_else(|| "semel".into()) }
+            }
+            (None, None) => Storage::Sqlite(self.db),
+            (None, Some(_)) => return Err("--namespace needs a postgres:// URL in --db; with SQLite, use another file"),
+        };
+        let mut options = Options::new(storage);
+        options.listen = self.listen;
+        options.http = self.http;
+        options.tokens = self.tokens.iter().map(|token| token.trim().to_owned()).collect();
+        options.allow_anonymous = self.allow_anonymous;
+        options.tls = self.tls_cert.zip(self.tls_key).map(|(certificate, key)| Tls::new(certificate, key));
+        options.allow_private_webhooks = self.allow_private_webhooks;
+        options.keep_completed = self.keep_completed;
+        options.keep_completed_count = self.keep_completed_count;
+        options.max_connections = self.max_connections.get();
+        Ok(options)
+    }
+}
+
+/// Of a name's addresses IPv4 is preferred, because that is where most clients look for `localhost`.
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let found = text.to_socket_addrs().map_err(|error| format!("{error}; write it like 127.0.0.1:6789"))?;
+    found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "the name has no address".to_owned())
+}
+
+fn start_logging(level: Level, format: LogFormat) {
+    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
+    let lines = match format {
+        LogFormat::Text => lines.with_ansi(io::stderr().is_terminal()).boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
+    // Only our own lines: at their lower levels, libraries log URLs and query parameters.
+    tracing_subscriber::registry().with(lines.with_filter(Targets::new().with_target("semel", level))).init();
+}
+
+/// The usual soft limit is 1,024 descriptors, far below `--max-connections`.
+fn raise_open_file_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::debug!(%error, "cannot raise the limit on open files");
+    }
+}
