@@ -1,6 +1,6 @@
 // The workloads of queue_load.py, through BullMQ's own API. Prints the result as JSON.
 //
-//     node bullmq_load.cjs PORT push|push_batches|lifecycle|latency JOBS
+//     node bullmq_load.cjs PORT push|push_in_turn|push_batches|lifecycle|latency JOBS
 "use strict";
 
 const { randomBytes } = require("node:crypto");
@@ -46,6 +46,8 @@ async function rate(state, work) {
   return jobs / seconds;
 }
 
+/** @param {number} window */
+const pushSingly = (window) => pipeline(window, jobs, (index) => queue.add("j", payloads[index % payloads.length]));
 const pushBatches = () => pipeline(2, jobs / BATCH, () => queue.addBulk(batch));
 
 async function lifecycle() {
@@ -75,7 +77,8 @@ async function latency() {
 
 /** @type {Record<string, () => Promise<number | number[]>>} */
 const workloads = {
-  push: () => rate("waiting", () => pipeline(64, jobs, (index) => queue.add("j", payloads[index % payloads.length]))),
+  push: () => rate("waiting", () => pushSingly(64)),
+  push_in_turn: () => rate("waiting", () => pushSingly(1)),
   push_batches: () => rate("waiting", pushBatches),
   lifecycle: () => rate("completed", lifecycle),
   latency,

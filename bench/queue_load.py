@@ -118,6 +118,10 @@ class Load:
         """Push jobs one to a request."""
         return self._timed_pushes(self._pushes(jobs), PUSHES_IN_FLIGHT, jobs)
 
+    def push_in_turn(self, jobs: int) -> float:
+        """Push jobs one to a request, each after the reply to the last."""
+        return self._timed_pushes(self._pushes(jobs), 1, jobs)
+
     def push_batches(self, jobs: int) -> float:
         """Push jobs a thousand to a request."""
         return self._timed_pushes(self.batches(jobs), BATCHES_IN_FLIGHT, jobs)

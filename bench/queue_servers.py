@@ -1,17 +1,15 @@
-"""Throwaway brokers and databases for the queue benchmarks, all on loopback."""
+"""Throwaway brokers for the queue benchmarks, all on loopback."""
 
 import os
-import shutil
 import socket
 import subprocess
-import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from common import cache, log
+from common import cache, free_port, log
 
 PEERS = ["bunqueue@2.9.5", "bun", "bullmq@6.9", "ioredis"]
 
@@ -34,16 +32,9 @@ def peers() -> Path:
 
 
 @contextmanager
-def scratch() -> Iterator[Path]:
-    """Yield an empty folder on a real disk. The system's temporary folder may be in memory, where fsync is free."""
-    with tempfile.TemporaryDirectory(dir=cache("scratch")) as folder:
-        yield Path(folder)
-
-
-@contextmanager
 def semel(program: Path, db: Path | str) -> Iterator[Server]:
     """Run `semel serve` with its defaults, on a file or a PostgreSQL URL."""
-    port = _free_port()
+    port = free_port()
     with _running([program, "serve", "--db", db, "--listen", f"127.0.0.1:{port}"], port) as server:
         yield server
 
@@ -51,8 +42,8 @@ def semel(program: Path, db: Path | str) -> Iterator[Server]:
 @contextmanager
 def bunqueue(db: Path | str) -> Iterator[Server]:
     """Run bunqueue on a file or a PostgreSQL URL, with its request-rate cap lifted."""
-    port, modules = _free_port(), peers() / "node_modules"
-    settings = {"HOST": "127.0.0.1", "TCP_PORT": str(port), "HTTP_PORT": str(_free_port())}
+    port, modules = free_port(), peers() / "node_modules"
+    settings = {"HOST": "127.0.0.1", "TCP_PORT": str(port), "HTTP_PORT": str(free_port())}
     settings["RATE_LIMIT_MAX_REQUESTS"] = "1000000000"
     if isinstance(db, Path):
         settings["BUNQUEUE_DATA_PATH"] = str(db)
@@ -65,28 +56,10 @@ def bunqueue(db: Path | str) -> Iterator[Server]:
 @contextmanager
 def redis(folder: Path, appendfsync: str) -> Iterator[Server]:
     """Run Redis with an append-only file."""
-    port = _free_port()
+    port = free_port()
     command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--dir", str(folder), "--save", ""]
     with _running([*command, "--appendonly", "yes", "--appendfsync", appendfsync], port) as server:
         yield server
-
-
-@contextmanager
-def database(server_url: str) -> Iterator[str]:
-    """Yield the URL of a new, empty database on a PostgreSQL server, and drop it afterwards."""
-    name = f"semel_bench_{os.urandom(4).hex()}"
-    psql = [shutil.which("psql") or "psql", "--quiet", server_url, "--command"]
-    subprocess.run([*psql, f"CREATE DATABASE {name}"], check=True)
-    try:
-        address, mark, options = server_url.partition("?")
-        yield f"{address.rpartition('/')[0]}/{name}{mark}{options}"
-    finally:
-        subprocess.run([*psql, f"DROP DATABASE {name} WITH (FORCE)"], check=True)
-
-
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
 
 
 @contextmanager

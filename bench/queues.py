@@ -3,13 +3,12 @@
 
     bench/queues.py peers                  every workload, every peer in each of its modes
     bench/queues.py backlog --waiting N    memory, restart time and rate with N jobs waiting
-    bench/queues.py postgres URL           one and two brokers beside bunqueue on one PostgreSQL server
+    bench/queues.py postgres               one and two brokers beside bunqueue on one PostgreSQL server
 
-Needs the `msgpack` package, npm and redis-server; `postgres` needs psql and a role that may create databases.
+Needs the `msgpack` package, npm and redis-server; `postgres` needs PostgreSQL installed.
 Every run starts a new server on new storage.
 """
 
-import argparse
 import gc
 import json
 import statistics
@@ -22,19 +21,41 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import postgres
 import queue_servers as servers
-from common import BENCH, alternate, cache, cargo_build, hardware, log, number, peak_memory_mb, ratio_table, table
-from queue_load import Load
+from common import (
+    BENCH,
+    alternate,
+    cache,
+    cargo_build,
+    hardware,
+    log,
+    number,
+    parser,
+    peak_memory_mb,
+    ratio_table,
+    scaled,
+    scratch,
+    table,
+)
+from queue_load import BATCH, Load
+
+
+def whole_batches(jobs: int) -> int:
+    """Scale a workload's size, keeping it a multiple of a batch."""
+    return scaled(jobs // BATCH) * BATCH
+
 
 OURS = "semel (fsync)"
-# Jobs a run, and the heading of the result.
+# Jobs a run, and what the result counts.
 RATES = {
-    "lifecycle": (30_000, "Push, pull and acknowledge"),
-    "push_batches": (30_000, "Push in batches of 1,000"),
-    "push": (10_000, "Single pushes, 64 in flight"),
+    "lifecycle": (whole_batches(30_000), "Jobs pushed, pulled and acknowledged a second"),
+    "push_batches": (whole_batches(30_000), "Jobs pushed a second, in batches of 1,000"),
+    "push": (scaled(10_000), "Single pushes a second, 64 in flight"),
+    "push_in_turn": (scaled(2_000), "Single pushes a second, one at a time"),
 }
-LATENCY_SAMPLES = 500
-BACKLOG_JOBS = 100_000
+LATENCY_SAMPLES = scaled(500)
+BACKLOG_JOBS = whole_batches(100_000)
 
 # Runs a workload of some size on a new server. The result is a rate, or for `latency` a list of times.
 Contender = Callable[[str, int], Any]
@@ -44,15 +65,15 @@ def contenders(program: Path) -> dict[str, Contender]:
     """Name every broker and mode by what it does before it replies."""
 
     def semel(workload: str, jobs: int) -> object:
-        with servers.scratch() as folder, servers.semel(program, folder / "q.db") as server:
+        with scratch() as folder, servers.semel(program, folder / "q.db") as server:
             return getattr(Load(server.port), workload)(jobs)
 
     def bunqueue(workload: str, jobs: int, *, durable: bool) -> object:
-        with servers.scratch() as folder, servers.bunqueue(folder / "q.db") as server:
+        with scratch() as folder, servers.bunqueue(folder / "q.db") as server:
             return getattr(Load(server.port, durable), workload)(jobs)
 
     def bullmq(workload: str, jobs: int, *, appendfsync: str) -> object:
-        with servers.scratch() as folder, servers.redis(folder, appendfsync) as server:
+        with scratch() as folder, servers.redis(folder, appendfsync) as server:
             command = ["node", str(BENCH / "bullmq_load.cjs"), str(server.port), workload, str(jobs)]
             return json.loads(subprocess.run(command, cwd=servers.peers(), check=True, stdout=subprocess.PIPE).stdout)
 
@@ -73,9 +94,9 @@ def compare_peers(program: Path, workloads: list[str], rounds: int) -> None:
         if workload == "latency":
             compare_latency(everyone, rounds)
             continue
-        jobs, heading = RATES[workload]
+        jobs, unit = RATES[workload]
         medians = alternate({name: partial(run, workload, jobs) for name, run in everyone.items()}, rounds)
-        print(f"\n{heading}\n\n{ratio_table('jobs/s', medians, OURS)}")
+        print(f"\n{ratio_table(unit, medians, OURS)}")
 
 
 def compare_latency(everyone: dict[str, Contender], rounds: int) -> None:
@@ -132,17 +153,17 @@ def _lifecycle_at(port: int, jobs: int, start: float) -> float:
 def compare_on_postgres(program: Path, url: str, rounds: int) -> None:
     """Run the lifecycle from one client, as for the other tables, and from two clients on one broker and on two."""
 
-    def semel(brokers: int, clients: int, jobs: int = 30_000) -> float:
+    def semel(brokers: int, clients: int, jobs: int = RATES["lifecycle"][0]) -> float:
         with ExitStack() as stack:
-            db = stack.enter_context(servers.database(url))
+            db = stack.enter_context(postgres.database(url))
             ports = [stack.enter_context(servers.semel(program, db)).port for _ in range(brokers)]
             pool, start = stack.enter_context(ProcessPoolExecutor(clients)), time.time() + 0.5
             ends = [pool.submit(_lifecycle_at, ports[n % brokers], jobs, start) for n in range(clients)]
             return clients * jobs / (max(end.result() for end in ends) - start)
 
     def bunqueue() -> float:
-        with servers.database(url) as db, servers.bunqueue(db) as server:
-            return Load(server.port, durable=False).lifecycle(10_000)
+        with postgres.database(url) as db, servers.bunqueue(db) as server:
+            return Load(server.port, durable=False).lifecycle(whole_batches(10_000))
 
     runs: dict[str, Callable[[], float]] = {
         OURS: partial(semel, 1, 1),
@@ -150,19 +171,18 @@ def compare_on_postgres(program: Path, url: str, rounds: int) -> None:
         "semel, two clients of one broker": partial(semel, 1, 2),
         "semel, two clients of two brokers": partial(semel, 2, 2),
     }
-    print(f"\nPush, pull and acknowledge on PostgreSQL\n\n{ratio_table('jobs/s', alternate(runs, rounds), OURS)}")
+    unit = "Jobs pushed, pulled and acknowledged a second, on PostgreSQL"
+    print(f"\n{ratio_table(unit, alternate(runs, rounds), OURS)}")
 
 
 def main() -> None:
     """Run the comparison that the command line names."""
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--semel", type=Path, help="the program to measure (default: build it)")
-    parser.add_argument("--rounds", type=int, default=3)
-    commands = parser.add_subparsers(dest="command", required=True)
+    flags = parser(__doc__)
+    commands = flags.add_subparsers(dest="command", required=True)
     commands.add_parser("peers").add_argument("--workload", action="append", choices=[*RATES, "latency"])
-    commands.add_parser("backlog").add_argument("--waiting", type=int, default=1_000_000)
-    commands.add_parser("postgres").add_argument("url", help="postgres://USER@HOST:PORT/DATABASE")
-    args = parser.parse_args()
+    commands.add_parser("backlog").add_argument("--waiting", type=int, default=whole_batches(1_000_000))
+    commands.add_parser("postgres")
+    args = flags.parse_args()
 
     program = args.semel or cargo_build("-p", "semel", "--no-default-features")
     gc.disable()
@@ -172,7 +192,8 @@ def main() -> None:
     elif args.command == "backlog":
         measure_backlog(program, args.waiting, args.rounds)
     else:
-        compare_on_postgres(program, args.url, args.rounds)
+        with postgres.server() as url:
+            compare_on_postgres(program, url, args.rounds)
 
 
 if __name__ == "__main__":

@@ -117,8 +117,12 @@ impl Running {
         let writer = thread::Builder::new().name("semel-writer".into()).spawn(write).map_err(Error::System)?;
 
         let stopping = handle.stopping.clone();
-        let acceptor =
-            Acceptor { tls, max_connections: options.max_connections, stopping: stopping.clone(), tasks: tasks.clone() };
+        let acceptor = Acceptor {
+            tls,
+            max_connections: options.max_connections,
+            stopping: stopping.clone(),
+            tasks: tasks.clone(),
+        };
         if let Some(listener) = http_listener {
             let (handle, router) = (handle.clone(), http::router(handle.clone()));
             tokio::spawn(acceptor.clone().run(listener, move |stream| http::serve(handle, router, stream)));

@@ -10,7 +10,9 @@ type Cause = Box<dyn std::error::Error + Send + Sync>;
 #[allow(missing_docs, reason = "each field is shown in its variant's message")]
 pub enum Error {
     /// An address beyond loopback was asked for, with neither a token nor [`allow_anonymous`](crate::Options).
-    #[error("{address} is open to other machines and no token is set; give --token, or --allow-anonymous to let anyone in")]
+    #[error(
+        "{address} is open to other machines and no token is set; give --token, or --allow-anonymous to let anyone in"
+    )]
     Exposed { address: SocketAddr },
     /// A token is empty, which is what an unset variable in a script gives.
     #[error("a token is empty; give a long random one, or none")]

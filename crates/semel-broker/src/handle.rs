@@ -158,7 +158,8 @@ impl Handle {
         match command {
             Local::Auth(token) if !self.tokens.accept(token) => reply::error(id, "Invalid token"),
             Local::Hello => reply::ok(id, |map| {
-                map.put("protocolVersion", semel_wire::PROTOCOL_VERSION).put("capabilities", semel_wire::CAPABILITIES.as_slice());
+                map.put("protocolVersion", semel_wire::PROTOCOL_VERSION)
+                    .put("capabilities", semel_wire::CAPABILITIES.as_slice());
                 map.put("server", "semel").put("version", env!("CARGO_PKG_VERSION"));
             }),
             Local::Ping => reply::ok(id, |map| {

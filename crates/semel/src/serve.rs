@@ -116,7 +116,9 @@ impl Args {
                 Storage::Postgres { url: url.to_owned(), namespace: namespace.unwrap_or_else(|| "semel".into()) }
             }
             (None, None) => Storage::Sqlite(self.db),
-            (None, Some(_)) => return Err("--namespace needs a postgres:// URL in --db; with SQLite, use another file"),
+            (None, Some(_)) => {
+                return Err("--namespace needs a postgres:// URL in --db; with SQLite, use another file");
+            }
         };
         let mut options = Options::new(storage);
         options.listen = self.listen;

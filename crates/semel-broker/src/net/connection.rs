@@ -113,7 +113,8 @@ impl Intake<'_> {
             if memory.is_none() {
                 memory = pool.acquire_many_owned(bytes).await.ok();
             }
-            let request = if small { Request::parse(frames.small(len)) } else { Request::parse(&frames.large(len).await?) };
+            let request =
+                if small { Request::parse(frames.small(len)) } else { Request::parse(&frames.large(len).await?) };
             match self.handle.route(self.session, request, len, memory).await {
                 Routed::Answered => {}
                 Routed::Write(pending) => self.writes.push(pending),

@@ -129,7 +129,8 @@ impl Sender {
             let Err(error) = Box::pin(self.attempt(notice, &delivery, json.clone())).await else { return true };
             drop(turn);
             let causes = std::iter::successors(Some(&*error as &(dyn Error + 'static)), |&error| error.source());
-            let (forbidden, cause) = causes.last().map(|cause| (cause.is::<target::BadUrl>(), cause.to_string())).unzip();
+            let (forbidden, cause) =
+                causes.last().map(|cause| (cause.is::<target::BadUrl>(), cause.to_string())).unzip();
             let Some(seconds) = waits.next().filter(|_| forbidden != Some(true)) else {
                 tracing::warn!(webhook = %notice.webhook.id, error = cause, "a webhook call failed");
                 return false;
@@ -158,7 +159,7 @@ impl Sender {
     fn build_client(&self) -> Result<reqwest::Client, Failure> {
         let mut roots = rustls::RootCertStore::empty();
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        let tls = rustls::ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        let tls = rustls::ClientConfig::builder_with_provider(crate::net::tls::provider())
             .with_safe_default_protocol_versions()?
             .with_root_certificates(roots)
             .with_no_client_auth();

@@ -73,7 +73,9 @@ mod tests {
 
     #[test]
     fn every_spelling_of_a_private_address_is_refused() {
-        for host in ["127.0.0.1", "127.1", "2130706433", "0x7f.0.0.1", "0177.0.0.1", "[::1]", "[::ffff:7f00:1]", "a@10.1"] {
+        for host in
+            ["127.0.0.1", "127.1", "2130706433", "0x7f.0.0.1", "0177.0.0.1", "[::1]", "[::ffff:7f00:1]", "a@10.1"]
+        {
             let url = format!("http://{host}/hook");
             assert_eq!(parse(&url, false), Err(BadUrl::Private), "{url}");
             assert!(parse(&url, true).is_ok(), "{url}");

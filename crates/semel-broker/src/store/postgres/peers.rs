@@ -119,7 +119,10 @@ impl Neighbourhood {
             let sql = "INSERT INTO broker VALUES ($1, clock_timestamp(), $2)
                        ON CONFLICT (id) DO UPDATE SET seen = excluded.seen, watches = excluded.watches";
             writes.add(sql, vec![Box::new(self.id), Box::new(self.watches.clone())]);
-            writes.add("DELETE FROM broker WHERE seen < now() - interval '30 seconds' AND id <> $1", vec![Box::new(self.id)]);
+            writes.add(
+                "DELETE FROM broker WHERE seen < now() - interval '30 seconds' AND id <> $1",
+                vec![Box::new(self.id)],
+            );
             writes.add("DELETE FROM news WHERE at < now() - interval '30 seconds'", Vec::new());
         }
         if self.to_tell.is_some() {

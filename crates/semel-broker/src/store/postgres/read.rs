@@ -44,7 +44,11 @@ impl Link {
         self.wait(self.client.query(&statement, parameters))
     }
 
-    async fn by_keys(&self, statement: &Statement, keys: &[impl ToSql + Sync]) -> Result<Vec<Row>, tokio_postgres::Error> {
+    async fn by_keys(
+        &self,
+        statement: &Statement,
+        keys: &[impl ToSql + Sync],
+    ) -> Result<Vec<Row>, tokio_postgres::Error> {
         if keys.is_empty() { Ok(Vec::new()) } else { self.client.query(statement, &[&keys]).await }
     }
 }
@@ -121,7 +125,8 @@ impl Snapshots for Readers {
     }
 
     fn size_bytes(&self) -> u64 {
-        let sql = "SELECT pg_total_relation_size('job') + pg_total_relation_size('body') + pg_total_relation_size('record')";
+        let sql =
+            "SELECT pg_total_relation_size('job') + pg_total_relation_size('body') + pg_total_relation_size('record')";
         let rows = self.with_link(|link| link.query(sql, &[])).unwrap_or_default();
         rows.first().map_or(0, |row| row.get::<_, i64>(0) as u64)
     }

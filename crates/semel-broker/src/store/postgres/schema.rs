@@ -34,7 +34,8 @@ fn format_of(link: &Link, namespace: &str) -> Result<Option<u32>, StoreError> {
     link.execute(&format!(
         "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = 0; SELECT pg_advisory_xact_lock({LOCK_CLASS}, 0)"
     ))?;
-    let sql = "SELECT count(DISTINCT n.oid) > 0, count(c.oid) > 0, count(*) FILTER (WHERE relname = 'semel_format') > 0,
+    let sql =
+        "SELECT count(DISTINCT n.oid) > 0, count(c.oid) > 0, count(*) FILTER (WHERE relname = 'semel_format') > 0,
                       current_setting('fsync')::boolean
                FROM pg_namespace n LEFT JOIN pg_class c ON relnamespace = n.oid WHERE nspname = $1";
     let row = link.wait(link.client.query_one(sql, &[&namespace]))?;

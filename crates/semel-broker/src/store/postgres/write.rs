@@ -65,7 +65,7 @@ impl<'a> Writes<'a> {
         let (client, refused) = (&link.client, &AtomicBool::new(false));
         let writes = statements.iter().zip(&self.0).map(|(statement, (_, parameters))| async move {
             let written = client.execute_raw(statement, parameters.iter().map(|value| &**value)).await;
-            written.map(drop).inspect_err(|error| drop(refused.fetch_or(error.as_db_error().is_some(), Relaxed)))
+            written.map(drop).inspect_err(|error| _ = refused.fetch_or(error.as_db_error().is_some(), Relaxed))
         });
         let committed = link.wait(async {
             let (written, committed) = join(join_all(writes), client.batch_execute("COMMIT")).await;

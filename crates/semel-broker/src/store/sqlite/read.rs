@@ -89,7 +89,8 @@ pub(super) fn load(connection: &Connection, keys: &Keys) -> rusqlite::Result<Loa
 
 fn count(connection: &Connection, stretch: &Stretch, limit: usize) -> rusqlite::Result<usize> {
     let Stretch { condition, values: [list, rank, low, high] } = stretch;
-    let sql = format!("SELECT count(*) FROM (SELECT 1 FROM job INDEXED BY job_position WHERE {condition} LIMIT ?5 + 0)");
+    let sql =
+        format!("SELECT count(*) FROM (SELECT 1 FROM job INDEXED BY job_position WHERE {condition} LIMIT ?5 + 0)");
     let values = [*list, *rank, *low, *high, as_limit(limit)];
     connection.prepare_cached(&sql)?.query_row(values, |row| row.get::<_, i64>(0)).map(|count| count as usize)
 }

@@ -23,7 +23,9 @@ impl Promises {
     pub(super) fn produce(&self, mut client: Client) -> io::Result<()> {
         loop {
             let mut reply = match fastrand::bool() {
-                true => client.try_call("PUSH", json!({"queue": "q", "data": 1, "durable": false, "maxAttempts": 99}))?,
+                true => {
+                    client.try_call("PUSH", json!({"queue": "q", "data": 1, "durable": false, "maxAttempts": 99}))?
+                }
                 false => client.try_call("PUSHB", json!({"queue": "q", "jobs": vec![json!({"data": 1}); 3]}))?,
             };
             let ids = reply["ids"].as_array().cloned().unwrap_or_else(|| vec![reply["id"].take()]);
@@ -34,7 +36,8 @@ impl Promises {
     /// Works until the connection fails. Each run's result is its token.
     pub(super) fn work(&self, mut client: Client) -> io::Result<()> {
         loop {
-            let pulled = client.try_call("PULL", json!({"queue": "q", "owner": "w", "timeout": 100, "lockTtl": 1000}))?;
+            let pulled =
+                client.try_call("PULL", json!({"queue": "q", "owner": "w", "timeout": 100, "lockTtl": 1000}))?;
             if pulled["job"].is_object() {
                 let (id, token) = (&pulled["job"]["id"], &pulled["token"]);
                 assert!(!self.completed.lock().unwrap().contains_key(id), "{id} was handed out after it completed");
@@ -130,7 +133,8 @@ fn a_full_disk_fails_pushes_until_there_is_room() {
     use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
 
     let server = Server::start(&[]);
-    let limit = |current| prlimit(Some(server.pid()), Resource::Fsize, Rlimit { current, ..getrlimit(Resource::Fsize) });
+    let limit =
+        |current| prlimit(Some(server.pid()), Resource::Fsize, Rlimit { current, ..getrlimit(Resource::Fsize) });
     let mut client = server.connect();
     limit(Some(1 << 20)).unwrap();
     let push = json!({"queue": "q", "data": "x".repeat(50_000)});

@@ -68,8 +68,7 @@ pub(super) fn fill_for_views(mut client: Client) -> &'static str {
     "1 q0 waiting\n131 mail completed\n132 mail active\n133 mail delayed\n134 mail waiting"
 }
 
-pub(super) const VIEW_QUERY: &str =
-    "SELECT key || ' ' || queue || ' ' || state FROM jobs WHERE queue IN ('q0', 'mail') AND body_bytes > 0 ORDER BY key";
+pub(super) const VIEW_QUERY: &str = "SELECT key || ' ' || queue || ' ' || state FROM jobs WHERE queue IN ('q0', 'mail') AND body_bytes > 0 ORDER BY key";
 
 #[test]
 fn an_operator_can_read_queues_and_states_with_sql() {

@@ -26,7 +26,8 @@ struct Bunqueue {
 impl Bunqueue {
     fn start() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let [port, http] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap()).map(|l| l.local_addr().unwrap().port());
+        let [port, http] =
+            [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap()).map(|l| l.local_addr().unwrap().port());
         let process = Command::new(modules().join(".bin/bun"))
             .arg(modules().join("bunqueue/dist/main.js"))
             .envs([("HOST", "127.0.0.1"), ("TCP_PORT", &port.to_string()), ("HTTP_PORT", &http.to_string())])
@@ -115,9 +116,11 @@ fn differences(path: &str, theirs: &Value, ours: &Value) -> Vec<String> {
         (Value::Object(theirs), Value::Object(_)) => {
             theirs.iter().flat_map(|(key, value)| differences(&format!("{path}/{key}"), value, &ours[key])).collect()
         }
-        (Value::Array(theirs), Value::Array(ours)) if theirs.len() == ours.len() => (theirs.iter().zip(ours).enumerate())
-            .flat_map(|(index, (theirs, ours))| differences(&format!("{path}/{index}"), theirs, ours))
-            .collect(),
+        (Value::Array(theirs), Value::Array(ours)) if theirs.len() == ours.len() => {
+            (theirs.iter().zip(ours).enumerate())
+                .flat_map(|(index, (theirs, ours))| differences(&format!("{path}/{index}"), theirs, ours))
+                .collect()
+        }
         _ if theirs == ours => Vec::new(),
         _ => vec![format!("{path} is {theirs} there and {ours} here")],
     }

@@ -40,7 +40,9 @@ impl Namespace {
 
     /// Starts them all at once, as a deployment does.
     fn brokers<const N: usize>(&self) -> [Server; N] {
-        thread::scope(|scope| [(); N].map(|()| scope.spawn(|| Server::run(&mut self.command()))).map(|t| t.join().unwrap()))
+        thread::scope(|scope| {
+            [(); N].map(|()| scope.spawn(|| Server::run(&mut self.command()))).map(|t| t.join().unwrap())
+        })
     }
 
     fn sql(&self, sql: &str) -> String {
@@ -98,7 +100,8 @@ fn a_tick_fires_once_and_outlives_the_broker_that_was_told_of_it() {
     let [a, b, c] = Namespace::new().brokers();
     let mut client = b.connect();
     client.ok("SubscribeEvents", json!({"queue": "q"}));
-    a.connect().ok("Cron", json!({"name": "s", "queue": "q", "data": 1, "schedule": "* * * * * *", "preventOverlap": false}));
+    a.connect()
+        .ok("Cron", json!({"name": "s", "queue": "q", "data": 1, "schedule": "* * * * * *", "preventOverlap": false}));
     drop(a);
     let seconds: HashSet<_> = (0..4).map(|_| client.event()["timestamp"].as_f64().unwrap() as u64 / 1000).collect();
     assert_eq!(seconds.len(), 4, "two jobs came in one second");
@@ -142,7 +145,10 @@ fn a_command_that_the_database_refuses_fails_alone_and_says_nothing() {
     namespace.sql("ALTER TABLE body ADD CONSTRAINT private_name CHECK (position('hush' IN bytes) = 0)");
     let mut client = broker.connect();
     let sent = ["fine", "hush", "also fine"].map(|data| client.send("PUSH", json!({"queue": "q", "data": data})));
-    assert_eq!(sent.map(|id| client.reply(&id)["error"].take()), [json!(null), json!("Internal server error"), json!(null)]);
+    assert_eq!(
+        sent.map(|id| client.reply(&id)["error"].take()),
+        [json!(null), json!("Internal server error"), json!(null)]
+    );
     assert_eq!(client.count("q", "waiting"), 2);
     assert!(broker.log().contains("private_name") && !broker.log().contains("68757368"), "{}", broker.log());
 }
@@ -153,7 +159,10 @@ fn a_namespace_that_is_not_ours_or_is_newer_is_refused_untouched() {
     let (foreign, newer) = (Namespace::new(), Namespace::new());
     foreign.sql("CREATE TABLE customer (id int)");
     assert!(refusal(&mut foreign.command()).contains("is not a semel queue"));
-    assert_eq!(foreign.sql("SELECT string_agg(tablename, ' ') FROM pg_tables WHERE schemaname = current_schema"), "customer");
+    assert_eq!(
+        foreign.sql("SELECT string_agg(tablename, ' ') FROM pg_tables WHERE schemaname = current_schema"),
+        "customer"
+    );
     drop(newer.brokers::<1>());
     newer.sql("UPDATE semel_format SET version = 2");
     assert!(refusal(&mut newer.command()).contains("has format 2"));
@@ -192,13 +201,15 @@ impl OwnServer {
             chown(&path, Self::user(), None).unwrap();
         };
         write("password", "hush-password");
-        server.tool("initdb", &["--no-sync", "--no-locale", "--encoding=UTF8", "--username=owner", "--pwfile=password"]);
+        server
+            .tool("initdb", &["--no-sync", "--no-locale", "--encoding=UTF8", "--username=owner", "--pwfile=password"]);
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
         write("data/server.crt", &identity.cert.pem());
         write("data/server.key", &identity.signing_key.serialize_pem());
         write("data/pg_hba.conf", "hostssl all all 127.0.0.1/32 scram-sha-256\n");
         // With `synchronous_commit` off, a crash would lose commits of a broker that did not turn it on for itself.
-        let settings = "listen_addresses = '127.0.0.1'\nunix_socket_directories = ''\nssl = on\nsynchronous_commit = off";
+        let settings =
+            "listen_addresses = '127.0.0.1'\nunix_socket_directories = ''\nssl = on\nsynchronous_commit = off";
         write("data/postgresql.conf", &format!("{settings}\npassword_encryption = 'scram-sha-256'\nport = {port}\n"));
         server.control(&["start"]);
         server
@@ -217,7 +228,11 @@ impl OwnServer {
 
     fn url(&self, password: &str) -> String {
         let root = self.folder.path().join("data/server.crt");
-        format!("postgres://owner:{password}@127.0.0.1:{}/postgres?sslmode=verify-full&sslrootcert={}", self.port, root.display())
+        format!(
+            "postgres://owner:{password}@127.0.0.1:{}/postgres?sslmode=verify-full&sslrootcert={}",
+            self.port,
+            root.display()
+        )
     }
 }
 

@@ -132,7 +132,8 @@ fn pipelined_commands_keep_their_order_around_one_that_goes_in_chunks() {
 fn a_schedule_fires_by_itself() {
     let server = Server::start(&[]);
     let mut client = server.connect();
-    let schedule = json!({"name": "s", "queue": "q", "data": 1, "repeatEvery": 50, "maxLimit": 3, "preventOverlap": false});
+    let schedule =
+        json!({"name": "s", "queue": "q", "data": 1, "repeatEvery": 50, "maxLimit": 3, "preventOverlap": false});
     client.ok("Cron", schedule);
     let ids: HashSet<_> = (0..3).map(|_| client.take("q")["id"].to_string()).collect();
     assert_eq!(ids.len(), 3);

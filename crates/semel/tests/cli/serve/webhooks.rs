@@ -69,7 +69,9 @@ fn a_call_is_signed_and_repeated_until_it_is_taken_and_follows_no_redirect() {
     assert_eq!((&body["event"], &body["jobId"], &body["data"]["total"]), (&json!("job.completed"), &id, &json!(7)));
     let signature = hex::decode(&second.headers["x-webhook-signature"]).unwrap();
     Hmac::<sha2::Sha256>::new_from_slice(b"key").unwrap().chain_update(&second.body).verify_slice(&signature).unwrap();
-    eventually("the success is counted", || client.ok("ListWebhooks", json!({}))["data"]["webhooks"][0]["successCount"] == 1);
+    eventually("the success is counted", || {
+        client.ok("ListWebhooks", json!({}))["data"]["webhooks"][0]["successCount"] == 1
+    });
 }
 
 #[test]
