@@ -127,6 +127,14 @@ impl Manifest {
         self.conformance.iter().flat_map(|list| list.split(',')).map(str::trim)
     }
 
+    /// A manifest with which [`Renderer::check`](crate::Renderer::check) judges this one's template and nothing else.
+    pub fn probe(&self) -> Self {
+        Self {
+            date: Some(Date::default()),
+            ..Self::new(&self.job_id, &self.template, RawValue::NULL.to_owned(), &self.output_key)
+        }
+    }
+
     /// Checks every rule, and returns the checked output key. What is not known to be allowed is refused.
     pub fn validate(&self) -> Result<OutputKey, ManifestError> {
         let output_key = OutputKey::new(&*self.output_key)?;

@@ -61,10 +61,5 @@ fn create(path: &Path, text: &str) -> io::Result<()> {
 /// A path as one word that a POSIX shell takes literally, and `semel` does not take for a flag.
 fn shell_word(path: &Path) -> String {
     let path = path.to_string_lossy();
-    let word = if path.starts_with('-') { format!("./{path}") } else { path.into_owned() };
-    if word.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
-        word
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
-    }
+    crate::quote::shell_word(&if path.starts_with('-') { format!("./{path}") } else { path.into_owned() })
 }

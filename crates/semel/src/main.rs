@@ -9,7 +9,12 @@ mod init;
 mod job_flags;
 mod once;
 mod push;
+mod quote;
+#[cfg(feature = "render")]
+mod render;
 mod serve;
+#[cfg(feature = "render")]
+mod signal;
 mod terminal;
 mod work;
 
@@ -31,6 +36,14 @@ enum Command {
     Init(init::Args),
     Push(Box<push::Args>),
     Work(work::Args),
+    #[cfg(feature = "render")]
+    Render(Box<render::Args>),
+    #[cfg(feature = "render")]
+    RenderWorker(render::fleet_worker::Args),
+    #[cfg(feature = "render")]
+    Verify(render::verify::Args),
+    #[cfg(feature = "render")]
+    PoolWorker(render::pool::WorkerArgs),
     Once(once::Args),
     Serve(serve::Args),
     Backup(backup::Args),
@@ -46,6 +59,14 @@ fn run(command: Command) -> exit::Outcome {
         Command::Init(args) => init::run(args),
         Command::Push(args) => push::run(*args),
         Command::Work(args) => work::run(args),
+        #[cfg(feature = "render")]
+        Command::Render(args) => render::run(&args),
+        #[cfg(feature = "render")]
+        Command::RenderWorker(args) => render::fleet_worker::run(&args),
+        #[cfg(feature = "render")]
+        Command::Verify(args) => render::verify::run(&args),
+        #[cfg(feature = "render")]
+        Command::PoolWorker(args) => render::pool::serve(args),
         Command::Once(args) => once::run(args),
         Command::Serve(args) => serve::run(args),
         Command::Backup(args) => backup::run(args),

@@ -22,6 +22,8 @@ pub struct Provenance {
     pub name: String,
     /// The digest of the whole input, if all of it was read.
     pub sha256: Option<Digest>,
+    /// How many of its rows went into the run's records. With grouping, a record is several rows.
+    pub rows: u64,
     /// The options that shaped records, names or bytes.
     pub options: BTreeMap<String, Value>,
     /// What the reader passed over, such as a row of totals.

@@ -3,7 +3,7 @@
 //! A [`Committer`] is the guarantee that everything else rests on: whatever is rendered twice, lost or retried, a name
 //! gets one content, appears whole, and is never replaced by accident.
 
-mod disk;
+pub(crate) mod disk;
 mod folder;
 mod preview;
 #[cfg(feature = "s3")]

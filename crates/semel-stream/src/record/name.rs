@@ -1,5 +1,7 @@
 //! File names made from a record's fields.
 
+use std::fmt;
+
 use serde_json::value::RawValue;
 
 use super::{Object, text};
@@ -89,6 +91,16 @@ impl NamePattern {
             name.extend(value.chars().map(|character| if is_unsafe(character) { '_' } else { character }));
         }
         Ok(name.split('/').map(tame).collect::<Vec<_>>().join("/"))
+    }
+}
+
+impl fmt::Display for NamePattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|piece| match piece {
+            Piece::Text(literal) => f.write_str(literal),
+            Piece::Key => f.write_str("{key}"),
+            Piece::Field(path) => write!(f, "{{{path}}}"),
+        })
     }
 }
 

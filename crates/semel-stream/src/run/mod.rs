@@ -77,6 +77,8 @@ pub struct RunOptions {
     pub limit: Option<u64>,
     /// Go on even when nearly every record fails.
     pub keep_going: bool,
+    /// Do not give up over records that would alter a document, as when a dry run is there to list them.
+    pub expect_altered: bool,
     /// Close the rejects of earlier runs even where this input lacks their keys.
     pub dismiss_old_rejects: bool,
     /// What to add up.
@@ -150,6 +152,15 @@ pub enum RunError {
         count: usize,
         /// The name of one.
         example: String,
+    },
+    /// An [`Issuer`] returned a receipt for a document that is not in the output.
+    #[error("a worker committed {name}, but it is not in {location}; give every worker the same output")]
+    #[non_exhaustive]
+    Elsewhere {
+        /// The document.
+        name: crate::OutputKey,
+        /// The run's output.
+        location: String,
     },
     /// The input could not be read any further.
     #[error(transparent)]

@@ -89,7 +89,9 @@ impl Run<'_> {
         while let Ok(Some(_)) = next {
             if self.options.stop.load(Ordering::Relaxed) {
                 self.end_as(Ending::Interrupted);
-            } else if self.summary.counts.is_hopeless(self.deferred_count) && !self.options.keep_going {
+            } else if !self.options.keep_going
+                && self.summary.counts.is_hopeless(self.deferred_count, self.options.expect_altered)
+            {
                 self.end_as(Ending::GaveUp);
                 self.options.stop.store(true, Ordering::Relaxed);
             }

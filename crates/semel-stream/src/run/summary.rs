@@ -35,9 +35,10 @@ pub struct Counts {
 
 impl Counts {
     /// `deferred` records are not counted yet, and have not failed.
-    pub(super) fn is_hopeless(&self, deferred: u64) -> bool {
+    pub(super) fn is_hopeless(&self, deferred: u64, expect_altered: bool) -> bool {
+        let failed = self.rejected - if expect_altered { self.altered } else { 0 };
         let is_nearly_all = |part: u64| part * 100 >= (self.documents + deferred) * NEARLY_ALL_PERCENT;
-        (self.documents >= RECORDS_BEFORE_GIVING_UP && is_nearly_all(self.rejected))
+        (self.documents >= RECORDS_BEFORE_GIVING_UP && is_nearly_all(failed))
             || (self.documents >= TIMEOUTS_BEFORE_GIVING_UP && is_nearly_all(self.timed_out))
     }
 }

@@ -2,6 +2,8 @@
 #![allow(clippy::unwrap_used)]
 
 mod committers;
+mod ledgers;
+mod manifests;
 #[cfg(feature = "s3")]
 mod s3;
 #[cfg(feature = "s3")]

@@ -191,7 +191,7 @@ impl Location {
     fn as_flag(&self) -> String {
         match &self.db {
             Some(address) if address.contains("://") => " --db=URL".to_owned(),
-            Some(file) => format!(" --db={}", run::quoted(file)),
+            Some(file) => format!(" --db={}", crate::quote::shell_word(file)),
             None => String::new(),
         }
     }

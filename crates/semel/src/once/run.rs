@@ -13,6 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::database::Database;
 use super::guarded::{self, CommandFailure, Guarded, Interruption};
 use super::{Location, Name};
+use crate::quote::shell_word;
 use crate::{duration, exit};
 
 // From sysexits.h: EX_DATAERR, EX_SOFTWARE and EX_TEMPFAIL.
@@ -90,8 +91,8 @@ pub(super) async fn run(args: Args, location: Location) -> exit::Outcome {
         let id = operation.id();
         eprintln!(
             "The outcome is unknown. When you know it, say so:\n  semel once resolve --scope={} --key={}{} --as done|not-done",
-            quoted(&id.scope),
-            quoted(&id.key),
+            shell_word(&id.scope),
+            shell_word(&id.key),
             location.as_flag(),
         );
     }
@@ -114,13 +115,4 @@ fn interruption() -> io::Result<Interruption> {
             _ = terminations.recv() => Signal::TERM,
         }
     }))
-}
-
-/// Text as one word for a POSIX shell.
-pub(super) fn quoted(text: &str) -> String {
-    if text.chars().all(|character| character.is_alphanumeric() || "-_./:@".contains(character)) {
-        text.to_owned()
-    } else {
-        format!("'{}'", text.replace('\'', r"'\''"))
-    }
 }

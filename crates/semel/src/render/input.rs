@@ -1,10 +1,9 @@
 //! The flags that say how to read the input.
 
-use std::io;
 use std::path::PathBuf;
 
 use clap::Args;
-use semel_rows::{Column, DateOrder, DecimalMark, Error, Format, Options, Rows};
+use semel_rows::{Column, DateOrder, DecimalMark, Format, Options};
 
 const HEADING: &str = "Input";
 
@@ -63,9 +62,5 @@ impl InputArgs {
 
     pub(crate) fn is_stdin(&self) -> bool {
         self.rows.as_os_str() == "-"
-    }
-
-    pub(crate) fn open(&self, options: &Options) -> Result<Rows, Error> {
-        if self.is_stdin() { Rows::from_reader(io::stdin(), options) } else { Rows::open(&self.rows, options) }
     }
 }

@@ -1,0 +1,113 @@
+//! The flags of `semel render`.
+
+use std::num::NonZero;
+use std::path::PathBuf;
+
+use jiff::civil::Date;
+use semel_stream::record::NamePattern;
+
+use super::input::InputArgs;
+use super::pool::PoolArgs;
+use crate::connect::AccessArgs;
+
+const EXAMPLES: &str = "\
+Examples:
+  semel render invoices.csv --template invoice.typ --key invoice --group --out invoices
+  semel render invoices.xlsx --template invoice.typ --key invoice --out invoices --dry-run
+  semel render rows.jsonl --template letter.typ --key id --out letters --then ./mail.sh
+  semel render manifests.jsonl --manifests --templates templates --out documents
+
+After any failure, run the same command again.
+Exit code: 0 all done, 1 finished with rejects, 2 could not start or go on.";
+
+/// Render each record of a data file to a PDF, exactly once
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    /// The Typst template, which reads its record with json("data.json")
+    #[arg(long, value_name = "FILE", required_unless_present = "manifests", requires = "key")]
+    pub template: Option<PathBuf>,
+    /// The folder, or s3://BUCKET/PREFIX, that gets the documents
+    #[arg(long, value_name = "DIR")]
+    pub out: String,
+    /// The file names, such as '{customer}/{key}.pdf' [default: {key}.pdf]
+    #[arg(long, value_name = "PATTERN", value_parser = NamePattern::new)]
+    pub name: Option<NamePattern>,
+    /// Each line of ROWS is a whole manifest, with its own template, name and options
+    #[arg(long, requires = "templates", conflicts_with_all = ["template", "key", "name"])]
+    pub manifests: bool,
+    /// The folder that templates are in and may read [default: the template's own]
+    #[arg(long, value_name = "DIR")]
+    pub templates: Option<PathBuf>,
+    /// Print one JSON object as the result
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub input: InputArgs,
+
+    /// The day that the template sees as today, and the PDF's date; no clock is read
+    #[arg(long, value_name = "YYYY-MM-DD", help_heading = "Document")]
+    pub date: Option<Date>,
+    /// A PDF/A or PDF/UA profile, such as a-2b, ua-1 or a-2a,ua-1; PDF/A needs --date
+    #[arg(long, value_name = "PROFILE", help_heading = "Document")]
+    pub pdf_standard: Option<String>,
+    /// The language of text for which the template sets none, such as de-CH
+    #[arg(long, value_name = "TAG", help_heading = "Document")]
+    pub locale: Option<String>,
+
+    /// Read and render everything, write nothing, and report what would happen
+    #[arg(long, help_heading = "Checks and corrections")]
+    pub dry_run: bool,
+    /// Take only the first N documents, as samples
+    #[arg(long, value_name = "N", help_heading = "Checks and corrections")]
+    pub limit: Option<NonZero<u64>>,
+    /// Reissue the documents whose records have changed, instead of rejecting them
+    #[arg(long, help_heading = "Checks and corrections")]
+    pub overwrite: bool,
+    /// Go on even when nearly everything fails
+    #[arg(long, help_heading = "Checks and corrections")]
+    pub keep_going: bool,
+    /// Close earlier rejects whose keys this input does not have
+    #[arg(long, help_heading = "Checks and corrections")]
+    pub dismiss_old_rejects: bool,
+    /// Add up this field exactly, over a group's lines; may be repeated
+    #[arg(long, value_name = "FIELD", help_heading = "Checks and corrections")]
+    pub sum: Vec<String>,
+    /// Keep the sums apart by this field, such as the currency
+    #[arg(long, value_name = "FIELD", requires = "sum", help_heading = "Checks and corrections")]
+    pub by: Option<String>,
+
+    /// Run this shell command once for each document, with its receipt and record as JSON on stdin
+    #[arg(long, value_name = "COMMAND", help_heading = "Delivery")]
+    pub then: Option<String>,
+    /// How many of those commands run at once
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=64), help_heading = "Delivery")]
+    pub then_jobs: u16,
+    /// Whether the documents that the ledger has no record of were sent (leave them out) or not (deliver them)
+    #[arg(long, value_name = "WERE", requires = "then", help_heading = "Delivery")]
+    pub unrecorded: Option<Unrecorded>,
+
+    /// The ledger: a file or postgres://... [default: OUT/.semel/ledger.db]
+    #[arg(long, env = "SEMEL_STATE", hide_env_values = true, value_name = "FILE|URL", help_heading = "Many machines")]
+    pub state: Option<String>,
+    /// Have `semel render-worker` processes render, through this broker
+    #[arg(long, value_name = "HOST:PORT", help_heading = "Many machines")]
+    pub broker: Option<String>,
+    /// The queue that those workers serve
+    #[arg(long, default_value = "render", help_heading = "Many machines")]
+    pub queue: String,
+    /// How many jobs to keep in that queue; give at least 100 for each core of the fleet
+    #[arg(long, value_name = "N", default_value_t = 1024, value_parser = clap::value_parser!(u32).range(1..=65_536), help_heading = "Many machines")]
+    pub in_flight: u32,
+    #[command(flatten, next_help_heading = "Many machines")]
+    pub access: AccessArgs,
+
+    #[command(flatten)]
+    pub pool: PoolArgs,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(crate) enum Unrecorded {
+    Sent,
+    Unsent,
+}

@@ -1,0 +1,177 @@
+//! The end of a run: its result on stdout, what to do next on stderr, and the exit code.
+
+use std::fmt::Write as _;
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use indicatif::HumanCount;
+use semel_stream::audit::REJECTS_FILE;
+use semel_stream::ledger::DeadLetter;
+use semel_stream::record::Totals;
+use semel_stream::run::{Counts, Ending, Summary};
+use serde_json::json;
+
+use super::args::Args;
+use super::courier::Deliveries;
+use crate::exit;
+use crate::quote::{printable, shell_word};
+
+const VANISHED_SHOWN: usize = 10;
+
+pub(super) struct Closing<'a> {
+    pub args: &'a Args,
+    pub summary: Summary,
+    pub elapsed: Duration,
+    pub notes: Vec<String>,
+    pub main_cause: String,
+    /// Only for a dry run.
+    pub rejects: Option<Vec<DeadLetter>>,
+    pub deliveries: Option<Deliveries>,
+}
+
+impl Closing<'_> {
+    pub(super) fn print(&self) -> exit::Outcome {
+        let result = if self.args.json { format!("{}\n", self.json()) } else { printable(&self.text()?) };
+        // The work is done whether or not anyone still reads.
+        let _ = io::stdout().write_all(result.as_bytes());
+        for line in self.advice() {
+            eprintln!("{}", printable(&line));
+        }
+        let undelivered = self.deliveries.as_ref().is_some_and(|sent| sent.failed > 0 || !sent.ambiguous.is_empty());
+        Ok(ExitCode::from(match self.summary.ending {
+            _ if self.is_interrupted() => exit::FAILED,
+            Ending::Complete | Ending::Limited if self.summary.counts.rejected > 0 || undelivered => exit::FINDINGS,
+            Ending::Complete | Ending::Limited => 0,
+            _ => exit::FAILED,
+        }))
+    }
+
+    fn is_interrupted(&self) -> bool {
+        let has_skipped = self.deliveries.as_ref().is_some_and(|deliveries| deliveries.skipped > 0);
+        self.summary.ending == Ending::Interrupted || (has_skipped && self.summary.ending != Ending::GaveUp)
+    }
+
+    fn json(&self) -> serde_json::Value {
+        let Summary { ending, counts, vanished, open_rejects, issued, input_totals, totals, .. } = &self.summary;
+        let reject = |letter: &DeadLetter| json!({"line": letter.line, "key": letter.key, "code": letter.failure.code, "cause": letter.failure.message});
+        let mut object = json!(counts);
+        let more = [
+            ("ending", json!(ending)),
+            ("dry_run", json!(self.args.dry_run)),
+            ("seconds", json!(self.elapsed.as_secs_f64())),
+            ("vanished_keys", json!(vanished)),
+            ("input_totals", json!(input_totals)),
+            ("totals", json!(totals)),
+            ("deliveries", json!(self.deliveries)),
+            ("rejects", json!(self.rejects.as_ref().map(|letters| letters.iter().map(reject).collect::<Vec<_>>()))),
+            ("open_rejects", json!((!self.args.dry_run).then_some(open_rejects))),
+            ("documents_in_output", json!((!self.args.dry_run).then_some(issued))),
+        ];
+        for (name, value) in more.into_iter().filter(|(_, value)| !value.is_null()) {
+            object[name] = value;
+        }
+        object
+    }
+
+    fn text(&self) -> Result<String, std::fmt::Error> {
+        let Counts { documents, rendered, reused, rejected, reissued, altered, .. } = self.summary.counts;
+        let [new, changed, faulty, rendered, reused, rejected] =
+            [rendered - reissued, reissued + altered, rejected - altered, rendered, reused, rejected].map(HumanCount);
+        let documents = plural(documents, "document");
+        let mut text = if self.args.dry_run {
+            format!("Dry run of {documents}: {new} new, {reused} reused, {changed} changed, {faulty} rejected\n")
+        } else {
+            let reissued = if reissued > 0 { format!(" ({} reissued)", HumanCount(reissued)) } else { String::new() };
+            let seconds = self.elapsed.as_secs_f64();
+            format!(
+                "{documents} in {seconds:.1} s: {rendered} rendered{reissued}, {reused} reused, {rejected} rejected\n"
+            )
+        };
+        if let Some(totals) = &self.summary.input_totals {
+            write_totals(&mut text, "of this input", totals)?;
+        }
+        if let Some(totals) =
+            self.summary.totals.as_ref().filter(|&totals| Some(totals) != self.summary.input_totals.as_ref())
+        {
+            write_totals(&mut text, "in the output", totals)?;
+        }
+        if let Some(Deliveries { sent, sent_before, failed, ambiguous, .. }) = &self.deliveries {
+            let [sent, before, failed, ambiguous] =
+                [*sent, *sent_before, *failed, ambiguous.len() as u64].map(HumanCount);
+            writeln!(text, "Deliveries: {sent} sent, {before} sent before, {failed} failed, {ambiguous} ambiguous")?;
+        }
+        Ok(text)
+    }
+
+    fn advice(&self) -> Vec<String> {
+        let (args, Summary { ending, counts, vanished, open_rejects, issued, totals, .. }) = (self.args, &self.summary);
+        let out = args.out.trim_end_matches('/');
+        let mut lines: Vec<_> = self.notes.iter().map(|note| format!("note: {note}")).collect();
+        if !vanished.is_empty() {
+            let more = if vanished.len() > VANISHED_SHOWN { ", ..." } else { "" };
+            let shown = vanished[..vanished.len().min(VANISHED_SHOWN)].join(", ");
+            lines.push(format!(
+                "Issued earlier and not in this input: {} ({shown}{more}).",
+                plural(vanished.len() as u64, "key")
+            ));
+        }
+        if let Some(totals) = totals.as_ref().filter(|totals| totals.documents < *issued && !args.dry_run) {
+            lines.push(format!(
+                "The totals leave out {} issued without these sums.",
+                plural(issued - totals.documents, "document")
+            ));
+        }
+        if counts.altered > 0 {
+            lines.push(format!(
+                "{} would alter what is issued. To reissue, add --overwrite.",
+                plural(counts.altered, "record")
+            ));
+        }
+        if counts.rejected > 0 && !args.dry_run {
+            lines.push(format!("Every reject is in {out}/{REJECTS_FILE}. Fix them and run the same command again: only they are rendered."));
+        }
+        if *open_rejects > counts.rejected && *ending == Ending::Complete && !args.dry_run {
+            let old = plural(open_rejects - counts.rejected, "reject");
+            lines.push(format!("Still open from earlier inputs: {old}, in {out}/{REJECTS_FILE}. To close them, add --dismiss-old-rejects."));
+        }
+        if let Some(deliveries) = &self.deliveries {
+            if deliveries.failed > 0 {
+                lines.push("The same command tries the failed deliveries again.".into());
+            }
+            for open in &deliveries.ambiguous {
+                lines.push(format!(
+                    "ambiguous: {} may or may not have been delivered, and waits until you say. Its provider key is {}.\n  if it was:     {}\n  if it was not: {}",
+                    open.operation, open.provider_key, open.if_sent, open.if_not_sent
+                ));
+            }
+        }
+        lines.extend(match ending {
+            _ if self.is_interrupted() => Some("Stopped. Nothing is lost: run the same command again to go on.".into()),
+            Ending::GaveUp => {
+                Some(format!("error: stopped early, because nearly everything fails. Mend it, or add --keep-going. The usual cause:\n{}", self.main_cause))
+            }
+            _ if args.dry_run => Some("Nothing was written. Leave out --dry-run to issue the documents.".into()),
+            Ending::Limited => Some(format!("The samples are in {out}. Leave out --limit to render the rest.")),
+            _ if counts.documents == 0 => Some("The input holds no records.".into()),
+            _ if counts.rejected == 0 => Some(format!("The documents are in {out}. To check them at any time: semel verify {}", shell_word(out))),
+            _ => None,
+        });
+        lines
+    }
+}
+
+fn write_totals(text: &mut String, scope: &str, totals: &Totals) -> std::fmt::Result {
+    writeln!(text, "Totals over {} {scope}:", plural(totals.documents, "document"))?;
+    let rows = totals
+        .sums
+        .iter()
+        .flat_map(|(class, sums)| sums.iter().map(move |(field, sum)| (format!("{field} {class}"), sum)));
+    let rows: Vec<_> = rows.collect();
+    let width = rows.iter().map(|(label, _)| label.chars().count()).max().unwrap_or(0).min(60);
+    rows.iter().try_for_each(|(label, sum)| writeln!(text, "  {label:width$} {sum:>16}"))
+}
+
+pub(crate) fn plural(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,195 @@
+//! `--then`: a command for each committed document, as a leased operation in the ledger's database.
+
+use std::ffi::OsString;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use futures_util::{StreamExt, stream};
+use indicatif::ProgressBar;
+use semel_core::Digest;
+use semel_once::{Error, Filter, Operation, Retention, State, codec};
+use semel_stream::commit::Receipt;
+use semel_stream::run::{BoxError, Parcel};
+use serde::Serialize;
+use serde_json::value::RawValue;
+use tokio::runtime::Runtime;
+
+use super::args::Args;
+use super::watcher::say;
+use crate::once::database::{Database, describe};
+use crate::once::guarded::{self, CommandFailure, Guarded};
+use crate::quote::shell_word;
+
+const FAILURES_SHOWN: u64 = 10;
+/// A command that has failed this often and never worked is broken, not unlucky.
+const FAILURES_BEFORE_GIVING_UP: u64 = 50;
+
+pub(super) struct Courier {
+    runtime: Runtime,
+    database: Database,
+    state: String,
+    scope: String,
+    location: String,
+    command: String,
+    at_once: usize,
+    keep_going: bool,
+    stop: Arc<AtomicBool>,
+    deliveries: Deliveries,
+}
+
+#[derive(Default, Serialize)]
+pub(super) struct Deliveries {
+    /// By this run.
+    pub sent: u64,
+    pub sent_before: u64,
+    /// The command said that it failed, so the next run tries again.
+    pub failed: u64,
+    pub ambiguous: Vec<Ambiguity>,
+    /// Not started, because the run was stopped.
+    pub skipped: u64,
+}
+
+/// A delivery that may or may not have happened, and the commands that settle it.
+#[derive(Serialize)]
+pub(super) struct Ambiguity {
+    pub operation: String,
+    pub provider_key: String,
+    pub if_sent: String,
+    pub if_not_sent: String,
+}
+
+/// What the command reads on stdin.
+#[derive(Serialize)]
+struct Envelope<'a> {
+    key: &'a str,
+    path: &'a str,
+    revision: u32,
+    receipt: &'a Receipt,
+    record: &'a RawValue,
+}
+
+impl Courier {
+    /// Call it with the ledger locked. Every delivery still marked as running then belongs to a run that has died.
+    pub(super) fn open(
+        args: &Args,
+        command: &str,
+        state: &str,
+        location: String,
+        stop: Arc<AtomicBool>,
+    ) -> Result<Self, BoxError> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        // One PostgreSQL database may hold the ledgers of many outputs.
+        let scope = if state.contains("://") {
+            format!("delivery:{:.16}", Digest::of(&location).to_string())
+        } else {
+            "delivery".into()
+        };
+        let courier = Self {
+            database: runtime.block_on(Database::open_or_create(state))?,
+            runtime,
+            state: state.into(),
+            scope,
+            location,
+            command: command.into(),
+            at_once: args.then_jobs.into(),
+            keep_going: args.keep_going,
+            stop,
+            deliveries: Deliveries::default(),
+        };
+        for record in courier.list(State::Running)? {
+            courier.runtime.block_on(semel_once::revoke(courier.database.clone(), &courier.scope, &record.id.key))?;
+        }
+        Ok(courier)
+    }
+
+    pub(super) fn deliver(&mut self, parcels: &[Parcel], bar: &ProgressBar) -> Result<(), BoxError> {
+        let attempts = stream::iter(parcels).map(|parcel| self.attempt(parcel)).buffered(self.at_once);
+        for (parcel, attempt) in parcels.iter().zip(self.runtime.block_on(attempts.collect::<Vec<_>>())) {
+            let deliveries = &mut self.deliveries;
+            match attempt {
+                Ok(None) => deliveries.skipped += 1,
+                Ok(Some(true)) => deliveries.sent += 1,
+                Ok(Some(false)) => deliveries.sent_before += 1,
+                Err(
+                    error @ (Error::Callback(CommandFailure::Exited(_) | CommandFailure::NotStarted { .. })
+                    | Error::Failed { .. }),
+                ) => {
+                    deliveries.failed += 1;
+                    if deliveries.failed <= FAILURES_SHOWN {
+                        say(bar, &format!("not delivered: {}: {error}", parcel.manifest.key()));
+                    }
+                }
+                // These are listed at the end, from the database.
+                Err(Error::Callback(_) | Error::Ambiguous(_) | Error::InProgress(_) | Error::Stale(_)) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        let Deliveries { sent, sent_before, failed, .. } = self.deliveries;
+        if failed >= FAILURES_BEFORE_GIVING_UP && sent + sent_before == 0 && !self.keep_going {
+            return Err(format!(
+                "the --then command failed {failed} times and never worked; mend it, or add --keep-going"
+            )
+            .into());
+        }
+        Ok(())
+    }
+
+    /// Whether the command ran now, or `None` if the run is stopping.
+    async fn attempt(
+        &self,
+        Parcel { manifest, receipt, revision, .. }: &Parcel,
+    ) -> Result<Option<bool>, Error<CommandFailure>> {
+        if self.stop.load(Ordering::Relaxed) {
+            return Ok(None);
+        }
+        // The provider key comes from this, so it must also differ from that of another output's document of this key.
+        let key = format!("{}@{revision}-{:.12}", manifest.key(), receipt.sha256.to_string());
+        let operation = Operation::new(&self.scope, key, receipt.sha256.into())?
+            .with_retention(Retention::Forever)?
+            .with_codec(codec::Bytes);
+        let path = format!("{}/{}", self.location.trim_end_matches('/'), receipt.target.key);
+        let envelope =
+            Envelope { key: manifest.key(), path: &path, revision: *revision, receipt, record: &manifest.variables };
+        let mut stdin = serde_json::to_vec(&envelope).expect("an envelope has text keys and no fallible field");
+        stdin.push(b'\n');
+        let env = [
+            ("SEMEL_DOCUMENT", path.clone()),
+            ("SEMEL_DOCUMENT_KEY", manifest.key().into()),
+            ("SEMEL_REVISION", revision.to_string()),
+        ];
+        let guarded = Guarded {
+            command: ["/bin/sh", "-c", &self.command].map(OsString::from).into(),
+            stdin: Some(stdin),
+            env: env.map(|(name, value)| (name.into(), value.into())).into(),
+            echo: false,
+        };
+        Ok(Some(guarded::run(self.database.clone(), &operation, guarded).await?.was_executed()))
+    }
+
+    pub(super) fn finish(mut self) -> Result<Deliveries, BoxError> {
+        let (database, scope) = (shell_word(&describe(&self.state)), &self.scope);
+        for record in self.list(State::Ambiguous)? {
+            let resolve =
+                format!("semel once resolve --db {database} --scope {scope} --key={}", shell_word(&record.id.key));
+            self.deliveries.ambiguous.push(Ambiguity {
+                provider_key: record.provider_key.unwrap_or_default(),
+                operation: record.id.key,
+                if_sent: format!("{resolve} --as done"),
+                if_not_sent: format!("{resolve} --as not-done"),
+            });
+        }
+        Ok(self.deliveries)
+    }
+
+    fn list(&self, state: State) -> Result<Vec<semel_once::Record>, BoxError> {
+        let mut records: Vec<semel_once::Record> = Vec::new();
+        loop {
+            let filter = Filter::default().scope(&self.scope).state(state);
+            let filter = if let Some(last) = records.last() { filter.after(last) } else { filter };
+            match self.runtime.block_on(semel_once::list(self.database.clone(), &filter))? {
+                page if page.is_empty() => return Ok(records),
+                page => records.extend(page),
+            }
+        }
+    }
+}

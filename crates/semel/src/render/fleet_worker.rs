@@ -1,0 +1,58 @@
+//! `semel render-worker`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use semel_stream::fleet::serve;
+use semel_stream::run::Press;
+
+use super::output::Output;
+use super::pool::PoolArgs;
+use crate::connect::BrokerArgs;
+use crate::quote::printable;
+use crate::{exit, signal};
+
+/// Render the manifests that arrive in a queue; start and stop as many as you like
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  semel render-worker --broker 10.0.0.5:6789 --templates templates --out s3://bucket/2026-12"
+)]
+pub(crate) struct Args {
+    /// The folder that templates are in. A job can read nothing outside it
+    #[arg(long, value_name = "DIR")]
+    templates: PathBuf,
+    /// The folder, or s3://BUCKET/PREFIX, that gets the documents. A job can write nowhere else, and replaces nothing
+    #[arg(long, value_name = "DIR")]
+    out: String,
+    /// The queue to serve
+    #[arg(long, default_value = "render")]
+    queue: String,
+    #[command(flatten)]
+    pool: PoolArgs,
+    #[command(flatten)]
+    broker: BrokerArgs,
+}
+
+pub(crate) fn run(args: &Args) -> exit::Outcome {
+    let templates =
+        args.templates.canonicalize().map_err(|error| format!("cannot open {}: {error}", args.templates.display()))?;
+    let committer = Output::open(&args.out)?.committer;
+    let engine = args.pool.engine(&templates, Arc::default())?;
+    let queue = args.broker.connection()?.queue(&args.queue);
+    let notify = Arc::new(|text: &str| eprintln!("warning: {}", printable(text)));
+    eprintln!(
+        "Rendering the queue {} into {}. Ctrl-C finishes the jobs in hand and stops.",
+        args.queue,
+        committer.location()
+    );
+    serve(
+        &queue,
+        &Press::new(&engine, &*committer),
+        &mut args.pool.renderer(&templates),
+        signal::interruption().map(drop),
+        notify,
+    )?;
+    Ok(ExitCode::SUCCESS)
+}

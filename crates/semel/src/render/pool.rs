@@ -1,0 +1,70 @@
+//! The worker processes: their flags, and the hidden command that each of them runs.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use semel_stream::engine::{ConcurrentEngine, PoolOptions, ProcessPool, serve_pool};
+use semel_stream::run::BoxError;
+use semel_typst::TypstRenderer;
+
+use crate::{duration, exit};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Workers")]
+pub(crate) struct PoolArgs {
+    /// How many documents to render at once [default: one for each core]
+    #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    jobs: Option<u16>,
+    /// How long one document may take; it gets three attempts
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = duration::parse)]
+    timeout: Duration,
+    /// How much memory one worker may allocate, in MiB
+    #[arg(long, value_name = "MIB", default_value_t = 2048, value_parser = clap::value_parser!(u32).range(128..))]
+    max_memory: u32,
+    /// A folder of fonts, besides `fonts` beside the template; may be repeated
+    #[arg(long = "font-path", value_name = "DIR")]
+    font_paths: Vec<PathBuf>,
+}
+
+impl PoolArgs {
+    pub(crate) fn renderer(&self, templates: &Path) -> TypstRenderer {
+        TypstRenderer::new(templates, self.font_paths.clone())
+    }
+
+    pub(crate) fn engine(
+        &self,
+        templates: &Path,
+        stop: Arc<AtomicBool>,
+    ) -> Result<ConcurrentEngine<ProcessPool>, BoxError> {
+        let folders = [templates].into_iter().chain(self.font_paths.iter().map(PathBuf::as_path));
+        let arguments = [OsString::from("pool-worker"), "--".into()].into_iter().chain(folders.map(OsString::from));
+        let mut options = PoolOptions::new(std::env::current_exe()?, arguments);
+        options.workers = self.jobs.map_or(options.workers, usize::from);
+        options.timeout = Some(self.timeout);
+        options.memory_limit_bytes = Some(u64::from(self.max_memory) << 20);
+        options.stop = stop;
+        Ok(ConcurrentEngine::new(ProcessPool::new(options)?))
+    }
+
+    /// The limits decide which records are rejected, so a run with others does not take over a checkpoint.
+    pub(crate) fn limits(&self) -> String {
+        format!("{:?} {}", self.timeout, self.max_memory)
+    }
+}
+
+/// One process of the pool that `render` and `render-worker` start
+#[derive(clap::Args)]
+#[command(hide = true)]
+pub(crate) struct WorkerArgs {
+    templates: PathBuf,
+    font_paths: Vec<PathBuf>,
+}
+
+pub(crate) fn serve(args: WorkerArgs) -> exit::Outcome {
+    serve_pool(TypstRenderer::new(args.templates, args.font_paths))?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,46 @@
+//! `semel verify`.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use semel_stream::audit::verify;
+use serde_json::json;
+
+use super::closing::plural;
+use super::output::Output;
+use crate::exit;
+use crate::quote::printable;
+
+/// Check an output against its SHA256SUMS, and name every missing, altered or extra file
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  semel verify invoices\n  semel verify s3://bucket/2026-12 --json")]
+pub(crate) struct Args {
+    /// The folder, or s3://BUCKET/PREFIX, that `semel render` wrote to
+    #[arg(value_name = "DIR")]
+    out: String,
+    /// Print one JSON object as the result
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) fn run(args: &Args) -> exit::Outcome {
+    let found = verify(&*Output::open(&args.out)?.committer)?;
+    let mut stdout = io::stdout().lock();
+    if args.json {
+        writeln!(stdout, "{}", json!(found))?;
+    } else {
+        for (finding, names) in [("missing", &found.missing), ("altered", &found.altered), ("extra", &found.extra)] {
+            names.iter().try_for_each(|name| writeln!(stdout, "{finding}: {}", printable(name)))?;
+        }
+        let (missing, altered, extra) = (found.missing.len(), found.altered.len(), found.extra.len());
+        writeln!(
+            stdout,
+            "{} intact; {missing} missing, {altered} altered, {extra} extra",
+            plural(found.intact, "document")
+        )?;
+    }
+    if !(found.missing.is_empty() && found.altered.is_empty()) {
+        eprintln!("To restore a document, move any altered copy away and run the render command again.");
+    }
+    Ok(if found.is_clean() { ExitCode::SUCCESS } else { exit::FINDINGS.into() })
+}
