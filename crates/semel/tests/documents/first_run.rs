@@ -1,0 +1,62 @@
+//! What a new user does first, and what the same command does the second time.
+
+use std::fs;
+
+use crate::support::{Desk, RENDER, Ran, records};
+
+#[test]
+fn the_commands_that_init_prints_render_the_examples() {
+    let desk = Desk::empty();
+    let commands = desk.run("init").assert(0, &["semel render"]).stdout;
+    Ran::of(&mut desk.shell(&commands)).assert(0, &["12 rendered", "4 rendered", "semel verify example/invoices"]);
+    assert!(fs::read(desk.path("example/invoices/INV-2026-0001.pdf")).unwrap().starts_with(b"%PDF-"));
+    desk.run("verify example/invoices").assert(0, &["12 documents intact"]);
+    Ran::of(&mut desk.shell(&commands)).assert(0, &["0 rendered, 12 reused", "0 rendered, 4 reused"]);
+
+    desk.write("example/invoice.typ", "mine");
+    desk.run("init").assert(0, &["kept example/invoice.typ"]);
+    assert_eq!(desk.read("example/invoice.typ"), "mine");
+}
+
+#[test]
+fn a_repeat_writes_only_what_was_deleted() {
+    let desk = Desk::with(&records(3));
+    assert_eq!(desk.render(RENDER), [3, 0, 0]);
+    let (files, untouched) = (desk.files("out"), desk.identity("out/R0000.pdf"));
+
+    fs::remove_file(desk.path("out/R0001.pdf")).unwrap();
+    assert_eq!(desk.render(RENDER), [1, 2, 0]);
+    fs::remove_dir_all(desk.path("out/.semel")).unwrap();
+    assert_eq!(desk.render(RENDER), [0, 3, 0]);
+    assert_eq!((desk.files("out"), desk.identity("out/R0000.pdf")), (files, untouched));
+}
+
+#[test]
+fn bytes_depend_on_neither_zone_nor_locale_nor_workers_nor_folder() {
+    let [here, there] = [(); 2].map(|()| Desk::with(&records(6)));
+    let words = format!("{RENDER} --date 2026-12-31 --pdf-standard a-2b");
+    Ran::of(here.command(&words).args(["--jobs", "1"]).env("TZ", "UTC")).assert(0, &[]);
+    let elsewhere = [("TZ", "Pacific/Kiritimati"), ("LC_ALL", "tr_TR.UTF-8"), ("SOURCE_DATE_EPOCH", "1")];
+    Ran::of(there.command(&words).args(["--jobs", "3"]).envs(elsewhere)).assert(0, &[]);
+    assert_eq!(here.files("out"), there.files("out"));
+}
+
+#[test]
+fn cells_reach_key_and_file_name_as_typed() {
+    let desk = Desk::with(&[]);
+    desk.write("rows.csv", "id,text\n00731,a\n1E5,b\n12345678901234567890,c\nINV/2026/7,d\n../up,e\n");
+    assert_eq!(desk.render("render rows.csv --template t.typ --key id --out out"), [5, 0, 0]);
+    let names = desk.documents("out");
+    for name in ["00731.pdf", "1E5.pdf", "12345678901234567890.pdf", "INV_2026_7.pdf"] {
+        assert!(names.contains(&name.into()), "{names:?}");
+    }
+    assert_eq!(desk.documents("").len(), 5, "nothing is written beside the output");
+}
+
+#[test]
+fn standard_input_gives_the_same_documents_as_a_file() {
+    let desk = Desk::with(&records(3));
+    desk.render(RENDER);
+    Ran::of(&mut desk.shell("cat rows.jsonl | semel render - --template t.typ --key id --out piped")).assert(0, &[]);
+    assert_eq!(desk.read("piped/SHA256SUMS"), desk.read("out/SHA256SUMS"));
+}
