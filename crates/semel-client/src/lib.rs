@@ -30,6 +30,8 @@
 //! | Await many jobs, or follow a queue | [`Results`], [`Events`] |
 //! | Add jobs that wait for one another | [`FlowProducer`] |
 //! | Add jobs on a timetable | [`Schedule`] |
+//! | Add a job in your own SQL transaction | `outbox::enqueue`, with the feature `outbox` |
+//! | Commit a handler's SQL writes once | `Job::run_once`, with the feature `run-once` |
 //!
 //! A call that fails in transit is never repeated behind your back. [`Error::is_ambiguous`] says whether the broker
 //! may have acted, and a job id or an operation key makes repeating it safe.
@@ -40,8 +42,12 @@ mod events;
 mod flow;
 mod job;
 mod monitor;
+#[cfg(feature = "outbox")]
+pub mod outbox;
 mod queue;
 mod results;
+#[cfg(feature = "run-once")]
+mod run_once;
 mod schedule;
 mod time;
 mod webhooks;

@@ -204,7 +204,7 @@ pub enum StoreError {
         known: i64,
     },
     /// A row does not hold what this library writes.
-    #[error("a stored row has an unreadable {0}; was it edited by hand?")]
+    #[error("a stored row has an unreadable {0}; was it written by hand?")]
     Corrupt(&'static str),
     /// Any other failure. The source is the driver's own error.
     #[error("{0}")]

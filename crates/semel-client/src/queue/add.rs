@@ -11,10 +11,10 @@ const OPERATION_KEYS: &str = "operation-keys";
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct NewJob<T> {
-    name: String,
-    data: T,
-    options: JobOptions,
-    operation_key: Option<String>,
+    pub(crate) name: String,
+    pub(crate) data: T,
+    pub(crate) options: JobOptions,
+    pub(crate) operation_key: Option<String>,
 }
 
 impl<T> NewJob<T> {

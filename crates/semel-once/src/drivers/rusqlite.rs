@@ -33,7 +33,10 @@ fn query(connection: &Connection, sql: &str, parameters: Vec<Value<'_>>) -> Resu
         let mut columns = Vec::with_capacity(width);
         for index in 0..width {
             columns.push(match row.get_ref(index)? {
-                ValueRef::Text(_) => row.get::<_, String>(index)?.into(),
+                // SQLite does not check that text is UTF-8, and one such row must not fail the whole query.
+                ValueRef::Text(bytes) => {
+                    str::from_utf8(bytes).map_or_else(|_| bytes.to_vec().into(), |text| text.to_owned().into())
+                }
                 ValueRef::Blob(bytes) => bytes.to_vec().into(),
                 other => other.as_i64_or_null()?.into(),
             });

@@ -60,7 +60,11 @@ macro_rules! adapter {
             let value = |index: usize| match row.try_get_raw(index)?.type_info().name() {
                 "INT8" | "INTEGER" => row.try_get::<Option<i64>, _>(index).map(Value::from),
                 "BYTEA" | "BLOB" => row.try_get::<Option<Vec<u8>>, _>(index).map(Value::from),
-                _ => row.try_get::<Option<String>, _>(index).map(Value::from),
+                _ => match row.try_get::<Option<String>, _>(index) {
+                    Ok(text) => Ok(text.into()),
+                    // SQLite does not check that text is UTF-8, and one such row must not fail the whole query.
+                    Err(error) => row.try_get::<Option<Vec<u8>>, _>(index).map(Value::from).map_err(|_| error),
+                },
             };
             row.columns().iter().map(Column::ordinal).map(value).collect()
         }
