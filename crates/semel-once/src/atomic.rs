@@ -41,7 +41,7 @@ pub async fn execute<D: Transactional, T, E, C: Codec<T>>(
     if database.is_open().await {
         return Err(InvalidOperation::TransactionOpen.into());
     }
-    let result = database.transact(operation, callback).await;
+    let result = transact(database, operation, callback).await;
     operation.terms.announce_result(&result);
     result
 }
@@ -58,7 +58,20 @@ pub async fn execute_tx<D: Transactional, T, E, C: Codec<T>>(
     if !transaction.is_open().await {
         return Err(InvalidOperation::NoTransaction.into());
     }
-    transaction.transact(operation, callback).await
+    transact(transaction, operation, callback).await
+}
+
+/// Carries the callback's error around the trait method. If its type went through and had any lifetime in it, as
+/// `Box<dyn Error + Send>` has, rustc could not prove the caller's future `Send`.
+async fn transact<D: Transactional, T, E, C: Codec<T>>(
+    database: D,
+    operation: &Operation<C>,
+    callback: impl AsyncFnOnce(&mut D::Transaction<'_>) -> Result<T, E>,
+) -> Result<Outcome<T>, Error<E>> {
+    let mut failure = None;
+    let result =
+        database.transact(operation, async |tx| callback(tx).await.map_err(|error| failure = Some(error))).await;
+    result.map_err(|error| error.map_callback(|()| failure.expect("the callback stored its error")))
 }
 
 /// Records that an operation is done with `value`, or replays the value that it has already.

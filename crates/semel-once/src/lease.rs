@@ -78,7 +78,8 @@ impl<C> Lease<'_, C> {
         self.provider_key.as_deref().unwrap_or_default()
     }
 
-    /// The number of this attempt, counting from 1. A later attempt has a higher one, so it serves as a fencing token.
+    /// The number of this attempt, counting from 1. A later attempt has a higher one, so it serves as a fencing token
+    /// until the record is pruned or forgotten.
     pub fn attempt(&self) -> u64 {
         self.attempt
     }
