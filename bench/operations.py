@@ -3,22 +3,21 @@
 The transaction is one INSERT and one UPDATE, synced to disk: one connection on SQLite, 16 on PostgreSQL. It runs
 plain, as an operation among 100,000 stored records, and as one among 1,000,000, in alternating slices of one run.
 
-    python3 bench/operations.py --postgres postgres://USER@HOST/DATABASE
+    python3 bench/operations.py
 """
 
 import argparse
-import os
 import subprocess
-import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import common
+import postgres
 
-FEW, MANY = 100_000, 1_000_000
+FEW, MANY = common.scaled(100_000), common.scaled(1_000_000)
+POSTGRES_DRIVERS = ["tokio-postgres", "sqlx-postgres"]
 
 
 @contextmanager
@@ -53,33 +52,31 @@ def measure(program: Path, driver: str, addresses: list[str], rounds: int, secon
     return [driver, *rates, f"{among_few / plain:.2f}x", f"{among_many / among_few:.2f}x"]
 
 
-@contextmanager
-def scratch_database(server: str, name: str) -> Iterator[str]:
-    """Yield the URL of a new database on the server, and drop it afterwards."""
-    name = f"semel_bench_{name}_{os.getpid()}"
-    subprocess.run(["psql", server, "--quiet", "--command", f"CREATE DATABASE {name}"], check=True)
-    try:
-        yield urlsplit(server)._replace(path=name).geturl()
-    finally:
-        subprocess.run(["psql", server, "--quiet", "--command", f"DROP DATABASE {name} WITH (FORCE)"], check=True)
-
-
 def main() -> None:
     """Measure each driver and print the table."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--postgres", metavar="URL", help="needs psql, and a role that may create databases")
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--seconds", type=float, default=1.0, help="the length of one slice")
+    parser.add_argument("--postgres", metavar="URL", help="a server to create databases on (default: start one)")
+    parser.add_argument("--program", type=Path, help="the load program (default: make a release build)")
+    parser.add_argument("--only", choices=["sqlite", "postgres"], help="measure one database")
+    parser.add_argument("--rounds", type=int, default=9, help="how many slices each contender gets (default: 9)")
+    parser.add_argument("--seconds", type=float, default=1.0, help="the length of one slice (default: 1)")
     arguments = parser.parse_args()
-    program = common.cargo_build("-p", "semel-once", "--bench", "overhead")
+    program = arguments.program or common.cargo_build("-p", "semel-once", "--bench", "overhead")
+    if arguments.rounds == 0:
+        return
     row = partial(measure, program, rounds=arguments.rounds, seconds=arguments.seconds)
 
-    # Not the system's temporary folder, which may be memory.
-    with tempfile.TemporaryDirectory(dir=common.cache("operations")) as folder:
-        rows = [row("rusqlite", [f"{folder}/few.db", f"{folder}/many.db"])]
-    if arguments.postgres:
-        with scratch_database(arguments.postgres, "few") as few, scratch_database(arguments.postgres, "many") as many:
-            rows += [row(driver, [few, many]) for driver in ["tokio-postgres", "sqlx-postgres"]]
+    rows = []
+    if arguments.only != "postgres":
+        with common.scratch() as folder:
+            rows.append(row("rusqlite", [f"{folder}/few.db", f"{folder}/many.db"]))
+    if arguments.only != "sqlite":
+        with (
+            nullcontext(arguments.postgres) if arguments.postgres else postgres.server() as server,
+            postgres.database(server) as few,
+            postgres.database(server) as many,
+        ):
+            rows += [row(driver, [few, many]) for driver in POSTGRES_DRIVERS]
 
     print(common.hardware())
     header = ["a second", "plain", f"once, {FEW:,}", f"once, {MANY:,}", "once / plain", "many / few"]

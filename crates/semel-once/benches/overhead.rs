@@ -43,13 +43,14 @@ const POSTGRES_FILL: &str = "
 
 async fn fill(mut driver: impl Driver, records: i64) -> Fallible<()> {
     semel_once::migrate(&mut driver).await?;
-    let (tables, fill) = match driver.dialect() {
-        Dialect::Sqlite => (SQLITE_TABLES, SQLITE_FILL),
-        _ => (POSTGRES_TABLES, POSTGRES_FILL),
+    // Autovacuum would otherwise visit the new rows in the middle of somebody's slice.
+    let (tables, fill, settle) = match driver.dialect() {
+        Dialect::Sqlite => (SQLITE_TABLES, SQLITE_FILL, "ANALYZE"),
+        _ => (POSTGRES_TABLES, POSTGRES_FILL, "VACUUM ANALYZE"),
     };
     driver.run_script(tables).await?;
     driver.run_change(fill, vec![records.into(), jiff::Timestamp::now().as_millisecond().into()]).await?;
-    Ok(driver.run_script("ANALYZE").await?)
+    Ok(driver.run_script(settle).await?)
 }
 
 /// Random keys, as clients send them, are the worst case for the index.

@@ -5,3 +5,4 @@
 mod brokers;
 mod scripted;
 mod suite;
+mod transactions;

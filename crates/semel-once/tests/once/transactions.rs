@@ -5,7 +5,9 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use semel_once::memory::MemoryStore;
 use semel_once::postgres::Statements;
-use semel_once::{Claim, Error, InvalidOperation, State, StoreError, blocking, execute, execute_leased, execute_tx};
+use semel_once::{
+    Claim, Error, InvalidOperation, Resolution, State, StoreError, blocking, execute, execute_leased, execute_tx,
+};
 use sqlx::Connection;
 
 use crate::backends::{Backend, Rusqlite, SqlxPostgres, SqlxSqlite, TokioPostgres, Work, open_sqlite};
@@ -141,4 +143,24 @@ async fn a_snapshot_older_than_the_record_never_executes() {
     old.batch_execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1").await.unwrap();
     backend.order(&order, Work::returning(1)).await.unwrap();
     assert!(matches!(execute_tx(&mut old, &order, async |_| Ok::<_, String>(2)).await, Err(Error::InProgress(_))));
+}
+
+#[tokio::test]
+async fn a_call_whose_error_is_boxed_can_be_spawned() {
+    type Boxed = Box<dyn std::error::Error + Send + Sync>;
+
+    let pool = SqlxSqlite::create().await.store;
+    let calls = tokio::spawn(async move {
+        let (order, refusal) = (operation("k", ""), String::from("no"));
+        let fail = || Err::<i64, Boxed>(refusal.as_str().into());
+        let mut errors = vec![execute(&pool, &order, async |_| fail()).await.unwrap_err()];
+        let mut transaction = pool.begin().await.unwrap();
+        errors.push(execute_tx(&mut transaction, &order, async |_| fail()).await.unwrap_err());
+        transaction.rollback().await.unwrap();
+        errors.push(semel_once::execute_leased(&pool, &order, async |_| Ok(fail()?)).await.unwrap_err());
+        let find_out = semel_once::reconcile(&pool, &order, async |_| fail().map(|id| Resolution::done(id, "found")));
+        errors.push(find_out.await.unwrap_err());
+        errors
+    });
+    assert_eq!(Vec::from_iter(calls.await.unwrap().iter().map(ToString::to_string)), ["no"; 4]);
 }

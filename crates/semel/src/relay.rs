@@ -1,0 +1,105 @@
+//! `semel relay`: moves the jobs that an application has committed to its outbox on to a broker.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use semel_client::outbox::{self, Relay, RelayEvent, SCHEMA};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::connect::{self, BrokerArgs};
+use crate::once::database::{Database, describe};
+use crate::once::schema::SchemaArgs;
+use crate::terminal::{counted, harmless};
+use crate::{duration, exit};
+
+/// Move jobs from your database's outbox to the broker
+///
+/// An application adds a job with one INSERT into the table semel_outbox, in the same transaction as its own writes.
+/// Each committed row becomes one job. Any number of relays may run, and any may be killed.
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true, after_help = "\
+Examples:
+  semel relay --db postgres://db/shop --migrate
+  psql shop -c \"INSERT INTO semel_outbox (queue, data) VALUES ('emails', json_build_object('user', 7))\"")]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// The application's database
+    #[arg(long, required = true, env = "SEMEL_OUTBOX_DB", hide_env_values = true, value_name = "FILE|postgres://...")]
+    db: Option<String>,
+    /// Create the outbox unless it is there
+    #[arg(long)]
+    migrate: bool,
+    /// Stop when no row is due; exit with 1 if refused rows are left
+    #[arg(long)]
+    until_empty: bool,
+    /// How long to wait after finding the outbox empty
+    #[arg(long, value_name = "DURATION", default_value = "100ms", value_parser = duration::parse)]
+    interval: Duration,
+    #[command(flatten)]
+    broker: BrokerArgs,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Print the SQL that creates the outbox, for your own migration tool
+    #[command(after_help = "Example:\n  semel relay schema postgres > migrations/0043_semel_outbox.sql")]
+    Schema(SchemaArgs),
+}
+
+pub(crate) fn run(args: Args) -> exit::Outcome {
+    match &args.command {
+        Some(Command::Schema(schema)) => schema.print(SCHEMA),
+        None => connect::block_on(relay(args)),
+    }
+}
+
+async fn relay(args: Args) -> exit::Outcome {
+    let (broker, address) = (args.broker.connection()?, args.db.unwrap_or_default());
+    let mut database = Database::open(&address).await?;
+    let located = |error| format!("{}: {error}", describe(&address));
+    if args.migrate {
+        outbox::migrate(&mut database).await.map_err(located)?;
+    } else if !SCHEMA.is_current(&mut database).await.map_err(located)? {
+        return Err(format!("{} has no outbox; check --db, or add --migrate to create one", describe(&address)).into());
+    }
+    broker.ping().await?;
+    let route = format!("relaying from {} to {}", describe(&address), broker.address());
+    let relay = Relay::new(database, broker).interval(args.interval).on_event(|event| match event {
+        RelayEvent::Refused { row, reason, .. } => say(&format!("row {row} was refused: {reason}")),
+        RelayEvent::Waiting(error) => say(&format!("warning: {error}; trying again")),
+        _ => {}
+    });
+    let stats = if args.until_empty {
+        relay.drain().await?
+    } else {
+        let (first, second) = (signals(1)?, signals(2)?);
+        say(&route);
+        tokio::select! {
+            stats = relay.run_until(first) => stats?,
+            () = second => return Err("stopped in the middle of a batch; the next relay will finish it".into()),
+        }
+    };
+    say(&format!("{} relayed", counted(stats.relayed, "row")));
+    if stats.refused == 0 {
+        return Ok(ExitCode::SUCCESS);
+    }
+    say(&format!("{} refused: SELECT id, failure FROM semel_outbox", counted(stats.refused, "row")));
+    Ok(ExitCode::from(exit::FINDINGS))
+}
+
+/// Completes when the process has been asked to stop this many times.
+fn signals(count: u32) -> io::Result<impl Future<Output = ()>> {
+    let (mut interrupts, mut terminations) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        for _ in 0..count {
+            tokio::select! { _ = interrupts.recv() => (), _ = terminations.recv() => () }
+        }
+    })
+}
+
+/// A relay goes on when nobody reads its messages.
+fn say(line: &str) {
+    let _ = io::stderr().write_all((harmless(line) + "\n").as_bytes());
+}

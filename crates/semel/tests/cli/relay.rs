@@ -1,0 +1,151 @@
+//! `semel relay`, on SQLite and PostgreSQL.
+
+#![allow(clippy::unwrap_used, reason = "in a test's helpers too, a panic is the report")]
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+use rustix::process::{Pid, Signal, kill_process};
+use semel_broker::{Broker, Options, Storage};
+use semel_client::Connection;
+use semel_once::sql::Driver;
+use tempfile::TempDir;
+use tokio::runtime::Runtime;
+
+const THREE_ROWS: &str = "INSERT INTO semel_outbox (queue, data) VALUES ('q', '1'), ('q', '2'), ('q', '3')";
+
+struct Site {
+    db: String,
+    link: Box<dyn Driver>,
+    broker: Broker,
+    runtime: Runtime,
+    _folder: TempDir,
+}
+
+struct Relay(Child);
+
+impl Drop for Relay {
+    fn drop(&mut self) {
+        self.0.kill().unwrap();
+        self.0.wait().unwrap();
+    }
+}
+
+impl Site {
+    fn new(postgres: bool) -> Self {
+        let (folder, runtime) = (TempDir::new().unwrap(), Runtime::new().unwrap());
+        let (db, link): (String, Box<dyn Driver>) = if postgres {
+            let (server, schema) = (env::var("SEMEL_TEST_POSTGRES").unwrap(), format!("relay_{:x}", fastrand::u64(..)));
+            let db = format!("{server}?options=-csearch_path%3D{schema}");
+            let (client, connection) = runtime.block_on(semel_once::postgres::connect(&db)).unwrap();
+            runtime.spawn(connection);
+            runtime.block_on(client.batch_execute(&format!("CREATE SCHEMA {schema}"))).unwrap();
+            (db, Box::new(std::sync::Arc::new(client)))
+        } else {
+            let db = folder.path().join("shop.db").display().to_string();
+            let file = rusqlite::Connection::open(&db).unwrap();
+            file.busy_timeout(Duration::from_secs(60)).unwrap();
+            (db, Box::new(std::sync::Arc::new(std::sync::Mutex::new(file))))
+        };
+        Self { db, link, broker: Broker::start(Options::new(Storage::Memory)).unwrap(), runtime, _folder: folder }
+    }
+
+    fn command(&self, words: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_semel"));
+        command.arg("relay").args(words.split_whitespace()).stderr(Stdio::piped());
+        command.env("SEMEL_OUTBOX_DB", &self.db).env("SEMEL_BROKER", self.broker.address().to_string());
+        command
+    }
+
+    fn run(&self, words: &str) -> (i32, String) {
+        let output = self.command(words).output().unwrap();
+        (output.status.code().unwrap(), String::from_utf8(output.stderr).unwrap())
+    }
+
+    /// Returns once the relay has written a line that holds `text`.
+    fn start(&self, text: &str) -> Relay {
+        let mut relay = Relay(self.command("--migrate").spawn().unwrap());
+        let mut lines = BufReader::new(relay.0.stderr.as_mut().unwrap()).lines();
+        assert!(lines.any(|line| line.unwrap().contains(text)));
+        relay
+    }
+
+    fn sql(&mut self, script: &'static str) {
+        self.runtime.block_on(self.link.run_script(script)).unwrap();
+    }
+
+    /// The rows in the outbox, and the jobs on the broker.
+    fn counts(&mut self) -> (i64, u64) {
+        let queue = Connection::new(self.broker.address().to_string()).queue::<()>("q");
+        let mut rows = self.runtime.block_on(self.link.run_query("SELECT count(*) FROM semel_outbox", vec![])).unwrap();
+        (rows[0].integer("count").unwrap(), self.runtime.block_on(queue.count()).unwrap())
+    }
+
+    fn wait_until_empty(&mut self) {
+        let start = Instant::now();
+        while self.counts().0 > 0 {
+            assert!(start.elapsed() < Duration::from_secs(60));
+            thread::sleep(Duration::from_millis(20));
+        }
+    }
+}
+
+macro_rules! on_both_databases {
+    ($($test:ident),+ $(,)?) => {
+        mod sqlite {
+            $(#[test] fn $test() { super::$test(super::Site::new(false)) })+
+        }
+        mod postgres {
+            $(#[test] #[ignore = "needs PostgreSQL"] fn $test() { super::$test(super::Site::new(true)) })+
+        }
+    };
+}
+
+on_both_databases!(
+    a_relay_killed_between_push_and_delete_adds_nothing_twice,
+    two_relays_share_an_outbox_and_stop_when_asked,
+    the_printed_schema_works_and_a_bad_row_is_a_finding,
+);
+
+fn a_relay_killed_between_push_and_delete_adds_nothing_twice(mut site: Site) {
+    assert_eq!(site.run("--migrate --until-empty"), (0, "0 rows relayed\n".into()));
+    site.sql(THREE_ROWS);
+    // The rows cannot be deleted while others refer to them.
+    site.sql("CREATE TABLE holds (row_id bigint REFERENCES semel_outbox); INSERT INTO holds VALUES (1)");
+    drop(site.start("trying again"));
+    assert_eq!(site.counts(), (3, 3));
+    site.sql("DROP TABLE holds");
+    assert_eq!(site.run("--until-empty"), (0, "3 rows relayed\n".into()));
+    assert_eq!(site.counts(), (0, 3));
+}
+
+fn two_relays_share_an_outbox_and_stop_when_asked(mut site: Site) {
+    let relays = [site.start("relaying"), site.start("relaying")];
+    (0..30).for_each(|_| site.sql(THREE_ROWS));
+    for mut relay in relays {
+        site.sql(THREE_ROWS);
+        site.wait_until_empty();
+        kill_process(Pid::from_child(&relay.0), Signal::TERM).unwrap();
+        assert_eq!(relay.0.wait().unwrap().code(), Some(0));
+    }
+    assert_eq!(site.counts(), (0, 96));
+}
+
+fn the_printed_schema_works_and_a_bad_row_is_a_finding(mut site: Site) {
+    let (code, message) = site.run("--until-empty");
+    assert!(code == 2 && message.contains("has no outbox; check --db, or add --migrate"), "{message}");
+    let dialect = if site.db.contains("://") { "postgres" } else { "sqlite" };
+    let printed = site.command("schema").arg(dialect).output().unwrap();
+    site.sql(String::from_utf8(printed.stdout).unwrap().leak());
+    site.sql(r#"INSERT INTO semel_outbox (queue, data, options) VALUES ('q', '0', '{"\u001b[2J": 1}')"#);
+    site.sql(THREE_ROWS);
+    let (code, message) = site.run("--until-empty");
+    assert!(code == 1 && message.contains("row 1 was refused: options") && !message.contains('\x1b'), "{message}");
+    assert_eq!(site.counts(), (1, 3));
+
+    site.sql("INSERT INTO semel_outbox_version VALUES (2)");
+    let (code, message) = site.run("--migrate --until-empty");
+    assert!(code == 2 && message.contains("upgrade semel"), "{message}");
+}
