@@ -62,6 +62,18 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
+def python_with(requirement: str) -> Path:
+    """Return a Python that has a package from PyPI, installing it on first use."""
+    environment = cache("python") / requirement.replace("==", "-")
+    python = environment / "bin" / "python"
+    if not (environment / "installed").exists():
+        log(f"installing {requirement}")
+        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", requirement], check=True, stdout=sys.stderr)
+        (environment / "installed").touch()
+    return python
+
+
 def conda_programs(package: str) -> Path:
     """Return the folder with a conda-forge package's programs, installing it on first use."""
     prefix = cache("conda") / package

@@ -30,6 +30,7 @@ from common import (
     number,
     parser,
     peak_memory_mb,
+    python_with,
     ratio_table,
     scaled,
     scratch,
@@ -60,16 +61,6 @@ WORKLOADS = [
 LEAST_SKIPS_A_SECOND = 20_000
 MOST_WORKER_MB = 200
 MOST_GROWTH = 1.1
-
-
-def binding_python() -> Path:
-    environment = cache(f"typst-binding-{BINDING_VERSION}")
-    python = environment / "bin" / "python"
-    if not (environment / "installed").exists():
-        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
-        subprocess.run([python, "-m", "pip", "install", "-q", f"typst=={BINDING_VERSION}"], check=True)
-        (environment / "installed").touch()
-    return python
 
 
 def typst_program() -> Path:
@@ -105,7 +96,8 @@ def run_semel(
 
 
 def run_peer(program: Path | None, kind: str, count: int, out: Path) -> float:
-    command = [binding_python(), BENCH / "render_peers.py", template(kind), rows_file(kind, count), out]
+    python = python_with(f"typst=={BINDING_VERSION}")
+    command = [python, BENCH / "render_peers.py", template(kind), rows_file(kind, count), out]
     return count / float(subprocess.check_output([*command, *([f"--program={program}"] if program else [])]))
 
 

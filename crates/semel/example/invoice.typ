@@ -19,7 +19,7 @@
   align: (left, right, right, right),
   column-heads("Description", "Quantity", "Unit price", "Amount"),
   ..for line in data.lines {
-    (line.description, line.quantity, money(decimal(line.unit_price)), money(decimal(line.amount)))
+    (wrapping(line.description, 32), line.quantity, money(decimal(line.unit_price)), money(decimal(line.amount)))
   },
 )
 

@@ -32,6 +32,13 @@
   datetime(year: year, month: month, day: day).display("[day padding:none] [month repr:long] [year]")
 }
 
+// Typst never cuts a word, so one that is wider than its column would run into the next. This lets it break.
+#let wrapping(words, longest) = {
+  if words.len() <= longest { return words }
+  let cut(word) = word.clusters().chunks(longest).map(array.join).join("\u{200b}")
+  words.split(" ").map(word => if word.len() > longest { cut(word) } else { word }).join(" ")
+}
+
 // Bold is kept for text that every document shares, so that its font is embedded from the cache.
 #let caption(body) = text(size: 7.5pt, weight: "bold", tracking: 0.09em, fill: muted, upper(body))
 

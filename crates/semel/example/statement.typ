@@ -24,7 +24,7 @@
   ..for line in data.lines {
     let amount = decimal(line.amount)
     balance += amount
-    (line.date, line.reference, line.description, money(amount), money(balance))
+    (line.date, wrapping(line.reference, 13), wrapping(line.description, 24), money(amount), money(balance))
   },
 )
 

@@ -116,6 +116,7 @@ fn leaves_text_plain(styles: StyleChain) -> bool {
     };
     styles.recipes().all(|recipe| spares_text(recipe.selector()))
         && styles.resolve(TextElem::dir) == Dir::LTR
+        && styles.resolve(TextElem::size) > Abs::zero()
         && styles.get(TextElem::script).is_auto()
         && styles.get(TextElem::case).is_none()
         && styles.get(TextElem::shift_settings).is_none()

@@ -23,6 +23,11 @@ const RULES: &[&str] = &[
     "set text(font: \"Absent\", fallback: false)",
     "set text(size: 7.3pt, weight: \"bold\", style: \"italic\")",
     "set text(fill: gradient.linear(red, blue))",
+    "set text(size: 0pt)",
+    "set text(size: -3pt)",
+    "set text(top-edge: -2pt, bottom-edge: -1.3em)",
+    "set text(features: (smcp: 1, sups: 1, kern: 0), alternates: true, stylistic-set: 2)",
+    "set text(font: \"New Computer Modern Math\", weight: 450, stretch: 75%)",
     "set text(stroke: 0.2pt + red)",
     "set text(tracking: 0.5pt)",
     "set text(spacing: 150%)",
@@ -68,12 +73,18 @@ const RULES: &[&str] = &[
     "show: smallcaps",
     "show: super",
     "show: hide",
+    "show: strong",
+    "show: emph",
+    "show: pdf.artifact",
+    "show: list",
+    "show: figure",
+    "show: it => $ #it $",
     "show: link.with(\"https://example.com\")",
     "show: rotate.with(10deg, reflow: true)",
     "show: it => context [#measure(it) #it]",
 ];
 /// How many of the first rules may also stand inside a cell.
-const LOCAL_RULES: usize = 30;
+const LOCAL_RULES: usize = 35;
 const WORDS: &[&str] = &[
     "1",
     "0.",

@@ -6,6 +6,7 @@ mod errors;
 mod files;
 mod fonts;
 mod options;
+mod tools;
 
 use std::fs;
 use std::path::PathBuf;

@@ -1,0 +1,90 @@
+//! The templates of `semel init` hold up with few lines, many lines and long text.
+
+use serde_json::{Value, json};
+
+use super::{Sample, word_boxes};
+
+const A4_POINTS: [f64; 2] = [595.3, 841.9];
+
+#[derive(Debug)]
+struct Word {
+    text: String,
+    /// Left, top, right and bottom.
+    edges: [f64; 4],
+}
+
+impl Word {
+    fn parse(line: &str) -> Option<Self> {
+        let (attributes, rest) = line.trim().strip_prefix("<word ")?.split_once('>')?;
+        let edges: Vec<f64> = attributes.split('"').filter_map(|part| part.parse().ok()).collect();
+        Some(Self { text: rest.strip_suffix("</word>")?.into(), edges: edges.try_into().ok()? })
+    }
+
+    /// A box spans the font's whole height, so those of neighbouring lines may touch.
+    fn overlaps(&self, other: &Self) -> bool {
+        let shared =
+            |axis: usize| self.edges[axis + 2].min(other.edges[axis + 2]) - self.edges[axis].max(other.edges[axis]);
+        shared(0) > 0.5 && shared(1) > 3.0
+    }
+}
+
+/// Returns the words of all pages, having checked that each is on its page and clear of the others.
+fn legible_words(mut sample: Sample) -> Vec<String> {
+    let pdf = sample.project.path("../out.pdf");
+    sample.render_to(&pdf, None);
+    let mut texts = Vec::new();
+    for page in word_boxes(&pdf).split("<page ") {
+        let words: Vec<_> = page.lines().filter_map(Word::parse).collect();
+        for (index, word) in words.iter().enumerate() {
+            let on_page = |axis: usize| word.edges[axis] > 20.0 && word.edges[axis + 2] < A4_POINTS[axis] - 20.0;
+            assert!(on_page(0) && on_page(1), "{word:?} is off the page");
+            if let Some(other) = words[..index].iter().find(|other| word.overlaps(other)) {
+                panic!("{word:?} overlaps {other:?}");
+            }
+        }
+        texts.extend(words.into_iter().map(|word| word.text));
+    }
+    texts
+}
+
+/// A line for either template.
+fn line(description: &str, amount: &str) -> Value {
+    json!({
+        "date": "2026-12-28", "reference": "INV-2026-0001", "description": description,
+        "quantity": "1", "unit_price": amount, "amount": amount,
+    })
+}
+
+#[test]
+#[ignore = "needs Poppler"]
+fn every_line_and_the_total_are_shown_however_many_there_are() {
+    // 1,000.00 a line: with 23% VAT on the invoice, and on top of an opening balance of 1,064.87 on the statement.
+    let cases = [(1, "1,230.00", "2,064.87"), (60, "73,800.00", "61,064.87"), (2000, "2,460,000.00", "2,001,064.87")];
+    for (count, due, balance) in cases {
+        let names: Vec<_> = (0..count).map(|n| format!("item{n}")).collect();
+        for (mut sample, total) in [(Sample::example_invoice(), due), (Sample::example_statement(), balance)] {
+            sample.record["lines"] = names.iter().map(|name| line(name, "1000.00")).collect();
+            let words = legible_words(sample);
+            assert!(words.iter().filter(|word| word.starts_with("item")).eq(&names), "of {count} lines");
+            assert!(words.windows(2).any(|pair| pair == ["EUR", total]), "no {total} after {count} lines");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs Poppler"]
+fn long_text_and_large_amounts_stay_clear_of_their_neighbours() {
+    for (mut sample, number) in [(Sample::example_invoice(), "invoice"), (Sample::example_statement(), "statement")] {
+        sample.record[number] = json!("2026/EU-WEST/0000000731/CORRECTED");
+        sample.record["customer"] = json!("The Worshipful Company of Stationers and Newspaper Makers ".repeat(2));
+        sample.record["lines"] = json!([
+            line(&"Folded, gathered, sewn and trimmed by hand. ".repeat(12), "-0.50"),
+            line("Donaudampfschifffahrtsgesellschaftskapitän", "987654321.99"),
+            line(&"RF18539007547034".repeat(5), "1.00"),
+        ]);
+        sample.record["lines"][1]["reference"] = json!("TX00000000000000000000731");
+        let words = legible_words(sample);
+        assert_eq!(words.iter().filter(|word| *word == "gathered,").count(), 12);
+        assert!(words.iter().any(|word| word == "987,654,321.99"));
+    }
+}
