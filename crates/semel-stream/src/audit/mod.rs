@@ -4,6 +4,7 @@ mod proof;
 mod verify;
 
 pub use proof::{Provenance, write_proof, write_rejects};
+pub(crate) use verify::read_sums;
 pub use verify::{Verification, VerifyError, verify};
 
 /// Every document issued into the output, in the format of `sha256sum`.

@@ -83,7 +83,7 @@ impl Verification {
     }
 }
 
-fn read_sums(committer: &dyn Committer) -> Result<Vec<(String, Digest)>, VerifyError> {
+pub(crate) fn read_sums(committer: &dyn Committer) -> Result<Vec<(String, Digest)>, VerifyError> {
     let sums = committer.read(SUMS_FILE)?.ok_or_else(|| VerifyError::NoSums(committer.location()))?;
     let parse = |line: &str| {
         let (digest, name) = line.split_once(' ')?;

@@ -6,16 +6,16 @@
 //! A job's data is a [`Manifest`](crate::Manifest), as a map or as JSON text. Its result is an
 //! [`Issued`](crate::run::Issued). A record that is rejected fails its job for good, with `CODE: message`.
 
+mod collector;
 mod coordinator;
+mod notices;
 mod worker;
 
 pub use coordinator::Fleet;
+pub use notices::Notify;
 pub use worker::serve;
 
 use crate::Failure;
-
-/// Hears of trouble that the fleet is riding out, in words for an operator.
-pub type Notify = std::sync::Arc<dyn Fn(&str) + Send + Sync>;
 
 fn encode_failure(failure: &Failure) -> String {
     format!("{}: {}", failure.code, failure.message)
@@ -23,8 +23,6 @@ fn encode_failure(failure: &Failure) -> String {
 
 /// `None` for an error that the broker wrote, such as a lost worker.
 fn decode_failure(error: &str) -> Option<Failure> {
-    error
-        .split_once(": ")
-        .filter(|(code, _)| code.starts_with("SPEC-"))
-        .map(|(code, message)| Failure::new(code, message))
+    let is_code = |text: &str| text.contains('-') && !text.contains(|c: char| c.is_lowercase() || c.is_whitespace());
+    error.split_once(": ").filter(|(code, _)| is_code(code)).map(|(code, message)| Failure::new(code, message))
 }

@@ -1,12 +1,15 @@
+//! The worker's side: jobs in, batches through an issuer, receipts out.
+
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError, mpsc};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use semel_client::{Job, JobError, Payload, Queue, Worker, WorkerEvent};
 use tokio::sync::oneshot;
 
-use super::{Notify, encode_failure};
+use super::encode_failure;
+use super::notices::{Notices, Notify};
 use crate::run::{Issuer, Outcome, RunError};
 use crate::{Failure, Manifest, Renderer};
 
@@ -16,7 +19,6 @@ const BATCHES: usize = 4;
 const HAND_BACK_DELAY: Duration = Duration::from_secs(2);
 /// A frozen worker's jobs go to another after this long.
 const LEASE: Duration = Duration::from_secs(15);
-const NOTICE_INTERVAL: Duration = Duration::from_secs(30);
 
 type Request = (Manifest, oneshot::Sender<Result<Payload, JobError>>);
 
@@ -33,14 +35,9 @@ pub fn serve(
 ) -> Result<(), RunError> {
     let (sender, requests) = mpsc::channel::<Request>();
     let batch_size = (issuer.max_batch_size() * 3 / 2).div_ceil(BATCHES);
-    let desk = Desk {
-        issuer,
-        renderer: Mutex::new(renderer),
-        requests: requests.into(),
-        batch_size,
-        noticed: None.into(),
-        notify: notify.clone(),
-    };
+    let notices = Notices::new(notify);
+    let desk =
+        Desk { issuer, renderer: Mutex::new(renderer), requests: requests.into(), batch_size, notices: notices.clone() };
     thread::scope(|scope| {
         // Dropped before the scope ends, and with it every sender, which lets the threads go.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -50,8 +47,10 @@ pub fn serve(
         }
         let worker =
             worker.name("semel render-worker").concurrency(batch_size * BATCHES).lease(LEASE).on_event(move |event| {
-                if let WorkerEvent::Error { error, .. } = event {
-                    notify(&error.to_string());
+                match event {
+                    WorkerEvent::Error { error, .. } if error.is_transient() => notices.broker_is_away(error),
+                    WorkerEvent::Error { error, .. } => notices.say("a command failed", error),
+                    _ => {}
                 }
             });
         runtime.block_on(worker.run_until(shutdown)).map(drop).map_err(|error| RunError::Caller(error.into()))
@@ -79,8 +78,7 @@ struct Desk<'a> {
     renderer: Mutex<&'a mut dyn Renderer>,
     requests: Mutex<mpsc::Receiver<Request>>,
     batch_size: usize,
-    noticed: Mutex<Option<Instant>>,
-    notify: Notify,
+    notices: Notices,
 }
 
 impl Desk<'_> {
@@ -120,9 +118,10 @@ impl Desk<'_> {
                 {
                     Ok(ours) if ours.to_string() == *wanted => None,
                     Ok(ours) => Some(format!(
-                        "{template}, its files, the fonts or the version differ here: digest {ours}, not {wanted}"
+                        "{template}, its files, the fonts or the version differ on the worker: digest {ours}, not \
+                         {wanted}"
                     )),
-                    Err(failure) => Some(format!("{template} cannot be used here: {failure}")),
+                    Err(failure) => Some(format!("{template} cannot be used on the worker: {failure}")),
                 }
             });
             match mismatch {
@@ -134,11 +133,7 @@ impl Desk<'_> {
     }
 
     fn hand_back(&self, reason: &str) -> JobError {
-        let mut noticed = self.noticed.lock().unwrap_or_else(PoisonError::into_inner);
-        if noticed.is_none_or(|at| at.elapsed() > NOTICE_INTERVAL) {
-            *noticed = Some(Instant::now());
-            (self.notify)(&format!("handing jobs back: {reason}"));
-        }
+        self.notices.say("handing jobs back", reason);
         JobError::hand_back(HAND_BACK_DELAY, reason)
     }
 }

@@ -165,7 +165,8 @@ pub(crate) struct Binding {
 /// An issued document, as the proof lists it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Listing {
-    pub key: String,
+    /// `None` for one that is known only from the proof that an earlier ledger left.
+    pub key: Option<String>,
     pub name: OutputKey,
     pub sha256: Digest,
 }

@@ -1,17 +1,20 @@
 //! The two ends of a run: taking over from earlier ones, and closing the books.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use serde::de::IgnoredAny;
 
 use super::seen::Fate;
 use super::{Ending, Run, RunError, Summary, Unrecorded};
+use crate::OutputKey;
+use crate::audit::{VerifyError, read_sums};
 use crate::key::{fold, is_reserved};
-use crate::ledger::{Binding, Changes, DeadLetter, Origin, Table};
+use crate::ledger::{Binding, Changes, DeadLetter, Listing, Origin, Table};
 use crate::record::Amounts;
 
 impl Run<'_> {
     pub(super) fn prepare(&mut self) -> Result<(), RunError> {
+        self.inherit_sums()?;
         self.recover_intents()?;
         if let Some(unrecorded) = self.options.delivery {
             self.account_for_unrecorded(unrecorded)?;
@@ -34,19 +37,38 @@ impl Run<'_> {
         Ok(self.ledger.commit(&changes)?)
     }
 
+    /// A new ledger takes over the list that an earlier one left, so that the next proof drops no document.
+    fn inherit_sums(&mut self) -> Result<(), RunError> {
+        if self.ledger.scan::<IgnoredAny>(Table::Name, "").next().transpose()?.is_some() {
+            return Ok(());
+        }
+        let listed = match read_sums(self.press.committer) {
+            Err(VerifyError::Commit(error)) => return Err(error.into()),
+            listed => listed.unwrap_or_default(),
+        };
+        let mut changes = Changes::new();
+        for (name, sha256) in listed.into_iter().filter_map(|(name, sum)| Some((OutputKey::new(name).ok()?, sum))) {
+            let folded = fold(name.as_str());
+            let issued = Some(Listing { key: None, name, sha256 });
+            changes.put(Table::Name, &folded, &Binding { origin: Origin::Found, issued });
+        }
+        Ok(self.ledger.commit(&changes)?)
+    }
+
     fn account_for_unrecorded(&mut self, unrecorded: Unrecorded) -> Result<(), RunError> {
-        let mut unbound: HashSet<String> = self.press.committer.list()?.iter().map(|name| fold(name)).collect();
-        unbound.retain(|name| !is_reserved(name));
+        let mut unbound: HashMap<_, _> =
+            self.press.committer.list()?.into_iter().map(|name| (fold(&name), name)).collect();
+        // A note or a `.DS_Store` beside the documents was never delivered by anyone.
+        unbound.retain(|folded, _| !is_reserved(folded) && folded.ends_with(".pdf"));
         let mut found = Vec::new();
         for row in self.ledger.scan::<Binding>(Table::Name, "") {
-            let (name, binding) = row?;
-            unbound.remove(&name);
+            let (folded, binding) = row?;
+            let name = unbound.remove(&folded).unwrap_or(folded);
             if binding.origin == Origin::Found {
                 found.push((name, binding.issued));
             }
         }
-        // A note or a `.DS_Store` beside the documents was never delivered by anyone.
-        found.extend(unbound.into_iter().filter(|name| name.ends_with(".pdf")).map(|name| (name, None)));
+        found.extend(unbound.into_values().map(|name| (name, None)));
 
         let origin = match (unrecorded, found.iter().map(|(name, _)| name).min()) {
             (_, None) => return Ok(()),
@@ -58,7 +80,7 @@ impl Run<'_> {
         };
         let mut changes = Changes::new();
         for (name, issued) in found {
-            changes.put(Table::Name, &name, &Binding { origin, issued });
+            changes.put(Table::Name, &fold(&name), &Binding { origin, issued });
         }
         Ok(self.ledger.commit(&changes)?)
     }
@@ -89,9 +111,7 @@ impl Run<'_> {
         for row in self.ledger.scan::<Binding>(Table::Name, "") {
             let Some(listing) = row?.1.issued else { continue };
             self.summary.issued += 1;
-            if is_complete && self.seen.fate(&listing.key).is_none() {
-                self.summary.vanished.push(listing.key);
-            }
+            self.summary.vanished.extend(listing.key.filter(|key| is_complete && self.seen.fate(key).is_none()));
         }
         self.summary.vanished.sort();
 

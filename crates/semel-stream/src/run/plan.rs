@@ -193,8 +193,8 @@ impl Run<'_> {
 
         let Request { manifest, is_grouped, name, .. } = &mut candidate.request;
         let folded = fold(name.as_str());
-        let owner = match binding.as_ref().and_then(|binding| binding.issued.as_ref()) {
-            Some(listing) if listing.key != place.key => Some(format!("the key {:?}", listing.key)),
+        let owner = match binding.as_ref().and_then(|binding| binding.issued.as_ref()?.key.as_ref()) {
+            Some(key) if *key != place.key => Some(format!("the key {key:?}")),
             Some(_) => None,
             None => self.seen.claim_name(&folded, place.line).map(|line| format!("line {line}")),
         };

@@ -70,7 +70,7 @@ pub struct Issued {
 #[derive(Clone, Copy)]
 pub struct Press<'a> {
     engine: &'a dyn RenderEngine,
-    pub(super) committer: &'a dyn Committer,
+    pub(crate) committer: &'a dyn Committer,
     retry: RetryPolicy,
 }
 

@@ -147,7 +147,7 @@ impl Run<'_> {
     pub(super) fn book(&mut self, booking: &Booking, changes: &mut Changes) {
         let Booking { key, entry, fingerprint, outline, sources, amounts, origin, history } = booking;
         let name = &entry.receipt.target.key;
-        let listing = Listing { key: key.clone(), name: name.clone(), sha256: entry.receipt.sha256 };
+        let listing = Listing { key: Some(key.clone()), name: name.clone(), sha256: entry.receipt.sha256 };
         self.sources.store(sources, changes);
         changes.put_entry(key, *fingerprint, entry).put(Table::Outline, key, outline);
         changes.put(Table::Name, &fold(name.as_str()), &Binding { origin: *origin, issued: Some(listing) });

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use futures_util::FutureExt;
 use semel_stream::fleet::serve;
 use semel_stream::run::Press;
 
@@ -47,12 +46,15 @@ pub(crate) fn run(args: &Args) -> exit::Outcome {
         args.queue,
         committer.location()
     );
-    serve(
-        &queue,
-        &Press::new(&engine, &*committer),
-        &mut args.pool.renderer(&templates),
-        signal::interruption().map(drop),
-        notify,
-    )?;
+    serve(&queue, &Press::new(&engine, &*committer), &mut args.pool.renderer(&templates), shutdown(), notify)?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// The second signal does not wait for the jobs in hand, which then go to other workers.
+async fn shutdown() {
+    signal::interruption().await;
+    tokio::spawn(async {
+        signal::interruption().await;
+        std::process::exit(exit::FAILED.into());
+    });
 }

@@ -16,7 +16,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use semel_stream::audit::write_proof;
-use semel_stream::commit::{Committer, PreviewCommitter};
+use semel_stream::commit::PreviewCommitter;
 use semel_stream::fleet::Fleet;
 use semel_stream::ledger::Access;
 use semel_stream::run::{BoxError, Press, Processor, RunError, RunOptions, Unrecorded};
@@ -51,7 +51,7 @@ pub(crate) fn run(args: &Args) -> exit::Outcome {
 
     let engine = args.pool.engine(&templates, options.stop.clone())?;
     let press = Press::new(&engine, &*committer);
-    let fleet = fleet(args, &source, &*committer, &options, &watcher)?;
+    let fleet = fleet(args, &source, press, &options, &watcher)?;
     let processor = match (args.dry_run, &fleet) {
         (true, _) => Processor::volatile(press, &mut ledger, &mut renderer),
         (false, None) => Processor::crash_safe(press, &mut ledger, &mut renderer)?,
@@ -91,7 +91,7 @@ fn options(args: &Args, source: &Source) -> Result<RunOptions, BoxError> {
 fn fleet<'a>(
     args: &Args,
     source: &Source,
-    committer: &'a dyn Committer,
+    press: Press<'a>,
     options: &RunOptions,
     watcher: &Watcher,
 ) -> Result<Option<Fleet<'a>>, BoxError> {
@@ -100,7 +100,7 @@ fn fleet<'a>(
     let bar = watcher.bar.clone();
     let notify = Arc::new(move |text: &str| watcher::say(&bar, &format!("warning: {text}")));
     let mut fleet =
-        Fleet::connect(queue, committer, options.stop.clone(), notify)?.with_in_flight(args.in_flight as usize);
+        Fleet::connect(queue, press, options.stop.clone(), notify)?.with_in_flight(args.in_flight as usize);
     for (template, digest) in &source.templates {
         fleet.pin_template(template, *digest);
     }

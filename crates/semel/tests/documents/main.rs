@@ -2,9 +2,18 @@
 #![allow(clippy::unwrap_used, reason = "in a test's helpers too, a panic is the report")]
 
 mod bad_input;
+mod buckets;
+mod corrections;
 mod crashes;
+mod delivery;
 mod first_run;
+mod fleet;
 mod manifests;
+mod month;
 mod pool;
+mod previews;
+mod proof;
+mod servers;
 mod support;
 mod trace;
+mod tutorial;

@@ -72,25 +72,10 @@ fn a_program_that_is_no_worker_is_the_engines_fault_and_no_records() {
 /// These look into `/proc`, and only Linux has a memory cap.
 #[cfg(target_os = "linux")]
 mod linux {
-    use std::fs;
-
-    use rustix::process::{Pid, Signal, kill_process};
+    use rustix::process::{Signal, kill_process};
 
     use super::*;
-    use crate::support::{RENDER, Running, wait_until};
-
-    /// A process's state letter and its parent.
-    fn status(pid: Pid) -> Option<(char, i32)> {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", pid.as_raw_pid())).ok()?;
-        let mut fields = stat.rsplit_once(") ")?.1.split(' ');
-        Some((fields.next()?.chars().next()?, fields.next()?.parse().ok()?))
-    }
-
-    fn children(running: &Running) -> Vec<Pid> {
-        let pids = fs::read_dir("/proc").unwrap().flatten();
-        let pids = pids.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
-        pids.filter(|&pid| status(pid).is_some_and(|(_, parent)| parent == running.pid().as_raw_pid())).collect()
-    }
+    use crate::support::{RENDER, status, wait_until};
 
     #[test]
     fn a_record_that_eats_memory_is_rejected_and_the_rest_finish() {
@@ -112,7 +97,7 @@ mod linux {
         let desk = Desk::with(&records(200));
         let running = desk.start(&format!("{RENDER} --jobs 1 --json"));
         wait_until("a document is committed", || !desk.documents("out").is_empty());
-        let [worker] = children(&running)[..] else { panic!("one job is one worker") };
+        let [worker] = running.children()[..] else { panic!("one job is one worker") };
         kill_process(worker, Signal::KILL).unwrap();
         assert_eq!(running.finish().tally(), [200, 0, 0]);
     }
@@ -124,7 +109,7 @@ mod linux {
         let desk = Desk::with(&rows);
         let mut running = desk.start(&format!("{RENDER} --jobs 1 --timeout 1h"));
         wait_until("the first records are committed", || desk.documents("out").len() == 4);
-        let [worker] = children(&running)[..] else { panic!("one job is one worker") };
+        let [worker] = running.children()[..] else { panic!("one job is one worker") };
         wait_until("the worker is in its loop", || status(worker).is_some_and(|(state, _)| state == 'R'));
         running.signal(Signal::KILL);
         wait_until("the worker is gone", || status(worker).is_none_or(|(state, _)| state == 'Z'));

@@ -59,6 +59,13 @@ pub(crate) fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
     }
 }
 
+/// A process's state letter and its parent, on Linux.
+pub(crate) fn status(pid: Pid) -> Option<(char, i32)> {
+    let stat = fs::read_to_string(format!("/proc/{}/stat", pid.as_raw_pid())).ok()?;
+    let mut fields = stat.rsplit_once(") ")?.1.split(' ');
+    Some((fields.next()?.chars().next()?, fields.next()?.parse().ok()?))
+}
+
 impl Desk {
     pub(crate) fn empty() -> Self {
         Self(TempDir::new().unwrap())
@@ -191,6 +198,13 @@ impl Running {
 
     pub(crate) fn pid(&self) -> Pid {
         Pid::from_child(&self.child)
+    }
+
+    /// On Linux only.
+    pub(crate) fn children(&self) -> Vec<Pid> {
+        let pids = fs::read_dir("/proc").unwrap().flatten();
+        let pids = pids.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
+        pids.filter(|&pid| status(pid).is_some_and(|(_, parent)| parent == self.pid().as_raw_pid())).collect()
     }
 
     pub(crate) fn has_ended(&mut self) -> bool {

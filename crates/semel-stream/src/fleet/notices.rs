@@ -1,0 +1,34 @@
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+const INTERVAL: Duration = Duration::from_secs(30);
+
+/// Hears of trouble that the fleet is riding out, in words for an operator.
+pub type Notify = Arc<dyn Fn(&str) + Send + Sync>;
+
+/// Keeps trouble that lasts from flooding a log.
+#[derive(Clone)]
+pub(super) struct Notices {
+    notify: Notify,
+    said_at: Arc<Mutex<HashMap<&'static str, Instant>>>,
+}
+
+impl Notices {
+    pub(super) fn new(notify: Notify) -> Self {
+        Self { notify, said_at: Arc::default() }
+    }
+
+    /// Says `topic: detail`, unless the topic has come up lately.
+    pub(super) fn say(&self, topic: &'static str, detail: impl std::fmt::Display) {
+        let mut said_at = self.said_at.lock().unwrap_or_else(PoisonError::into_inner);
+        if said_at.get(topic).is_none_or(|at| at.elapsed() >= INTERVAL) {
+            said_at.insert(topic, Instant::now());
+            (self.notify)(&format!("{topic}: {detail}"));
+        }
+    }
+
+    pub(super) fn broker_is_away(&self, error: &semel_client::Error) {
+        self.say("waiting for the broker", error);
+    }
+}
