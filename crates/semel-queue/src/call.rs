@@ -24,6 +24,7 @@ pub(crate) enum Work {
     SweepOn(Sweep, Swept),
     Disconnected,
     FreeLeases(Abandoned),
+    ForgetSession,
     WebhookResult(String, bool),
 }
 
@@ -43,6 +44,11 @@ impl Call {
     /// Counts the final outcome of one [`Notice`].
     pub fn webhook_result(webhook_id: impl Into<String>, delivered: bool) -> Self {
         Self { session: 0, id: ReqId::default(), work: Work::WebhookResult(webhook_id.into(), delivered) }
+    }
+
+    /// The next step of the same request.
+    pub(crate) fn followed_by(&self, work: Work) -> Self {
+        Self { session: self.session, id: self.id.clone(), work }
     }
 
     /// The connection that it came from.

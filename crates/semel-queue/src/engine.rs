@@ -96,6 +96,7 @@ fn decide(tx: &mut Tx<'_>, call: &Call) -> Ruled<Answer> {
         Work::SweepOn(sweep, swept) => return tx.sweep(call, sweep, Some(swept)),
         Work::Disconnected => return tx.disconnect(call),
         Work::FreeLeases(abandoned) => return tx.free_leases(call, abandoned.clone()),
+        Work::ForgetSession => return Ok(tx.forget_session(call.session)),
         Work::WebhookResult(webhook, delivered) => {
             return tx.count_delivery(webhook, *delivered).map(|()| Answer::Silent);
         }

@@ -21,6 +21,9 @@ pub const STACK_BYTES: usize = 64 * 1024;
 pub const LINE_BYTES: usize = 2048;
 /// The fields of a command, or of a map of options in it.
 pub const FIELDS: usize = 256;
+/// How deeply maps and arrays may nest in a command. Replies wrap a payload in further levels, and must stay within
+/// [`MAX_DEPTH`](crate::msgpack::MAX_DEPTH).
+pub const DEPTH: usize = 200;
 /// A job's tags, or a worker's queues.
 pub const LABELS: usize = 1000;
 

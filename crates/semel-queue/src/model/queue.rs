@@ -72,6 +72,8 @@ pub(crate) struct Counts {
     pub by_phase: [u64; 7],
     /// The ready jobs with a priority above zero.
     pub prioritized: u64,
+    /// The ready and delayed jobs with a priority other than zero.
+    pub with_priority: u64,
     /// The pending jobs in groups.
     pub grouped: u64,
     pub dead_by_reason: [u64; 7],

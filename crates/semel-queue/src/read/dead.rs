@@ -4,7 +4,7 @@ use semel_wire::command::{DeadFilter, ReqId};
 use semel_wire::job::FailureReason;
 
 use super::listing::{Cursor, fit};
-use crate::model::job::{Job, Phase};
+use crate::model::job::Phase;
 use crate::model::lists;
 use crate::model::queue::Queue;
 use crate::rules::sweep::{dead_matches, dead_span};
@@ -12,7 +12,7 @@ use crate::rules::{Done, Frame, Ruled, Tx, ok_with};
 
 impl Tx<'_> {
     /// Oldest first.
-    pub(super) fn dead_letters(&mut self, queue: &Queue, filter: &DeadFilter, limit: usize) -> Done<Vec<Job>> {
+    pub(super) fn dead_letters(&mut self, queue: &Queue, filter: &DeadFilter, limit: usize) -> Done<Cursor> {
         let (now, span) = (self.now, dead_span(queue, filter, self.now));
         // The counters often say that there is nothing, or nothing more, to look for.
         let by_reason = filter.reason.map_or(u64::MAX, |reason| queue.counts.dead_by_reason[reason as usize]);
@@ -20,10 +20,10 @@ impl Tx<'_> {
         let limit = at_most.saturating_sub(filter.offset).min(limit as u64) as usize;
         let mut cursor = Cursor::new(filter.offset.try_into().unwrap_or(usize::MAX), limit, false);
         match filter.reason.is_some() || filter.retriable {
-            true => self.list_some(&mut cursor, span, |job| dead_matches(filter, job, now))?,
+            true => self.list_some(&mut cursor, span, at_most, |job| dead_matches(filter, job, now))?,
             false => self.list_all(&mut cursor, &span)?,
         }
-        Ok(cursor.jobs)
+        Ok(cursor)
     }
 
     pub(super) fn read_dead_letters(
@@ -33,8 +33,8 @@ impl Tx<'_> {
         filter: &DeadFilter,
         limit: usize,
     ) -> Ruled<Frame> {
-        let mut jobs = self.dead_letters(queue, filter, limit)?;
-        let truncated = fit(&mut jobs, 2);
+        let Cursor { mut jobs, gave_up, .. } = self.dead_letters(queue, filter, limit)?;
+        let truncated = fit(&mut jobs, 2) || gave_up;
         let jobs = self.show(jobs)?;
         ok_with(id, |reply| {
             let mut list = reply.put_some("truncated", truncated.then_some(true)).array("jobs");

@@ -17,6 +17,8 @@ use crate::store::{Position, Scan};
 const SORTED_JOBS: u64 = 2000;
 /// How many rows a filtered walk reads at a time.
 const WALK_JOBS: usize = 2000;
+/// How many jobs that it does not want such a walk passes over before it gives up.
+const UNWANTED_JOBS: usize = 200_000;
 /// How many priorities and groups the search for the oldest ready job looks at.
 const OLDEST_PROBES: usize = 50;
 
@@ -33,15 +35,22 @@ pub(super) fn fit(jobs: &mut Vec<Job>, copies: usize) -> bool {
 
 /// The part of a listing that is still to be made.
 pub(super) struct Cursor {
-    pub skip: usize,
-    pub limit: usize,
-    pub reverse: bool,
+    skip: usize,
+    limit: usize,
+    reverse: bool,
+    /// Whether the search stopped short, so that jobs may be missing.
+    pub gave_up: bool,
     pub jobs: Vec<Job>,
 }
 
 impl Cursor {
     pub(super) fn new(skip: usize, limit: usize, reverse: bool) -> Self {
-        Self { skip, limit, reverse, jobs: Vec::new() }
+        Self { skip, limit, reverse, gave_up: false, jobs: Vec::new() }
+    }
+
+    /// How many more matching jobs it would skip or take.
+    fn appetite(&self) -> usize {
+        self.skip.saturating_add(self.limit - self.jobs.len())
     }
 }
 
@@ -75,17 +84,26 @@ impl Tx<'_> {
         Ok(())
     }
 
-    /// Adds those of a span's jobs that are `wanted` to a listing.
+    /// Adds those of a span's jobs that are `wanted` to a listing. It holds `at_most` so many.
     pub(super) fn list_some(
         &mut self,
         cursor: &mut Cursor,
         mut span: Range<Position>,
+        mut at_most: u64,
         wanted: impl Fn(&Job) -> bool,
     ) -> Done {
-        while cursor.jobs.len() < cursor.limit {
-            let jobs = self.rows(&span, cursor.reverse, 0, WALK_JOBS)?;
+        let mut unwanted = 0;
+        while cursor.jobs.len() < cursor.limit && at_most > 0 {
+            if unwanted >= UNWANTED_JOBS {
+                cursor.gave_up = true;
+                break;
+            }
+            let mut jobs = self.rows(&span, cursor.reverse, 0, WALK_JOBS)?;
             let last = jobs.get(WALK_JOBS - 1).map(|job| job.position);
-            for job in jobs.into_iter().filter(&wanted) {
+            jobs.retain(&wanted);
+            unwanted += WALK_JOBS - jobs.len();
+            at_most = at_most.saturating_sub(jobs.len() as u64);
+            for job in jobs {
                 match cursor.skip.checked_sub(1) {
                     Some(skip) => cursor.skip = skip,
                     None => cursor.jobs.extend((cursor.jobs.len() < cursor.limit).then_some(job)),
@@ -100,7 +118,7 @@ impl Tx<'_> {
         Ok(())
     }
 
-    pub(super) fn list(&mut self, queue: &Queue, page: &Page) -> Done<Vec<Job>> {
+    pub(super) fn list(&mut self, queue: &Queue, page: &Page) -> Done<Cursor> {
         use State::{Active, Completed, Delayed, Failed, Paused, Prioritized, Waiting, WaitingChildren};
         let mut states = vec![Completed, Failed, Active, Prioritized, Waiting, Paused, Delayed, WaitingChildren];
         states.retain(|state| (page.states.is_empty() || page.states.contains(state)) && queue.count(*state) > 0);
@@ -110,35 +128,45 @@ impl Tx<'_> {
             true => Cursor::new(0, SORTED_JOBS as usize, false),
             false => Cursor::new(page.offset, page.limit, !page.ascending),
         };
-        let mut parts: Vec<_> = states
-            .iter()
-            .flat_map(|&state| spans_of(queue, state).into_iter().map(move |span| (state, span)))
-            .collect();
         if cursor.reverse {
-            parts.reverse();
+            states.reverse();
         }
-        for (state, span) in parts {
-            // Only the lists of groups mix the two ready states.
-            let mixed = state != Paused && span == lists::groups(queue.id) && queue.counts.prioritized > 0;
-            match mixed {
-                true => self.list_some(&mut cursor, span, |job| job.state() == state)?,
-                false => self.list_all(&mut cursor, &span)?,
+        for state in states {
+            self.list_state(&mut cursor, queue, state)?;
+            if cursor.gave_up && !sorted {
+                break;
             }
         }
-        let mut jobs = cursor.jobs;
         if sorted {
-            jobs.sort_by_key(|job| (job.created_at, job.key()));
+            cursor.jobs.sort_by_key(|job| (job.created_at, job.key()));
             if !page.ascending {
-                jobs.reverse();
+                cursor.jobs.reverse();
             }
-            jobs = jobs.into_iter().skip(page.offset).take(page.limit).collect();
+            cursor.jobs = cursor.jobs.into_iter().skip(page.offset).take(page.limit).collect();
         }
-        Ok(jobs)
+        Ok(cursor)
+    }
+
+    fn list_state(&mut self, cursor: &mut Cursor, queue: &Queue, state: State) -> Done {
+        let (mut spans, appetite) = (spans_of(queue, state), cursor.appetite());
+        if cursor.reverse {
+            spans.reverse();
+        }
+        for span in spans {
+            // Only the lists of groups mix the two ready states.
+            if state != State::Paused && span == lists::groups(queue.id) && queue.counts.prioritized > 0 {
+                let unseen = queue.count(state).saturating_sub((appetite - cursor.appetite()) as u64);
+                self.list_some(cursor, span, unseen, |job| job.state() == state)?;
+            } else {
+                self.list_all(cursor, &span)?;
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn read_jobs(&mut self, id: &ReqId, queue: &Queue, page: &Page) -> Ruled<Frame> {
-        let mut jobs = self.list(queue, page)?;
-        let truncated = fit(&mut jobs, 1);
+        let Cursor { mut jobs, gave_up, .. } = self.list(queue, page)?;
+        let truncated = fit(&mut jobs, 1) || gave_up;
         let jobs = self.detail(jobs)?;
         ok_with(id, |reply| {
             let mut list = reply.put_some("truncated", truncated.then_some(true)).array("jobs");

@@ -5,7 +5,6 @@ use std::ops::RangeInclusive;
 
 use semel_wire::command::{DeadFilter, Group, GroupQuery, Page, QueueQuery, ReqId};
 use semel_wire::job::State;
-use semel_wire::limits::{GROUP_PRIORITY, PRIORITY};
 use semel_wire::msgpack::MapWriter;
 
 use super::listing::fit;
@@ -17,6 +16,8 @@ use crate::rules::{Done, Frame, Ruled, Tx, ok_data, ok_field, ok_with};
 /// The time left of a limit that does not exist.
 const NO_LIMIT: i64 = -2;
 const PREVIEW_DEAD_LETTERS: usize = 10;
+/// How many priorities other than zero a reply counts, from the lowest number up.
+const COUNTED_PRIORITIES: usize = 10_000;
 
 pub(super) fn write_counts(queue: &Queue, counts: &mut MapWriter<'_>) {
     for &state in State::ALL {
@@ -48,7 +49,11 @@ impl Tx<'_> {
             QueueQuery::Counts => ok_with(id, |reply| write_counts(queue, &mut reply.map("counts"))),
             QueueQuery::CountsPerPriority => {
                 let priorities = self.priorities(queue)?;
-                ok_with(id, |reply| write_priorities(&priorities, &mut reply.put("queue", name).map("counts")))
+                let truncated = priorities.iter().map(|(_, count)| count).sum::<u64>() < queued(queue);
+                ok_with(id, |reply| {
+                    reply.put("queue", name).put_some("truncated", truncated.then_some(true));
+                    write_priorities(&priorities, &mut reply.map("counts"));
+                })
             }
             QueueQuery::Count => ok_field(id, "count", queued(queue)),
             QueueQuery::IsPaused => ok_field(id, "paused", queue.paused),
@@ -84,9 +89,9 @@ impl Tx<'_> {
     }
 
     fn priorities(&mut self, queue: &Queue) -> Done<Vec<(i64, u64)>> {
-        let stored = self.db.records::<u64>(keys::priorities(queue.id), (PRIORITY + GROUP_PRIORITY) as usize)?;
+        let stored = self.db.records::<u64>(keys::priorities(queue.id), COUNTED_PRIORITIES)?;
         let mut counts: Vec<_> = stored.into_iter().map(|(key, count)| (keys::priority_of(&key), count)).collect();
-        let others = queued(queue).saturating_sub(counts.iter().map(|(_, count)| count).sum());
+        let others = queued(queue).saturating_sub(queue.counts.with_priority);
         counts.extend((others > 0).then_some((0, others)));
         counts.sort_unstable();
         Ok(counts)
@@ -139,14 +144,14 @@ impl Tx<'_> {
 
     fn read_dashboard(&mut self, id: &ReqId, queue: &Queue, jobs_of_each: Option<usize>) -> Ruled<Frame> {
         let priorities = self.priorities(queue)?;
-        let mut dead = self.dead_letters(queue, &DeadFilter::default(), PREVIEW_DEAD_LETTERS)?;
+        let mut dead = self.dead_letters(queue, &DeadFilter::default(), PREVIEW_DEAD_LETTERS)?.jobs;
         fit(&mut dead, 1);
         let dead = self.show(dead)?;
         let mut lists = Vec::new();
         if let Some(limit) = jobs_of_each {
             for state in [State::Waiting, State::Active, State::Delayed, State::Paused] {
-                lists
-                    .push((state, self.list(queue, &Page { states: vec![state], offset: 0, limit, ascending: true })?));
+                let page = Page { states: vec![state], offset: 0, limit, ascending: true };
+                lists.push((state, self.list(queue, &page)?.jobs));
             }
         }
         ok_with(id, |reply| {

@@ -30,6 +30,11 @@ pub(super) fn next(timing: &Timing, zone: Option<&str>, after: i64) -> Result<Op
     }
 }
 
+/// Like [`next`], for a timing that a client has just sent: one that never comes due is a mistake too.
+pub(super) fn first(timing: &Timing, zone: Option<&str>, after: i64) -> Result<i64, String> {
+    next(timing, zone, after)?.ok_or_else(|| "it never comes due".to_owned())
+}
+
 /// The first of `first`, `first + interval` and so on that is not before `earliest`.
 pub(super) fn on_the_beat(first: i64, interval: i64, earliest: i64) -> i64 {
     first + ((earliest - first).max(0) + interval - 1) / interval * interval

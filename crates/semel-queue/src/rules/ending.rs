@@ -14,6 +14,8 @@ use crate::store::JobKey;
 
 /// A result up to this size is kept in the job's row, which saves a write.
 const ROW_RESULT_BYTES: usize = 200;
+/// How long after its end the row of a job that is not kept stays, unlisted.
+pub(super) const REMOVED_KEPT_MS: i64 = 60_000;
 const DEFAULT_MAX_BACKOFF_MS: i64 = 3_600_000;
 
 /// What went wrong.
@@ -125,7 +127,6 @@ impl Tx<'_> {
         job.extra_mut().death = Some(Death { reason, retry_at });
         (job.phase, job.ended_at) = (Phase::Failed, Some(self.now));
         if remove {
-            job.settled = job.settled.filter(|(_, how)| *how != Settlement::Completed);
             self.strip(&mut job)?;
         }
         self.save(job)?;
@@ -138,6 +139,15 @@ impl Tx<'_> {
         self.db.set_body(job.key(), None);
         self.trim_logs(job, 0);
         self.delete_links(job)
+    }
+
+    /// Drops an ended job that is past a retention limit. A low limit must not make a lost reply ambiguous.
+    pub(super) fn retire(&mut self, mut job: Job) -> Done {
+        if job.ended_at.is_none_or(|at| at + REMOVED_KEPT_MS <= self.now) {
+            return self.remove(job);
+        }
+        self.strip(&mut job)?;
+        self.save(job)
     }
 
     /// Removes a job in any phase. To a parent that waits for it, that is a final failure.

@@ -6,7 +6,7 @@
 use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
 use semel_wire::command::PushStyle;
-use semel_wire::job::Body;
+use semel_wire::job::{Body, FailureReason, State};
 use semel_wire::limits::{FLOW_JOBS, TEXT_BYTES};
 use semel_wire::msgpack::{Value, to_vec};
 use serde::{Deserialize, Serialize};
@@ -43,8 +43,9 @@ impl Tx<'_> {
         for (key, body) in jobs.iter().filter(|(_, body)| body.dependencies().next().is_some()) {
             let children: HashSet<_> = body.children().collect();
             for id in body.dependencies() {
-                let dependency =
-                    self.find_even_removed(id)?.filter(|job| job.phase != Phase::Removed || job.succeeded());
+                // A child may be pushed, fail and be removed before its parent is pushed. Its policy still counts.
+                let usable = |job: &Job| job.phase != Phase::Removed || job.succeeded() || children.contains(id);
+                let dependency = self.find_even_removed(id)?.filter(usable);
                 let Some(dependency) = dependency else { refuse!("Dependency job not found: {id}") };
                 if style != PushStyle::Flow {
                     self.check_no_cycle(*key, &dependency)?;
@@ -131,14 +132,14 @@ impl Tx<'_> {
     /// Applies the policies of children that failed for good before they were linked.
     pub(super) fn heed_dead_children<'i>(&mut self, parent: JobKey, children: impl Iterator<Item = &'i str>) -> Done {
         for id in children {
-            let Some(mut child) = self.find(id)?.filter(|child| child.phase == Phase::Failed) else { continue };
+            let Some(mut child) = self.find_even_removed(id)?.filter(|child| child.state() == State::Failed) else { continue };
             let history = self.history(&child)?;
             let failing = self.apply_failure_policy(&mut child, history.last_error())?;
             self.save(child)?;
             if let Some((_, error)) = failing.into_iter().find(|(key, _)| *key == parent)
                 && let Some(parent) = self.kept_job(parent)?.filter(|parent| parent.phase.is_pending())
             {
-                self.give_up(parent, Setback::new(semel_wire::job::FailureReason::Unknown, Some(error)))?;
+                self.give_up(parent, Setback::new(FailureReason::Unknown, Some(error)))?;
             }
         }
         Ok(())

@@ -143,19 +143,19 @@ impl Tx<'_> {
                 records: page.iter().map(|(_, name)| keys::group(id, name)).collect(),
                 ..Wanted::default()
             })?;
+            let mut any_moved = false;
             for (turn, name) in page {
-                if basket.room == 0 {
+                let limited = keys::turn_time(&turn) > horizon;
+                // The groups that went to the back still stand before the limited ones.
+                if basket.room == 0 || (limited && any_moved) {
                     break;
                 }
-                if keys::turn_time(&turn) > horizon {
+                if limited {
                     basket.retry_by(Some(keys::turn_time(&turn)));
                     return Ok(());
                 }
                 line.start = keys::after(&turn);
-                if self.take_turn(basket, &name)? {
-                    // The rest of this page may lie behind the place that the group has now.
-                    break;
-                }
+                any_moved |= self.take_turn(basket, &name)?;
             }
         }
         Ok(())

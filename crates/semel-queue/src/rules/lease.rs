@@ -16,8 +16,11 @@ use crate::model::queue::{Queue, QueueId};
 use crate::store::Position;
 use crate::{Answer, Call};
 
+/// The longest that a lease is prolonged because it ran out while no broker was there to renew it.
+const REPRIEVE_MS: i64 = 30_000;
+
 /// Where a connection may have left something.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Session {
     pub queues: BTreeSet<QueueId>,
     pub workers: BTreeSet<String>,
@@ -117,6 +120,14 @@ impl Tx<'_> {
             let setback = Setback::new(FailureReason::Timeout, Some("Job timeout exceeded".into()));
             return self.fail_attempt(job, setback, false);
         }
+        // A running broker would have dealt with it on time, so there was none that its worker could have reached.
+        if self.local.started_at.is_some_and(|started_at| deadline < started_at)
+            && let Some(lease) = &mut job.lease
+        {
+            lease.expires_at = lease.expires_at.max(self.now + lease.ttl.min(REPRIEVE_MS));
+            job.heartbeat_at = self.now;
+            return self.save(job);
+        }
         job.attempts += 1;
         self.stall(job, FailureReason::Stalled, "Job stalled: its worker did not renew the lease in time")
     }
@@ -137,7 +148,9 @@ impl Tx<'_> {
     }
 
     pub(crate) fn disconnect(&mut self, call: &Call) -> Ruled<Answer> {
-        let Session { queues, workers } = self.local.sessions.remove(&call.session).unwrap_or_default();
+        let Some(Session { queues, workers }) = self.local.sessions.get(&call.session).cloned() else {
+            return Ok(Answer::Silent);
+        };
         for worker in &workers {
             self.forget_worker(worker, |worker| worker.session == call.session)?;
         }
@@ -148,7 +161,7 @@ impl Tx<'_> {
         let (writes, mut seen) = (self.db.writes, 0);
         while let Some(&queue) = search.queues.last() {
             if seen + self.db.writes - writes >= STEP_WORK {
-                return Ok(Answer::Again(Call { work: Work::FreeLeases(search), ..call.clone() }));
+                return Ok(Answer::Again(call.followed_by(Work::FreeLeases(search))));
             }
             let span = lists::phase(queue, Phase::Active);
             let mut active = Vec::new();
@@ -172,6 +185,12 @@ impl Tx<'_> {
                 )?;
             }
         }
-        Ok(Answer::Silent)
+        // Not yet: this batch may be rolled back and run again.
+        Ok(Answer::Again(call.followed_by(Work::ForgetSession)))
+    }
+
+    pub(crate) fn forget_session(&mut self, session: u64) -> Answer {
+        self.local.sessions.remove(&session);
+        Answer::Silent
     }
 }

@@ -98,10 +98,12 @@ impl Tx<'_> {
                 Some((name, queue)) if *name == new.queue => queue,
                 _ => last_queue.insert((&new.queue, self.open_queue(&new.queue)?)).1,
             };
-            let (job, is_new) = self.add(queue, new)?;
-            if !is_new && push.style == PushStyle::Flow {
-                refuse!("Flow job {} already exists", &*job.1.text(job.0));
+            if let (PushStyle::Flow, Some(id)) = (push.style, &new.custom_id)
+                && self.find(id)?.is_some()
+            {
+                refuse!("Flow job {id} already exists");
             }
+            let (job, is_new) = self.add(queue, new)?;
             if is_new && new.linked {
                 linked.push((job.0, unpack(&new.body)?));
             }
@@ -121,7 +123,7 @@ impl Tx<'_> {
         }
         if let Some(settings) = &new.settings {
             if let Some(repeat) = &settings.repeat
-                && let Err(problem) = calendar::next(&repeat.timing, repeat.tz.as_deref(), self.now)
+                && let Err(problem) = calendar::first(&repeat.timing, repeat.tz.as_deref(), self.now)
             {
                 refuse!("Invalid repeat pattern: {problem}");
             }

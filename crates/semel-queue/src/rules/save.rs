@@ -131,6 +131,7 @@ impl Tx<'_> {
 
     fn count_priority(&mut self, job: &Job, priority: Option<i32>, by: i64) -> Done {
         let Some(priority) = priority else { return Ok(()) };
+        adjust(&mut self.db.queue_mut(job.queue)?.counts.with_priority, by);
         let key = keys::priority(job.queue, priority);
         match self.db.record::<u64>(&key)?.unwrap_or(0).saturating_add_signed(by) {
             0 => self.db.delete_record(key),

@@ -61,9 +61,8 @@ impl Schedule {
 
 impl Tx<'_> {
     pub(super) fn put_schedule(&mut self, id: &ReqId, new: &NewSchedule) -> Ruled<Frame> {
-        let first_tick = match calendar::next(&new.timing, new.timezone.as_deref(), self.now) {
-            Ok(Some(at)) => at,
-            Ok(None) => refuse!("Invalid cron expression: it never comes due"),
+        let first_tick = match calendar::first(&new.timing, new.timezone.as_deref(), self.now) {
+            Ok(at) => at,
             Err(problem) => refuse!("Invalid cron expression: {problem}"),
         };
         let old: Option<Schedule> = self.db.record(&keys::schedule(&new.name))?;

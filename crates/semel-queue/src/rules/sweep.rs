@@ -25,10 +25,13 @@ pub(crate) struct Swept {
     spans: Vec<Range<Position>>,
     /// Jobs that were added after the sweep began are left alone, so that it ends.
     last_job: JobKey,
+    /// The last job that existed at the previous step.
+    last_job_then: JobKey,
     began_at: i64,
     matched: u64,
     count: u64,
-    ids: Vec<Arc<str>>,
+    /// Shared, because every step starts from a copy.
+    ids: Arc<Vec<String>>,
 }
 
 /// Where a queue's jobs in this state are. The span of its groups may hold others too.
@@ -99,16 +102,18 @@ fn matches(action: &SweepAction, job: &Job, now: i64) -> bool {
 
 impl Tx<'_> {
     pub(crate) fn sweep(&mut self, call: &Call, sweep: &Sweep, so_far: Option<&Swept>) -> Ruled<Answer> {
-        let queue = self.find_queue(&sweep.queue)?;
+        let (queue, last_job) = (self.find_queue(&sweep.queue)?, self.db.meta.last_job);
         let mut swept = match (so_far, queue) {
             (Some(swept), _) => swept.clone(),
             (None, Some(queue)) => {
                 let spans = spans_to_sweep(self.db.queue(queue)?, &sweep.action, self.now);
-                Swept { spans, last_job: self.db.meta.last_job, began_at: self.now, ..Swept::default() }
+                Swept { spans, last_job, last_job_then: last_job, began_at: self.now, ..Swept::default() }
             }
             (None, None) => Swept::default(),
         };
         let (limit, stop_at, mut seen) = (sweep.limit.unwrap_or(u64::MAX), self.db.writes + STEP_WORK, 0);
+        // Stepping over as many new jobs as were added meanwhile is free, or fast producers would outrun the sweep.
+        let mut free_steps = last_job - std::mem::replace(&mut swept.last_job_then, last_job);
         while let Some(span) = swept.spans.first().cloned().filter(|_| swept.count < limit) {
             let positions = self.db.scan_jobs(span, STEP_JOBS)?;
             self.prefetch_moves(positions.iter().map(|position| position.key))?;
@@ -117,9 +122,14 @@ impl Tx<'_> {
                     break;
                 }
                 if self.db.writes + seen >= stop_at {
-                    return Ok(Answer::Again(Call { work: Work::SweepOn(sweep.clone(), swept), ..call.clone() }));
+                    return Ok(Answer::Again(call.followed_by(Work::SweepOn(sweep.clone(), swept))));
                 }
                 swept.spans[0].start = position.next();
+                if position.key > swept.last_job {
+                    seen += usize::from(free_steps <= 0);
+                    free_steps -= 1;
+                    continue;
+                }
                 seen += 1;
                 // Removing one job can move or remove another.
                 if let Some(job) = self.kept_job(position.key)?.filter(|job| job.position == *position) {
@@ -136,15 +146,14 @@ impl Tx<'_> {
         let frame = ok_with(&call.id, |reply| {
             reply.put("count", swept.count);
             if let SweepAction::Clean(..) = sweep.action {
-                let mut ids = reply.array("ids");
-                swept.ids.iter().for_each(|id| _ = ids.push(&**id));
+                reply.put("ids", &*swept.ids);
             }
         });
         frame.map(Answer::Reply)
     }
 
     fn sweep_one(&mut self, action: &SweepAction, job: Job, swept: &mut Swept) -> Ruled<()> {
-        if job.key() > swept.last_job || !matches(action, &job, swept.began_at) {
+        if !matches(action, &job, swept.began_at) {
             return Ok(());
         }
         swept.matched += 1;
@@ -154,7 +163,9 @@ impl Tx<'_> {
             SweepAction::Promote => self.promote(job)?,
             SweepAction::Drain | SweepAction::PurgeDead => self.remove(job)?,
             SweepAction::Clean(..) => {
-                swept.ids.extend((swept.ids.len() < MAX_IDS).then(|| Arc::from(&*job.id())));
+                if swept.ids.len() < MAX_IDS {
+                    Arc::make_mut(&mut swept.ids).push(job.id().to_owned());
+                }
                 self.remove(job)?;
             }
         }

@@ -5,7 +5,8 @@
 
 use bytes::Bytes;
 
-use super::{Done, STEP_JOBS, Tx};
+use super::ending::REMOVED_KEPT_MS;
+use super::{Done, STEP_JOBS, STEP_WORK, Tx};
 use crate::Config;
 use crate::model::job::Phase;
 use crate::model::keys::{self, Timer};
@@ -13,8 +14,6 @@ use crate::model::lists;
 use crate::model::queue::{Queue, QueueId};
 use crate::overlay::Wanted;
 
-/// How long the row of a job that was removed as it ended is kept.
-const REMOVED_KEPT_MS: i64 = 60_000;
 const TIMED: [Phase; 5] = [Phase::Active, Phase::Delayed, Phase::Failed, Phase::Completed, Phase::Removed];
 
 /// Rounds up, so that housekeeping wakes an idle broker once a second at most.
@@ -169,6 +168,7 @@ impl Tx<'_> {
         if self.head_due_at(id, phase)?.is_none_or(|at| at > self.now) {
             return Ok(false);
         }
+        let stop_at = self.db.writes + STEP_WORK;
         // One job too many is the usual case under a count limit, so the steps start small.
         for size in [2, STEP_JOBS / 10, STEP_JOBS] {
             let heads = self.db.scan_jobs(lists::phase(id, phase), size)?;
@@ -188,7 +188,11 @@ impl Tx<'_> {
                         job.phase = Phase::Ready;
                         self.save(job)?;
                     }
+                    Phase::Completed | Phase::Failed => self.retire(job)?,
                     _ => self.remove(job)?,
+                }
+                if self.db.writes >= stop_at {
+                    return Ok(true);
                 }
             }
         }

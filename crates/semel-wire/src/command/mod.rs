@@ -165,10 +165,13 @@ impl Request {
 }
 
 fn envelope(body: &[u8]) -> (ReqId, Parsed<Fields<'_>>) {
-    let (message, fault) = match Value::parse(body) {
+    let (message, fault) = match Value::parse_to_depth::<{ limits::DEPTH }>(body) {
         Ok(message) => (message, None),
         // Finding the id needs no recursion, and spares the client a wait for its timeout.
-        Err(Malformed::TooDeep) => (Value::trusted(body), Some(format!("Invalid command: {}", Malformed::TooDeep))),
+        Err(Malformed::TooDeep) => {
+            let fault = format!("Invalid command: maps and arrays nest deeper than {} levels", limits::DEPTH);
+            (Value::trusted(body), Some(fault))
+        }
         Err(_) => return (ReqId::default(), Err(Refusal::new("Invalid command format"))),
     };
     let entries = message.as_map().unwrap_or_default();

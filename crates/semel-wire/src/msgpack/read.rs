@@ -104,7 +104,11 @@ impl<'a> Value<'a> {
 
     /// Checks that `bytes` hold exactly one value, in one pass and without recursion.
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Malformed> {
-        let mut outer = [0_u32; MAX_DEPTH];
+        Self::parse_to_depth::<MAX_DEPTH>(bytes)
+    }
+
+    pub(crate) fn parse_to_depth<const DEPTH: usize>(bytes: &'a [u8]) -> Result<Self, Malformed> {
+        let mut outer = [0_u32; DEPTH];
         let (mut depth, mut at, mut left) = (0, 0, 1_u32);
         loop {
             let head = head(&bytes[at..]).ok_or(Malformed::Incomplete)?;
