@@ -86,7 +86,7 @@ fn connect(path: &Path) -> Result<Connection, Error> {
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false).map_err(fault)?;
     // `fullfsync` matters on macOS, where a plain fsync stops at the drive's cache.
     let settings = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
-                    PRAGMA cache_size = -32768; PRAGMA temp_store = MEMORY;
+                    PRAGMA cache_size = -8192; PRAGMA temp_store = MEMORY;
                     PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 67108864;";
     connection.execute_batch(settings).map_err(fault)?;
     connection.set_prepared_statement_cache_capacity(64);

@@ -2,6 +2,7 @@
 
 mod file;
 mod read;
+mod run;
 mod write;
 
 use std::fs::File;
@@ -122,6 +123,51 @@ impl Snapshots for Readers {
 
 #[cfg(test)]
 mod tests {
+    use fastrand::Rng;
+    use semel_queue::store::{Changes, JobRow, Keys, MemoryStore, Position, Scan, Snapshot, Store};
+
+    /// The store suite scatters its jobs. Here they move in stretches, so that runs form, split and are cut by scans.
+    #[test]
+    fn packed_jobs_read_as_if_each_had_its_own_row() {
+        let folder = tempfile::tempdir().unwrap();
+        let (mut store, _) = super::open(&folder.path().join("queue.db")).unwrap();
+        let (mut model, mut random, mut live, mut last) = (MemoryStore::default(), Rng::with_seed(1), Vec::new(), 0);
+        let somewhere = |random: &mut Rng, key| Position { list: random.i64(0..2), rank: random.i64(0..2), key };
+        for _ in 0..60 {
+            let (mut changes, mut fate, mut place) = (Changes::default(), 0, Position::default());
+            let added = last + 1..=last + random.i64(0..80);
+            for key in std::mem::take(&mut live).into_iter().chain(added.clone()) {
+                if random.u32(..25) == 0 {
+                    (fate, place) = (random.u32(..5), somewhere(&mut random, key));
+                }
+                let state = vec![random.u8(..); random.choice([0, 1, 5, 70]).unwrap()];
+                let row = JobRow { position: Position { key, ..place }, state };
+                match fate {
+                    _ if key > last => changes.new_jobs.push(row),
+                    0 => changes.deleted_jobs.push(key),
+                    1 | 2 => changes.changed_jobs.push(row),
+                    _ => {}
+                }
+                live.extend((key > last || fate > 0).then_some(key));
+            }
+            last = last.max(*added.end());
+            store.begin().unwrap();
+            store.commit(&changes).unwrap();
+            model.commit(&changes).unwrap();
+
+            let keys = Keys { jobs: (0..last + 40).filter(|_| random.bool()).collect(), ..Keys::default() };
+            assert_eq!(store.load(&keys).unwrap(), model.load(&keys).unwrap());
+            for _ in 0..20 {
+                let mut ends = [(); 2].map(|()| random.i64(0..=last)).map(|key| somewhere(&mut random, key));
+                ends.sort();
+                let (skip, limit) = (random.usize(..40), random.usize(..200));
+                let scan = Scan { span: ends[0]..=ends[1], reverse: random.bool(), skip, limit };
+                assert_eq!(store.scan_jobs(&scan).unwrap(), model.scan_jobs(&scan).unwrap(), "{scan:?}");
+                assert_eq!(store.count_jobs(&scan.span, limit).unwrap(), model.count_jobs(&scan.span, limit).unwrap());
+            }
+        }
+    }
+
     #[test]
     fn passes_the_store_suite() {
         let folder = tempfile::tempdir().unwrap();

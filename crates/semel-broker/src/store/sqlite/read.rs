@@ -1,10 +1,12 @@
 //! Reading from SQLite.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::{ControlFlow, Range, RangeInclusive};
 
 use bytes::Bytes;
-use rusqlite::{Connection, Row, params};
+use rusqlite::{Connection, Row};
 use semel_queue::store::{JobKey, JobRow, Keys, Loaded, Position, Record, Scan};
+
+use super::run::{COLUMNS, MAX_JOBS, Run};
 
 /// A stretch of the position index that one seek can find.
 ///
@@ -21,8 +23,10 @@ fn stretches(span: &RangeInclusive<Position>) -> Vec<Stretch> {
         let (low, high) = low.zip(high).filter(|(low, high)| low <= high)?;
         Some(Stretch { condition, values: [list, rank, low, high] })
     };
-    let keys = |at: Position, low, high| {
-        stretch("list = ?1 AND rank = ?2 AND key BETWEEN ?3 AND ?4", at.list, at.rank, Some(low), Some(high))
+    let keys = |at: Position, low, high: JobKey| {
+        // A run is filed under its last key, which may lie beyond the span.
+        let high = high.saturating_add(MAX_JOBS as i64 - 1);
+        stretch("list = ?1 AND rank = ?2 AND last BETWEEN ?3 AND ?4", at.list, at.rank, Some(low), Some(high))
     };
     let ranks = |list, low, high| stretch("list = ?1 AND rank BETWEEN ?3 AND ?4", list, 0, low, high);
     let (first, last) = (*span.start(), *span.end());
@@ -39,60 +43,32 @@ fn stretches(span: &RangeInclusive<Position>) -> Vec<Stretch> {
     stretches.into_iter().flatten().collect()
 }
 
-fn as_limit(count: usize) -> i64 {
-    i64::try_from(count).unwrap_or(i64::MAX)
-}
-
-fn job_row(row: &Row<'_>) -> rusqlite::Result<JobRow> {
-    Ok(JobRow { position: Position { key: row.get(0)?, list: row.get(1)?, rank: row.get(2)? }, state: row.get(3)? })
-}
-
-fn bytes(row: &Row<'_>, column: usize) -> rusqlite::Result<Bytes> {
-    row.get::<_, Vec<u8>>(column).map(Bytes::from)
-}
-
-/// The first and last key of each run of consecutive keys. A batch is mostly one run, and so one statement.
-pub(super) fn runs(keys: &[JobKey]) -> impl Iterator<Item = [JobKey; 2]> {
-    keys.chunk_by(|key, next| key.checked_add(1) == Some(*next)).map(|run| [run[0], run[run.len() - 1]])
-}
-
-fn by_runs<T>(
+/// Shows `visit` the runs that may have jobs in `span`, in order, until it has seen enough.
+fn walk(
     connection: &Connection,
-    sql: &str,
-    keys: &[JobKey],
-    read: impl Fn(&Row<'_>) -> rusqlite::Result<T>,
-) -> rusqlite::Result<Vec<T>> {
-    let mut found = Vec::with_capacity(keys.len());
-    for run in runs(keys) {
-        for row in connection.prepare_cached(sql)?.query_map(run, &read)? {
-            found.push(row?);
+    span: &RangeInclusive<Position>,
+    reverse: bool,
+    mut visit: impl FnMut(Run) -> rusqlite::Result<ControlFlow<()>>,
+) -> rusqlite::Result<()> {
+    let mut stretches = stretches(span);
+    let mut order = "list, rank, last";
+    if reverse {
+        stretches.reverse();
+        order = "list DESC, rank DESC, last DESC";
+    }
+    for Stretch { condition, values } in stretches {
+        let sql = format!("SELECT {COLUMNS} FROM run INDEXED BY run_position WHERE {condition} ORDER BY {order}");
+        for run in connection.prepare_cached(&sql)?.query_map(values, Run::read)? {
+            if visit(run?)?.is_break() {
+                return Ok(());
+            }
         }
     }
-    Ok(found)
+    Ok(())
 }
 
-pub(super) fn load(connection: &Connection, keys: &Keys) -> rusqlite::Result<Loaded> {
-    let sql = "SELECT key, list, rank, state FROM job WHERE key BETWEEN ? AND ?";
-    let jobs = by_runs(connection, sql, &keys.jobs, job_row)?;
-    let sql = "SELECT key, bytes FROM body WHERE key BETWEEN ? AND ?";
-    let bodies = by_runs(connection, sql, &keys.bodies, |row| Ok((row.get(0)?, bytes(row, 1)?)))?;
-    let mut records = Vec::new();
-    for key in &keys.records {
-        if let Some(row) = connection.prepare_cached("SELECT value FROM record WHERE key = ?")?.query([key])?.next()? {
-            records.push((key.clone(), bytes(row, 0)?));
-        }
-    }
-    Ok(Loaded { jobs, bodies, records })
-}
-
-// Each limit below is an expression because SQLite compiles a statement again whenever a bare `LIMIT ?` is bound.
-
-fn count(connection: &Connection, stretch: &Stretch, limit: usize) -> rusqlite::Result<usize> {
-    let Stretch { condition, values: [list, rank, low, high] } = stretch;
-    let sql =
-        format!("SELECT count(*) FROM (SELECT 1 FROM job INDEXED BY job_position WHERE {condition} LIMIT ?5 + 0)");
-    let values = [*list, *rank, *low, *high, as_limit(limit)];
-    connection.prepare_cached(&sql)?.query_row(values, |row| row.get::<_, i64>(0)).map(|count| count as usize)
+fn until(enough: bool) -> rusqlite::Result<ControlFlow<()>> {
+    Ok(if enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
 }
 
 pub(super) fn count_jobs(
@@ -100,38 +76,90 @@ pub(super) fn count_jobs(
     span: &RangeInclusive<Position>,
     limit: usize,
 ) -> rusqlite::Result<usize> {
-    stretches(span).iter().try_fold(0, |total, stretch| Ok(total + count(connection, stretch, limit - total)?))
+    let mut count = 0;
+    walk(connection, span, false, |run| {
+        count += run.keys_in(span).count();
+        until(count >= limit)
+    })?;
+    Ok(count.min(limit))
 }
 
 pub(super) fn scan_jobs(connection: &Connection, scan: &Scan) -> rusqlite::Result<Vec<JobRow>> {
-    let mut stretches = stretches(&scan.span);
-    let mut order = "list, rank, key";
-    if scan.reverse {
-        stretches.reverse();
-        order = "list DESC, rank DESC, key DESC";
-    }
     let (mut rows, mut skip) = (Vec::new(), scan.skip);
-    for stretch in &stretches {
-        let Stretch { condition, values: [list, rank, low, high] } = stretch;
-        let sql = format!(
-            "SELECT key, list, rank, state FROM job INDEXED BY job_position
-             WHERE {condition} ORDER BY {order} LIMIT ?5 + 0 OFFSET ?6 + 0"
-        );
-        let values = [*list, *rank, *low, *high, as_limit(scan.limit - rows.len()), as_limit(skip)];
-        for row in connection.prepare_cached(&sql)?.query_map(values, job_row)? {
-            rows.push(row?);
+    walk(connection, &scan.span, scan.reverse, |run| {
+        let jobs = run.keys_in(&scan.span).count();
+        if jobs > skip {
+            let start = rows.len();
+            run.unpack(&mut rows, |key| scan.span.contains(&Position { key, ..run.end }))?;
+            if scan.reverse {
+                rows[start..].reverse();
+            }
+            rows.drain(start..start + skip);
         }
-        if rows.len() == scan.limit {
-            break;
-        }
-        skip = if rows.is_empty() && skip > 0 { skip - count(connection, stretch, skip)? } else { 0 };
-    }
+        skip = skip.saturating_sub(jobs);
+        until(rows.len() >= scan.limit)
+    })?;
+    rows.truncate(scan.limit);
     Ok(rows)
 }
 
+/// The first and last of each sequence of consecutive keys. A batch is mostly one, and so one statement.
+pub(super) fn ranges(keys: &[JobKey]) -> impl Iterator<Item = [JobKey; 2]> {
+    keys.chunk_by(|key, next| key.checked_add(1) == Some(*next)).map(|keys| [keys[0], keys[keys.len() - 1]])
+}
+
+/// The runs that hold any of these sorted keys, each once and in order.
+pub(super) fn runs_of(connection: &Connection, keys: &[JobKey]) -> rusqlite::Result<Vec<Run>> {
+    let mut runs: Vec<Run> = Vec::new();
+    for [first, last] in ranges(keys) {
+        let first = runs.last().map_or(first, |run| first.max(run.end.key + 1));
+        if first > last {
+            continue;
+        }
+        let mut query =
+            connection.prepare_cached(&format!("SELECT {COLUMNS} FROM run WHERE last >= ? ORDER BY last"))?;
+        for run in query.query_map([first], Run::read)? {
+            let run = run?;
+            let complete = run.end.key >= last;
+            if *run.keys().start() <= last {
+                runs.push(run);
+            }
+            if complete {
+                break;
+            }
+        }
+    }
+    Ok(runs)
+}
+
+fn bytes(row: &Row<'_>, column: usize) -> rusqlite::Result<Bytes> {
+    row.get::<_, Vec<u8>>(column).map(Bytes::from)
+}
+
+pub(super) fn load(connection: &Connection, keys: &Keys) -> rusqlite::Result<Loaded> {
+    let mut loaded = Loaded::default();
+    for run in runs_of(connection, &keys.jobs)? {
+        run.unpack(&mut loaded.jobs, |key| keys.jobs.binary_search(&key).is_ok())?;
+    }
+    for range in ranges(&keys.bodies) {
+        let mut query = connection.prepare_cached("SELECT key, bytes FROM body WHERE key BETWEEN ? AND ?")?;
+        for body in query.query_map(range, |row| Ok((row.get(0)?, bytes(row, 1)?)))? {
+            loaded.bodies.push(body?);
+        }
+    }
+    for key in &keys.records {
+        if let Some(row) = connection.prepare_cached("SELECT value FROM record WHERE key = ?")?.query([key])?.next()? {
+            loaded.records.push((key.clone(), bytes(row, 0)?));
+        }
+    }
+    Ok(loaded)
+}
+
 pub(super) fn scan_records(connection: &Connection, span: Range<&[u8]>, limit: usize) -> rusqlite::Result<Vec<Record>> {
+    // No `LIMIT ?`: SQLite compiles a statement again whenever one is bound.
     connection
-        .prepare_cached("SELECT key, value FROM record WHERE key >= ? AND key < ? ORDER BY key LIMIT ? + 0")?
-        .query_map(params![span.start, span.end, as_limit(limit)], |row| Ok((row.get(0)?, bytes(row, 1)?)))?
+        .prepare_cached("SELECT key, value FROM record WHERE key >= ? AND key < ? ORDER BY key")?
+        .query_map([span.start, span.end], |row| Ok((row.get(0)?, bytes(row, 1)?)))?
+        .take(limit)
         .collect()
 }

@@ -1,6 +1,7 @@
--- The shapes of `semel_queue::store`. An index entry ends with its row's key, which breaks ties.
-CREATE TABLE job (key INTEGER PRIMARY KEY, list INTEGER, rank INTEGER, state BLOB);
-CREATE INDEX job_position ON job (list, rank);
+-- The shapes of `semel_queue::store`. A run holds the rows of `len` jobs with consecutive keys, up to `last`. An index
+-- entry ends with that key, which breaks ties.
+CREATE TABLE run (last INTEGER PRIMARY KEY, len INTEGER, list INTEGER, rank INTEGER, states BLOB);
+CREATE INDEX run_position ON run (list, rank);
 CREATE TABLE body (key INTEGER PRIMARY KEY, bytes BLOB);
 CREATE TABLE record (key BLOB PRIMARY KEY, value BLOB) WITHOUT ROWID;
 
@@ -22,6 +23,6 @@ WITH named AS MATERIALIZED (SELECT * FROM queues),
      states (number, name) AS
          (VALUES (0, 'waiting'), (1, 'delayed'), (2, 'active'), (3, 'waiting-children'), (4, 'completed'), (5, 'failed'))
 SELECT key, named.name, states.name, length(bytes), bytes
-FROM job JOIN body USING (key)
+FROM run CROSS JOIN body ON key BETWEEN last - len + 1 AND last
 JOIN named ON id = iif(list >> 62, list >> 34 & 0xfffffff, list >> 3)
 JOIN states ON number = iif(list >> 62, 0, list & 7);
