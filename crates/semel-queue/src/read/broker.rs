@@ -61,7 +61,7 @@ impl Tx<'_> {
         }
     }
 
-    fn queues(&mut self) -> Done<Vec<Queue>> {
+    pub(super) fn queues(&mut self) -> Done<Vec<Queue>> {
         let mut queues: Vec<Queue> = self.all(keys::queues())?;
         queues.retain(|queue| !queue.doomed);
         queues.sort_by(|queue, other| queue.name.cmp(&other.name));
@@ -89,6 +89,7 @@ impl Tx<'_> {
                 ok_field(id, "queues", self.queues()?.iter().map(|queue| &*queue.name).collect::<Vec<_>>())
             }
             BrokerQuery::Overview(name) => self.read_overview(id, name.as_deref()),
+            BrokerQuery::Throughput(name, minutes) => self.read_throughput(id, name.as_deref(), *minutes),
             BrokerQuery::Schedule(name) => match self.db.record::<Schedule>(&keys::schedule(name))? {
                 Some(schedule) => ok_field(id, "cron", schedule),
                 None => refuse!("{NO_SCHEDULE}"),

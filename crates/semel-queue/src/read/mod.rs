@@ -5,6 +5,7 @@ mod dead;
 mod job;
 mod listing;
 mod queue;
+mod throughput;
 mod why;
 
 use fastrand::Rng;

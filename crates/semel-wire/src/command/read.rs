@@ -122,6 +122,8 @@ pub enum BrokerQuery {
     Queues,
     /// `QueueOverview`, of one queue or all.
     Overview(Option<String>),
+    /// `Throughput`, of one queue or all, and for how many minutes.
+    Throughput(Option<String>, i64),
     /// `CronGet`: the schedule's name.
     Schedule(String),
     /// `CronList`.
@@ -198,6 +200,10 @@ pub(super) fn parse(name: &str, fields: &Fields<'_>) -> Parsed<Option<Read>> {
 
         "ListQueues" => broker(BrokerQuery::Queues),
         "QueueOverview" => broker(BrokerQuery::Overview(any_queue()?)),
+        "Throughput" => {
+            let minutes = fields.need("minutes")?.integer(1..=limits::DAY_MS / 60_000)?;
+            broker(BrokerQuery::Throughput(any_queue()?, minutes))
+        }
         "CronGet" => broker(BrokerQuery::Schedule(fields.id("name")?)),
         "CronList" => broker(BrokerQuery::Schedules),
         "ListWorkers" => broker(BrokerQuery::Workers),

@@ -1,0 +1,38 @@
+//! `Throughput`: how many jobs ended in each of the last minutes.
+
+use semel_wire::command::ReqId;
+
+use crate::model::codec;
+use crate::model::keys;
+use crate::model::queue::Minute;
+use crate::rules::{Frame, Ruled, Tx, ok_with};
+
+const MINUTE_MS: i64 = 60_000;
+
+impl Tx<'_> {
+    /// Oldest first. The last minute is the one in progress.
+    pub(super) fn read_throughput(&mut self, id: &ReqId, name: Option<&str>, minutes: i64) -> Ruled<Frame> {
+        let queues = match name {
+            Some(name) => vec![self.queue_named(name)?],
+            None => self.queues()?,
+        };
+        let first = self.now.div_euclid(MINUTE_MS) - minutes + 1;
+        let mut sums = vec![(0, 0); minutes as usize];
+        let mut add = |minute: Minute| {
+            if let Some(sum) = usize::try_from(minute.number - first).ok().and_then(|index| sums.get_mut(index)) {
+                *sum = (sum.0 + minute.completed, sum.1 + minute.failed);
+            }
+        };
+        for queue in queues.iter().filter(|queue| queue.minute.number >= first) {
+            add(queue.minute);
+            let span = keys::minutes(queue.id);
+            for (_, value) in self.db.store.scan_records(&span.start[..]..&span.end[..], Minute::KEPT as usize)? {
+                add(codec::decode(&value)?);
+            }
+        }
+        ok_with(id, |reply| {
+            let (completed, failed): (Vec<u64>, Vec<u64>) = sums.into_iter().unzip();
+            reply.map("data").put("start", first * MINUTE_MS).put("completed", completed).put("failed", failed);
+        })
+    }
+}
