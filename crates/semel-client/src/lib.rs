@@ -58,7 +58,7 @@ pub use error::Error;
 pub use events::{Event, EventKind, Events};
 pub use flow::FlowProducer;
 pub use job::{Cause, Child, JobHandle, JobInfo, JobState, LogEntry, LogLevel, Outcome, Progress, Transition, Why};
-pub use monitor::{BrokerInfo, BrokerStats, WorkerInfo};
+pub use monitor::{BrokerInfo, BrokerStats, QueueSummary, WorkerInfo};
 pub use queue::{
     Counts, DeadLetter, DeadLetterConfig, DeadLetterFilter, DeadLetterStats, FailedAttempt, Group, Limits, Listing,
     NewJob, Queue, RateLimit, StallConfig,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::connection::{Request, hello};
-use crate::{Connection, Error, Timestamp, time};
+use crate::{Connection, Counts, Error, Timestamp, time};
 
 /// Which broker is at the other end.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,6 +45,21 @@ pub struct BrokerStats {
     pub push_per_sec: f64,
     /// The recent rate of deliveries.
     pub pull_per_sec: f64,
+}
+
+/// One line of [`Connection::queues`].
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct QueueSummary {
+    /// The queue's name.
+    pub name: String,
+    /// Whether it is paused.
+    pub paused: bool,
+    /// Its jobs by state.
+    pub counts: Counts,
+    /// Since when its oldest ready job has been ready. bunqueue does not tell.
+    pub oldest_ready_at: Option<Timestamp>,
 }
 
 /// A registered worker.
@@ -94,6 +109,23 @@ impl Connection {
     /// The names of all queues.
     pub async fn queue_names(&self) -> Result<Vec<String>, Error> {
         self.call(Request::new("ListQueues")).await?.field("queues")
+    }
+
+    /// All queues with their counts, by name.
+    pub async fn queues(&self) -> Result<Vec<QueueSummary>, Error> {
+        match self.call(Request::new("QueueOverview").needs("queue-overview")).await {
+            Err(Error::Unsupported(_)) => {}
+            overview => return overview?.data("queues"),
+        }
+        let mut names = self.queue_names().await?;
+        names.sort_unstable();
+        let mut queues = Vec::new();
+        for name in names {
+            let queue = self.queue::<()>(&name);
+            let (paused, counts) = tokio::try_join!(queue.is_paused(), queue.counts())?;
+            queues.push(QueueSummary { name, paused, counts, oldest_ready_at: None });
+        }
+        Ok(queues)
     }
 
     /// The registered workers of all queues.

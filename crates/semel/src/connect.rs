@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use semel_client::{Connection, Tls};
 
 use crate::exit;
-use crate::terminal::harmless;
+use crate::terminal::{harmless, shell_word};
 
 /// Where a broker listens unless told otherwise.
 pub(crate) const DEFAULT_ADDRESS: &str = "127.0.0.1:6789";
@@ -44,6 +44,19 @@ impl BrokerArgs {
     /// The connection. Nothing is sent until it is used.
     pub(crate) fn connection(&self) -> Result<Connection, Box<dyn Error + Send + Sync>> {
         self.access.connection(&self.broker)
+    }
+
+    /// The flags that take a suggested command to the same broker. The token is never printed.
+    pub(crate) fn as_flags(&self) -> String {
+        let AccessArgs { tls, tls_ca, tls_insecure, .. } = &self.access;
+        let implied = std::env::var("SEMEL_BROKER").unwrap_or(DEFAULT_ADDRESS.into());
+        let flags = [
+            (self.broker != implied).then(|| format!(" --broker {}", shell_word(&self.broker))),
+            tls.then(|| " --tls".into()),
+            tls_ca.as_ref().map(|path| format!(" --tls-ca={}", shell_word(&path.to_string_lossy()))),
+            tls_insecure.then(|| " --tls-insecure".into()),
+        ];
+        flags.into_iter().flatten().collect()
     }
 }
 

@@ -1,17 +1,21 @@
 //! The `semel` program: arguments, wiring, progress and messages. The rules live in the libraries.
 
 mod backup;
+mod completions;
 mod connect;
+mod cron;
 mod duration;
 mod exit;
 #[cfg(feature = "render")]
 mod init;
+mod job;
 mod job_flags;
 mod once;
 mod push;
 mod quote;
 #[cfg(feature = "render")]
 mod render;
+mod queue;
 mod serve;
 #[cfg(feature = "render")]
 mod signal;
@@ -44,9 +48,13 @@ enum Command {
     Verify(render::verify::Args),
     #[cfg(feature = "render")]
     PoolWorker(render::pool::WorkerArgs),
+    Queue(queue::Args),
+    Job(job::Args),
+    Cron(cron::Args),
     Once(once::Args),
     Serve(serve::Args),
     Backup(backup::Args),
+    Completions(completions::Args),
 }
 
 fn main() -> ExitCode {
@@ -67,8 +75,12 @@ fn run(command: Command) -> exit::Outcome {
         Command::Verify(args) => render::verify::run(&args),
         #[cfg(feature = "render")]
         Command::PoolWorker(args) => render::pool::serve(args),
+        Command::Queue(args) => queue::run(args),
+        Command::Job(args) => job::run(args),
+        Command::Cron(args) => cron::run(args),
         Command::Once(args) => once::run(args),
         Command::Serve(args) => serve::run(args),
         Command::Backup(args) => backup::run(args),
+        Command::Completions(args) => completions::run(args),
     }
 }

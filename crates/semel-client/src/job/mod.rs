@@ -203,9 +203,9 @@ impl JobHandle {
         self.connection.run(self.request("Update").put("data", Payload::new(data)?)).await
     }
 
-    /// Changes the priority of a pending job.
-    pub async fn set_priority(&self, priority: i32) -> Result<(), Error> {
-        self.connection.run(self.request("ChangePriority").put("priority", priority)).await
+    /// Changes the priority of a pending job. With `lifo` it goes ahead of the other jobs of that priority.
+    pub async fn set_priority(&self, priority: i32, lifo: bool) -> Result<(), Error> {
+        self.connection.run(self.request("ChangePriority").put("priority", priority).put("lifo", lifo)).await
     }
 
     /// Has a pending job run after `delay` from now.

@@ -4,7 +4,7 @@ mod lines;
 
 use std::collections::HashMap;
 use std::error::Error;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use semel_client::{JobOptions, NewJob, Payload, Queue};
 use self::lines::Line;
 use crate::connect::{self, BrokerArgs};
 use crate::job_flags::{JobFlags, with};
-use crate::terminal::harmless;
+use crate::terminal::{self, harmless};
 use crate::{duration, exit};
 
 type Fallible<T> = Result<T, Box<dyn Error + Send + Sync>>;
@@ -139,10 +139,7 @@ fn shared_identity(options: &JobOptions) -> Option<&'static str> {
 }
 
 fn print_ids(ids: &[String]) -> Fallible<()> {
-    let text: String = ids.iter().map(|id| harmless(id) + "\n").collect();
-    match io::stdout().write_all(text.as_bytes()) {
-        // A reader that has seen enough ids must not cut the input short.
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(format!("cannot print the ids: {error}").into()),
-        _ => Ok(()),
-    }
+    // A reader that has seen enough ids does not cut the input short.
+    let printed = terminal::print(ids.iter().map(|id| harmless(id) + "\n").collect::<String>());
+    Ok(printed.map(drop).map_err(|error| format!("cannot print the ids: {error}"))?)
 }

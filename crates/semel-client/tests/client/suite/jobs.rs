@@ -175,7 +175,7 @@ async fn a_pending_job_can_be_changed(broker: &Broker) {
     let queue = broker.queue();
     let job = queue.job(add_plain(&queue).await);
     job.set_data(&json!([1])).await.unwrap();
-    job.set_priority(5).await.unwrap();
+    job.set_priority(5, false).await.unwrap();
     job.set_delay(HOUR).await.unwrap();
     let info = job.info().await.unwrap().unwrap();
     assert_eq!((info.data.to_json().as_str(), info.priority, info.state), ("[1]", 5, Some(JobState::Delayed)));
@@ -214,6 +214,8 @@ async fn jobs_are_listed_and_counted(broker: &Broker) {
     assert_eq!(list(Listing::new().newest_first().offset(1).limit(2)).await, [2, 1]);
     assert_eq!(list(Listing::new().state(JobState::Delayed).state(JobState::Prioritized)).await, [2, 3]);
     assert_eq!(broker.connection.queue_names().await.unwrap(), ["work"]);
+    let summary = &broker.connection.queues().await.unwrap()[0];
+    assert_eq!((&*summary.name, summary.paused, summary.counts), ("work", false, counts));
     assert_eq!(broker.connection.stats().await.unwrap().delayed, 1);
 }
 

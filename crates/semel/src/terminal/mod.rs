@@ -1,6 +1,13 @@
 //! Showing other people's text. A job's name, data or error must not be able to steer the terminal it is printed on.
 
+mod output;
+mod table;
+pub(crate) mod when;
+
 use std::fmt::Write;
+
+pub(crate) use output::{Consent, Format, print};
+pub(crate) use table::Table;
 
 /// Control characters move the cursor or start an escape sequence; the rest reorder or hide the text around them.
 fn is_harmful(character: char) -> bool {
@@ -19,4 +26,22 @@ pub(crate) fn harmless(text: &str) -> String {
         }
         out
     })
+}
+
+/// `text` as one word of a command line that is safe to show and to paste.
+pub(crate) fn shell_word(text: &str) -> String {
+    if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./:@".contains(&byte)) {
+        text.to_owned()
+    } else if text.contains(is_harmful) {
+        let escaped =
+            |byte: u8| if byte.is_ascii_alphanumeric() { char::from(byte).into() } else { format!(r"\x{byte:02x}") };
+        format!("$'{}'", text.bytes().map(escaped).collect::<String>())
+    } else {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    }
+}
+
+/// `1 job`, `2 jobs`.
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -1,0 +1,154 @@
+//! `semel job why`: the broker names the cause, and this puts it into words with the command that answers it.
+
+use std::fmt::Write;
+
+use semel_client::{Cause, Child, JobHandle, Why};
+use serde::Serialize;
+
+use crate::connect::BrokerArgs;
+use crate::exit;
+use crate::terminal::{Format, counted, harmless, shell_word, when};
+
+#[derive(Serialize)]
+struct Report<'a> {
+    #[serde(flatten)]
+    why: &'a Why,
+    explanation: &'a str,
+    /// The command that would release the job, or lead to what does.
+    command: Option<&'a str>,
+}
+
+/// A command line to suggest.
+struct Advice {
+    purpose: &'static str,
+    command: &'static str,
+    /// The job or queue that it acts on.
+    subject: String,
+    flags: String,
+}
+
+impl Advice {
+    fn new(purpose: &'static str, command: &'static str, subject: &str) -> Self {
+        Self { purpose, command, subject: subject.to_owned(), flags: String::new() }
+    }
+
+    fn flags(self, flags: impl std::fmt::Display) -> Self {
+        Self { flags: format!("{} {flags}", self.flags), ..self }
+    }
+
+    fn group(self, id: &str) -> Self {
+        self.flags(format_args!("--group={}", shell_word(id)))
+    }
+
+    fn line(&self, broker: &BrokerArgs) -> String {
+        let (command, subject, flags) =
+            (self.command, shell_word(&self.subject), self.flags.clone() + &broker.as_flags());
+        match command {
+            "work" => format!("semel work {subject}{flags} -- COMMAND"),
+            _ if self.subject.starts_with('-') => {
+                format!("semel {command}{flags} -- {subject}")
+            }
+            _ => format!("semel {command} {subject}{flags}"),
+        }
+    }
+}
+
+pub(super) async fn run(job: &JobHandle, broker: &BrokerArgs, format: Format) -> exit::Outcome {
+    let why = job.why().await?.ok_or_else(|| super::missing(job))?;
+    let (explanation, advice) = explain(&why);
+    let explanation = format!("{} {explanation}", why.id);
+    let command = advice.as_ref().map(|advice| advice.line(broker));
+
+    let mut text = harmless(&explanation) + "\n";
+    if let (Some(advice), Some(command)) = (&advice, &command) {
+        write!(text, "\nTo {}:\n  {command}\n", advice.purpose)?;
+    }
+    format.show(&Report { why: &why, explanation: &explanation, command: command.as_deref() }, text)
+}
+
+fn saying(text: &Option<String>) -> String {
+    text.as_ref().map(|text| format!(": {text}")).unwrap_or_default()
+}
+
+/// The rest of a sentence that starts with the job's id, and what to do about it.
+fn explain(Why { id, queue, cause, .. }: &Why) -> (String, Option<Advice>) {
+    let promote = Advice::new("run it now", "job promote", id);
+    let limits = |purpose| Advice::new(purpose, "queue limits", queue);
+    let resume = Advice::new("resume it", "queue resume", queue);
+    let one_more = |active: &u64| format!("--concurrency {}", active + 1);
+    let (text, advice) = match cause {
+        Cause::Delay { until, reason, .. } => {
+            let handed_back = reason.as_ref().map(|reason| format!("; a worker handed it back: {reason}"));
+            (format!("is delayed until {}{}", when::both(*until), handed_back.unwrap_or_default()), promote)
+        }
+        Cause::Backoff { until, attempts, error, .. } => {
+            let failures = counted((*attempts).into(), "failed attempt");
+            (format!("is backing off until {}, after {failures}{}", when::both(*until), saying(error)), promote)
+        }
+        Cause::Children { count, children, .. } => return explain_children(*count, children),
+        Cause::QueuePaused => (format!("waits because the queue {queue} is paused"), resume),
+        Cause::QueueRateLimit { max, duration, until, .. } => {
+            let (per, until) = (when::exact(*duration), when::both(*until));
+            let text = format!("waits until {until}, because the queue {queue} has used up its rate of {max}/{per}");
+            (text, limits("remove the limit").flags("--no-rate"))
+        }
+        Cause::QueueConcurrency { limit, active, .. } => {
+            let text = format!("waits because the queue {queue} may run {limit} at once, and is running {active}");
+            (text, limits("make room for one more").flags(one_more(active)))
+        }
+        Cause::GroupPaused { group_id, .. } => {
+            (format!("waits because its group {group_id} is paused"), resume.group(group_id))
+        }
+        Cause::GroupRateLimit { group_id, until, .. } => {
+            let text = format!("waits until {}, because its group {group_id} is rate limited", when::both(*until));
+            (text, limits("end the wait").group(group_id).flags("--lift"))
+        }
+        Cause::GroupConcurrency { group_id, limit, active, .. } => {
+            let text = format!("waits because its group {group_id} may run {limit} at once, and is running {active}");
+            (text, limits("make room for one more").group(group_id).flags(one_more(active)))
+        }
+        Cause::NoWorker { ahead, last_pull_at, .. } => {
+            let last = last_pull_at.map(|time| format!("; one last asked for a job {}", when::relative(time)));
+            let ahead = counted(*ahead, "job");
+            let text =
+                format!("is ready, with {ahead} ahead, but no worker serves {queue}{}", last.unwrap_or_default());
+            (text, Advice::new("start one", "work", queue))
+        }
+        Cause::JobsAhead { ahead, .. } => {
+            (format!("is ready, behind {}", counted(*ahead, "job")), Advice::new("put it first", "job expedite", id))
+        }
+        Cause::Next => {
+            let text = "is next, and goes to the first worker that has room".into();
+            (text, Advice::new("add a worker", "work", queue))
+        }
+        Cause::Running { owner, since, .. } => {
+            let owner = owner.as_ref().map(|owner| format!(" on {owner}")).unwrap_or_default();
+            (format!("is running{owner}, since {}", when::both(*since)), Advice::new("see its log", "job logs", id))
+        }
+        Cause::Completed { at, .. } => {
+            (format!("completed at {}", when::both(*at)), Advice::new("see its result", "job show", id))
+        }
+        Cause::Failed { at, reason, error, retry_at, .. } => {
+            let retry = retry_at.map(|time| format!(", and is retried by itself {}", when::relative(time)));
+            let text =
+                format!("failed at {}{} ({reason}){}", when::both(*at), retry.unwrap_or_default(), saying(error));
+            (text, Advice::new("run it again", "job retry", id))
+        }
+        _ => return ("is held by something that this version of semel does not know".into(), None),
+    };
+    (text, Some(advice))
+}
+
+/// The broker lists first the children that will never complete by themselves.
+fn explain_children(count: u64, children: &[Child]) -> (String, Option<Advice>) {
+    let Some(Child { id, state, .. }) = children.first() else {
+        return (format!("waits for {}", counted(count, "job")), None);
+    };
+    let (which, advice) = match state.as_str() {
+        "failed" => ("has failed".into(), Advice::new("run that job again", "job retry", id)),
+        "removed" => ("was removed".into(), Advice::new("stop waiting for that job", "job detach", id)),
+        state => (format!("is {state}"), Advice::new("see what holds that job", "job why", id)),
+    };
+    let others = if count > 1 { format!(", and for {}", counted(count - 1, "other job")) } else { String::new() };
+    (format!("waits for {id}, which {which}{others}"), Some(advice))
+}
