@@ -3,6 +3,10 @@ use std::time::Duration;
 
 use crate::{FlowError, OptionError, PayloadError, SnapshotError};
 
+/// How the refusals start that are about the broker's state, and not about the request. The protocol has no codes.
+const PASSING: [&str; 5] =
+    ["Internal server error", "Rate limit exceeded", "Storage is", "The broker is shutting down", "Too many requests"];
+
 /// Why a call failed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -96,9 +100,7 @@ impl Error {
     pub fn is_transient(&self) -> bool {
         match self {
             Self::Connect { .. } | Self::Timeout { .. } | Self::Disconnected { .. } => true,
-            Self::Refused { message, .. } => {
-                ["Internal server error", "Rate limit exceeded", "Storage"].iter().any(|text| message.starts_with(text))
-            }
+            Self::Refused { message, .. } => PASSING.iter().any(|text| message.starts_with(text)),
             _ => false,
         }
     }

@@ -32,6 +32,7 @@
 //! | Add jobs on a timetable | [`Schedule`] |
 //! | Add a job in your own SQL transaction | `outbox::enqueue`, with the feature `outbox` |
 //! | Commit a handler's SQL writes once | `Job::run_once`, with the feature `run-once` |
+//! | Run the broker inside your program or test | `Connection::embedded`, with the feature `embedded` |
 //!
 //! A call that fails in transit is never repeated behind your back. [`Error::is_ambiguous`] says whether the broker
 //! may have acted, and a job id or an operation key makes repeating it safe.
@@ -65,6 +66,9 @@ pub use queue::{
 };
 pub use results::Results;
 pub use schedule::{Schedule, ScheduleInfo};
+/// The broker itself, for [`Connection::embedded`].
+#[cfg(feature = "embedded")]
+pub use semel_broker as broker;
 pub use semel_wire::flow::{Flow, FlowError, FlowJob, JobFault, SnapshotError};
 pub use semel_wire::options::{Backoff, Deduplication, JobOptions, OnFailure, OptionError, Repeat};
 pub use semel_wire::payload::{Payload, PayloadError};

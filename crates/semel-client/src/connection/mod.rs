@@ -1,5 +1,7 @@
 //! A session with a broker: opened on demand, shared by any number of calls, replaced when it cannot be trusted.
 
+#[cfg(feature = "embedded")]
+mod embedded;
 mod link;
 mod message;
 mod telemetry;
@@ -46,6 +48,9 @@ pub struct ConnectionBuilder {
     tls: Option<Tls>,
     timeout: Duration,
     observer: Observer,
+    /// Every socket to an embedded broker is made from a clone of these settings, so the last of them stops it.
+    #[cfg(feature = "embedded")]
+    embedded: Option<Arc<semel_broker::Broker>>,
 }
 
 impl ConnectionBuilder {
@@ -123,8 +128,15 @@ impl Connection {
 
     /// Settings for a connection to `HOST:PORT`.
     pub fn builder(address: impl Into<String>) -> ConnectionBuilder {
-        let timeout = Duration::from_secs(30);
-        ConnectionBuilder { address: address.into(), token: None, tls: None, timeout, observer: Observer::default() }
+        ConnectionBuilder {
+            address: address.into(),
+            token: None,
+            tls: None,
+            timeout: Duration::from_secs(30),
+            observer: Observer::default(),
+            #[cfg(feature = "embedded")]
+            embedded: None,
+        }
     }
 
     /// The broker's `HOST:PORT`.

@@ -239,7 +239,7 @@ impl JobHandle {
         self.call("RemoveChildDependency").await?.field("removed")
     }
 
-    /// Deletes the job's children that have not started.
+    /// Deletes the job's children that have not started. On a semel broker it also stops waiting for jobs that are gone.
     pub async fn cancel_children(&self) -> Result<(), Error> {
         self.call("RemoveUnprocessedChildren").await.map(drop)
     }

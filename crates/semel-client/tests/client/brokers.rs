@@ -2,9 +2,10 @@
 
 use std::any::Any;
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command};
 use std::time::Duration;
 
+use semel_client::broker::{Options, Storage};
 use semel_client::{Connection, Queue};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
@@ -16,6 +17,22 @@ macro_rules! on_every_broker {
     ($($test:ident),* $(,)?) => {$(
         mod $test {
             use $crate::brokers::{Broker, in_time};
+
+            #[tokio::test]
+            async fn memory() {
+                in_time(super::$test(&Broker::memory())).await;
+            }
+
+            #[tokio::test]
+            async fn sqlite() {
+                in_time(super::$test(&Broker::sqlite())).await;
+            }
+
+            #[tokio::test]
+            #[ignore = "needs PostgreSQL"]
+            async fn postgres() {
+                in_time(super::$test(&Broker::postgres())).await;
+            }
 
             #[tokio::test]
             #[ignore = "needs bunqueue"]
@@ -41,19 +58,45 @@ fn setting(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; run this test through .ci/service-tests"))
 }
 
-struct Process(Child);
+/// A server, and the file with its log.
+struct Process(Child, PathBuf);
 
 impl Drop for Process {
     fn drop(&mut self) {
         let _ = self.0.kill();
         let _ = self.0.wait();
+        if std::thread::panicking() {
+            eprintln!("the broker's log:\n{}", std::fs::read_to_string(&self.1).unwrap_or_default());
+        }
     }
 }
 
 impl Broker {
+    pub(crate) fn memory() -> Self {
+        Self::semel(Storage::Memory, ())
+    }
+
+    pub(crate) fn sqlite() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        Self::semel(Storage::Sqlite(folder.path().join("queue.db")), folder)
+    }
+
+    pub(crate) fn postgres() -> Self {
+        let (url, namespace) = (setting("SEMEL_TEST_POSTGRES"), format!("client_{:x}", fastrand::u64(..)));
+        Self::semel(Storage::Postgres { url, namespace }, ())
+    }
+
+    fn semel(storage: Storage, place: impl Any) -> Self {
+        let mut options = Options::new(storage);
+        options.tokens = vec![TOKEN.into()];
+        let broker = semel_client::broker::Broker::start(options).unwrap();
+        Self { connection: connect(broker.address().to_string()), is_semel: true, _running: Box::new((broker, place)) }
+    }
+
     pub(crate) async fn bunqueue() -> Self {
         let modules = PathBuf::from(setting("SEMEL_TEST_BUNQUEUE")).join("node_modules");
         let folder = tempfile::tempdir().unwrap();
+        let log = folder.path().join("log");
         let free = || std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let [tcp, http] = [free(), free()].map(|listener| listener.local_addr().unwrap().port().to_string());
         let child = Command::new(modules.join(".bin/bun"))
@@ -61,9 +104,9 @@ impl Broker {
             .current_dir(&folder)
             .envs([("HOST", "127.0.0.1"), ("TCP_PORT", &tcp), ("HTTP_PORT", &http), ("AUTH_TOKENS", TOKEN)])
             .env("BUNQUEUE_DATA_PATH", folder.path().join("queue.db"))
-            .stdout(Stdio::null())
+            .stdout(std::fs::File::create(&log).unwrap())
             .spawn();
-        let running = Box::new((Process(child.unwrap()), folder));
+        let running = Box::new((Process(child.unwrap(), log), folder));
         let connection = connect(format!("127.0.0.1:{tcp}"));
         in_time(eventually(async || connection.ping().await.is_ok())).await;
         Self { connection, is_semel: false, _running: running }

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a helper's panic is its test's failure")]
 
 mod brokers;
+mod embedded;
 mod scripted;
 mod suite;
 mod transactions;

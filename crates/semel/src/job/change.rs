@@ -18,6 +18,7 @@ pub(super) enum Change {
     Promote,
     Expedite,
     Detach,
+    Unblock,
     Cancel,
 }
 
@@ -29,6 +30,7 @@ impl Change {
             Self::Promote => ("promoted", "a delayed job"),
             Self::Expedite => ("expedited", "a ready job"),
             Self::Detach => ("detached", "a job that its parent waits for"),
+            Self::Unblock => ("unblocked", "a blocked job"),
             Self::Cancel => ("cancelled", "a job that is not running"),
         }
     }
@@ -45,6 +47,7 @@ impl Change {
                 let first = if job.group_id.is_some() { HIGHEST_PRIORITY_IN_GROUP } else { HIGHEST_PRIORITY };
                 handle.set_priority(first, true).await?;
             }
+            (Self::Unblock, Some(JobState::WaitingChildren)) => handle.cancel_children().await?,
             (Self::Cancel, state) if state != Some(JobState::Active) => handle.cancel().await?,
             _ => return Ok(false),
         }

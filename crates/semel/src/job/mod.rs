@@ -64,6 +64,14 @@ enum Command {
     /// Stop the parents of these jobs from waiting for them
     #[command(after_help = "Example:\n  semel job detach page-3")]
     Detach(Many),
+    /// Stop blocked jobs from waiting for jobs that are gone. Their children that have not started are deleted
+    #[command(after_help = "Example:\n  semel job unblock book-7 --yes")]
+    Unblock {
+        #[command(flatten)]
+        jobs: Many,
+        #[command(flatten)]
+        consent: Consent,
+    },
     /// Delete jobs that are not running
     #[command(after_help = "Example:\n  semel job cancel reminder-7 --yes")]
     Cancel {
@@ -104,6 +112,10 @@ pub(crate) fn run(Args { command, format, broker }: Args) -> exit::Outcome {
             Command::Promote(jobs) => change(Change::Promote, jobs).await,
             Command::Expedite(jobs) => change(Change::Expedite, jobs).await,
             Command::Detach(jobs) => change(Change::Detach, jobs).await,
+            Command::Unblock { jobs, consent } => {
+                consent.require(format!("delete the children of {} that have not started", jobs.ids.join(", ")))?;
+                change(Change::Unblock, jobs).await
+            }
             Command::Cancel { jobs, consent } => {
                 consent.require(match &jobs.ids[..] {
                     [id] => format!("delete the job {id}"),

@@ -85,7 +85,7 @@ fn explain(Why { id, queue, cause, .. }: &Why) -> (String, Option<Advice>) {
             let failures = counted((*attempts).into(), "failed attempt");
             (format!("is backing off until {}, after {failures}{}", when::both(*until), saying(error)), promote)
         }
-        Cause::Children { count, children, .. } => return explain_children(*count, children),
+        Cause::Children { count, children, .. } => return explain_children(id, *count, children),
         Cause::QueuePaused => (format!("waits because the queue {queue} is paused"), resume),
         Cause::QueueRateLimit { max, duration, until, .. } => {
             let (per, until) = (when::exact(*duration), when::both(*until));
@@ -140,14 +140,20 @@ fn explain(Why { id, queue, cause, .. }: &Why) -> (String, Option<Advice>) {
 }
 
 /// The broker lists first the children that will never complete by themselves.
-fn explain_children(count: u64, children: &[Child]) -> (String, Option<Advice>) {
+fn explain_children(parent: &str, count: u64, children: &[Child]) -> (String, Option<Advice>) {
     let Some(Child { id, state, .. }) = children.first() else {
         return (format!("waits for {}", counted(count, "job")), None);
     };
     let (which, advice) = match state.as_str() {
         "failed" => ("has failed".into(), Advice::new("run that job again", "job retry", id)),
-        "removed" => ("was removed".into(), Advice::new("stop waiting for that job", "job detach", id)),
-        state => (format!("is {state}"), Advice::new("see what holds that job", "job why", id)),
+        "removed" => {
+            let purpose = "go on without that job, and without the children that have not started";
+            ("was removed".into(), Advice::new(purpose, "job unblock", parent))
+        }
+        state => {
+            let state = serde_json::from_value(state.into()).map_or(state, |known| super::look::state_name(known));
+            (format!("is {state}"), Advice::new("see what holds that job", "job why", id))
+        }
     };
     let others = if count > 1 { format!(", and for {}", counted(count - 1, "other job")) } else { String::new() };
     (format!("waits for {id}, which {which}{others}"), Some(advice))

@@ -53,6 +53,9 @@ fn read(mut send: impl FnMut(Vec<Line>) -> bool) {
         let mut line = String::new();
         let read = match reader.by_ref().take(MAX_LINE_BYTES as u64).read_line(&mut line) {
             Ok(MAX_LINE_BYTES) => Err("it is longer than 32 MiB".to_owned()),
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                Err("it is not UTF-8; save the file as UTF-8, or convert it with iconv".to_owned())
+            }
             read => read.map_err(|error| error.to_string()),
         };
         let ended = !matches!(read, Ok(1..));

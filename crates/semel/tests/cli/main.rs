@@ -1,4 +1,6 @@
 //! The queue and `once` commands, run as a user runs them.
 
+mod client;
+mod harness;
 mod once;
 mod serve;

@@ -4,8 +4,9 @@ mod auth;
 mod bad_input;
 mod durability;
 mod files;
-mod harness;
 mod peers;
 mod postgres;
 mod waiting;
 mod webhooks;
+
+use crate::harness;
