@@ -26,6 +26,7 @@ BENCHMARKS = {
     "rows": [""],
     "operations": ["--postgres {postgres}"],
     "queues": ["--semel {semel} peers", "--semel {semel} backlog", "--semel {semel} postgres {postgres}"],
+    "worker": ["--semel {semel}"],
 }
 # The conda-forge package of each program that a benchmark expects on PATH.
 PACKAGES = {"pdftoppm": "poppler", "pg_config": "postgresql", "redis-server": "redis-server"}

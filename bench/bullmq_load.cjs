@@ -1,6 +1,7 @@
 // The workloads of queue_load.py, through BullMQ's own API. Prints the result as JSON.
 //
 //     node bullmq_load.cjs PORT push|push_in_turn|push_batches|lifecycle|latency JOBS
+//     node bullmq_load.cjs PORT drain JOBS CONCURRENCY
 "use strict";
 
 const { randomBytes } = require("node:crypto");
@@ -50,10 +51,10 @@ async function rate(state, work) {
 const pushSingly = (window) => pipeline(window, jobs, (index) => queue.add("j", payloads[index % payloads.length]));
 const pushBatches = () => pipeline(2, jobs / BATCH, () => queue.addBulk(batch));
 
-async function lifecycle() {
-  await pushBatches();
+/** @param {number} concurrency */
+async function drain(concurrency) {
   let done = 0;
-  const worker = new Worker("load", async () => {}, { connection, concurrency: 200 });
+  const worker = new Worker("load", async () => {}, { connection, concurrency });
   await new Promise((resolve) => worker.on("completed", () => ++done === jobs && resolve(undefined)));
 }
 
@@ -80,7 +81,8 @@ const workloads = {
   push: () => rate("waiting", () => pushSingly(64)),
   push_in_turn: () => rate("waiting", () => pushSingly(1)),
   push_batches: () => rate("waiting", pushBatches),
-  lifecycle: () => rate("completed", lifecycle),
+  lifecycle: () => rate("completed", () => pushBatches().then(() => drain(200))),
+  drain: () => pushBatches().then(() => rate("completed", () => drain(Number(process.argv[5])))),
   latency,
 };
 
