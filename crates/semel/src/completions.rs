@@ -1,7 +1,5 @@
 //! `semel completions`: a script that teaches a shell the commands and flags.
 
-use std::process::ExitCode;
-
 use clap::CommandFactory;
 
 use crate::{Cli, exit, terminal};
@@ -22,6 +20,5 @@ pub(crate) fn run(args: Args) -> exit::Outcome {
     // The generator panics on a failed write, as to a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Cli::command(), "semel", &mut script);
-    terminal::print(String::from_utf8(script)?)?;
-    Ok(ExitCode::SUCCESS)
+    terminal::print_result(script)
 }

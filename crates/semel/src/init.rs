@@ -61,5 +61,5 @@ fn create(path: &Path, text: &str) -> io::Result<()> {
 /// A path as one word that a POSIX shell takes literally, and `semel` does not take for a flag.
 fn shell_word(path: &Path) -> String {
     let path = path.to_string_lossy();
-    crate::quote::shell_word(&if path.starts_with('-') { format!("./{path}") } else { path.into_owned() })
+    crate::terminal::shell_word(&if path.starts_with('-') { format!("./{path}") } else { path.into_owned() })
 }

@@ -12,12 +12,11 @@ mod job;
 mod job_flags;
 mod once;
 mod push;
-mod quote;
+mod queue;
+mod relay;
 #[cfg(feature = "render")]
 mod render;
-mod queue;
 mod serve;
-#[cfg(feature = "render")]
 mod signal;
 mod terminal;
 mod work;
@@ -52,6 +51,7 @@ enum Command {
     Job(job::Args),
     Cron(cron::Args),
     Once(once::Args),
+    Relay(relay::Args),
     Serve(serve::Args),
     Backup(backup::Args),
     Completions(completions::Args),
@@ -79,6 +79,7 @@ fn run(command: Command) -> exit::Outcome {
         Command::Job(args) => job::run(args),
         Command::Cron(args) => cron::run(args),
         Command::Once(args) => once::run(args),
+        Command::Relay(args) => relay::run(args),
         Command::Serve(args) => serve::run(args),
         Command::Backup(args) => backup::run(args),
         Command::Completions(args) => completions::run(args),

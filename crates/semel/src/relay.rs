@@ -1,16 +1,15 @@
 //! `semel relay`: moves the jobs that an application has committed to its outbox on to a broker.
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use semel_client::outbox::{self, Relay, RelayEvent, SCHEMA};
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::connect::{self, BrokerArgs};
 use crate::once::database::{Database, describe};
 use crate::once::schema::SchemaArgs;
-use crate::terminal::{counted, harmless};
+use crate::signal::Interruptions;
+use crate::terminal::{counted, say};
 use crate::{duration, exit};
 
 /// Move jobs from your database's outbox to the broker
@@ -18,10 +17,14 @@ use crate::{duration, exit};
 /// An application adds a job with one INSERT into the table semel_outbox, in the same transaction as its own writes.
 /// Each committed row becomes one job. Any number of relays may run, and any may be killed.
 #[derive(clap::Args)]
-#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true, after_help = "\
+#[command(
+    args_conflicts_with_subcommands = true,
+    subcommand_negates_reqs = true,
+    after_help = "\
 Examples:
   semel relay --db postgres://db/shop --migrate
-  psql shop -c \"INSERT INTO semel_outbox (queue, data) VALUES ('emails', json_build_object('user', 7))\"")]
+  psql shop -c \"INSERT INTO semel_outbox (queue, data) VALUES ('emails', json_build_object('user', 7))\""
+)]
 pub(crate) struct Args {
     #[command(subcommand)]
     command: Option<Command>,
@@ -74,11 +77,15 @@ async fn relay(args: Args) -> exit::Outcome {
     let stats = if args.until_empty {
         relay.drain().await?
     } else {
-        let (first, second) = (signals(1)?, signals(2)?);
+        let (mut first, mut both) = (Interruptions::listen()?, Interruptions::listen()?);
+        let second = async {
+            both.next().await;
+            both.next().await
+        };
         say(&route);
         tokio::select! {
-            stats = relay.run_until(first) => stats?,
-            () = second => return Err("stopped in the middle of a batch; the next relay will finish it".into()),
+            stats = relay.run_until(first.next()) => stats?,
+            _ = second => return Err("stopped in the middle of a batch; the next relay will finish it".into()),
         }
     };
     say(&format!("{} relayed", counted(stats.relayed, "row")));
@@ -87,19 +94,4 @@ async fn relay(args: Args) -> exit::Outcome {
     }
     say(&format!("{} refused: SELECT id, failure FROM semel_outbox", counted(stats.refused, "row")));
     Ok(ExitCode::from(exit::FINDINGS))
-}
-
-/// Completes when the process has been asked to stop this many times.
-fn signals(count: u32) -> io::Result<impl Future<Output = ()>> {
-    let (mut interrupts, mut terminations) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    Ok(async move {
-        for _ in 0..count {
-            tokio::select! { _ = interrupts.recv() => (), _ = terminations.recv() => () }
-        }
-    })
-}
-
-/// A relay goes on when nobody reads its messages.
-fn say(line: &str) {
-    let _ = io::stderr().write_all((harmless(line) + "\n").as_bytes());
 }

@@ -10,12 +10,13 @@ use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use semel_broker::{Broker, Options, Storage, Tls};
-use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::SIGXFSZ;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::exit::{FAILED, Outcome};
+use crate::exit::Outcome;
+use crate::signal::stop_on_signal;
 
 const EXAMPLES: &str = "Examples:
   semel serve
@@ -84,11 +85,7 @@ pub(crate) fn run(args: Args) -> Outcome {
     start_logging(args.log, args.log_format);
     raise_open_file_limit();
     let stop = Arc::new(AtomicBool::new(false));
-    for signal in [SIGTERM, SIGINT] {
-        // The second signal does not wait.
-        signal_hook::flag::register_conditional_shutdown(signal, FAILED.into(), stop.clone())?;
-        signal_hook::flag::register(signal, stop.clone())?;
-    }
+    stop_on_signal(&stop)?;
     // A file-size limit must fail the write, as a full disk does, and not end the process.
     signal_hook::flag::register(SIGXFSZ, Arc::default())?;
 

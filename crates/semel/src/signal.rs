@@ -1,20 +1,39 @@
-//! Being asked to stop.
+//! Being asked to stop, by SIGINT or SIGTERM. Not by SIGHUP: catching that would undo `nohup`.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use rustix::process::Signal;
-use tokio::signal::unix::{SignalKind, signal};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use tokio::signal::unix;
 
-/// The first signal that asks us to stop. Until this is polled, such a signal simply ends the process.
-pub(crate) async fn interruption() -> Signal {
-    let arrival = async |wanted: Signal| {
-        match signal(SignalKind::from_raw(wanted.as_raw())) {
-            Ok(mut signals) => signals.recv().await,
-            Err(_) => std::future::pending().await,
-        };
-        wanted
-    };
-    // Not SIGHUP: catching it would undo `nohup`.
-    tokio::select! {
-        signal = arrival(Signal::INT) => signal,
-        signal = arrival(Signal::TERM) => signal,
+use crate::exit;
+
+/// For async code. Until one of these is made, a request to stop simply ends the process.
+pub(crate) struct Interruptions {
+    interrupts: unix::Signal,
+    terminations: unix::Signal,
+}
+
+impl Interruptions {
+    pub(crate) fn listen() -> io::Result<Self> {
+        Ok(Self { interrupts: unix::signal(SIGINT.into())?, terminations: unix::signal(SIGTERM.into())? })
     }
+
+    pub(crate) async fn next(&mut self) -> Signal {
+        tokio::select! {
+            _ = self.interrupts.recv() => Signal::INT,
+            _ = self.terminations.recv() => Signal::TERM,
+        }
+    }
+}
+
+/// For threads. The first request to stop raises `stop`, and the second ends the process at once.
+pub(crate) fn stop_on_signal(stop: &Arc<AtomicBool>) -> io::Result<()> {
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register_conditional_shutdown(signal, exit::FAILED.into(), Arc::clone(stop))?;
+        signal_hook::flag::register(signal, Arc::clone(stop))?;
+    }
+    Ok(())
 }

@@ -35,6 +35,6 @@ impl Connection {
         options.tokens = vec![token.clone()];
         let broker = Broker::start(options)?;
         let settings = Self::builder(broker.address().to_string()).token(token);
-        Ok(ConnectionBuilder { embedded: Some(Arc::new(broker)), ..settings }.build())
+        Ok(ConnectionBuilder { _embedded: Some(Arc::new(broker)), ..settings }.build())
     }
 }

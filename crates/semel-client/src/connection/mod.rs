@@ -50,7 +50,7 @@ pub struct ConnectionBuilder {
     observer: Observer,
     /// Every socket to an embedded broker is made from a clone of these settings, so the last of them stops it.
     #[cfg(feature = "embedded")]
-    embedded: Option<Arc<semel_broker::Broker>>,
+    _embedded: Option<Arc<semel_broker::Broker>>,
 }
 
 impl ConnectionBuilder {
@@ -135,7 +135,7 @@ impl Connection {
             timeout: Duration::from_secs(30),
             observer: Observer::default(),
             #[cfg(feature = "embedded")]
-            embedded: None,
+            _embedded: None,
         }
     }
 

@@ -1,13 +1,14 @@
 //! `semel once list` and `semel once show`.
 
-use std::io::{self, Write};
+use std::process::ExitCode;
 
 use semel_once::{Filter, Record, State};
 use serde::Serialize;
 
+use super::Name;
 use super::database::Database;
-use super::{Name, printed};
 use crate::exit;
+use crate::terminal::{harmless, print, print_result};
 
 /// List operations, by scope and key
 #[derive(clap::Args)]
@@ -49,24 +50,24 @@ pub(super) async fn list(args: ListArgs, mut database: Database) -> exit::Outcom
     let mut header = !args.json;
     loop {
         let mut page = semel_once::list(&mut database, &filter).await?;
-        let Some(last) = page.last() else { return printed(Ok(())) };
+        let Some(last) = page.last() else { return Ok(ExitCode::SUCCESS) };
         filter = filter.after(last);
         page.retain(|record| args.key.as_ref().is_none_or(|key| *key == record.id.key));
         let text = if args.json { json_lines(&page)? } else { table(&page, &mut header) };
-        if let Err(error) = io::stdout().write_all(text.as_bytes()) {
-            return printed(Err(error));
+        if !print(text)? {
+            return Ok(ExitCode::SUCCESS);
         }
     }
 }
 
 fn json_lines(records: &[Record]) -> serde_json::Result<String> {
-    records.iter().map(|record| Ok(serde_json::to_string(record)? + "\n")).collect()
+    records.iter().map(|record| Ok(harmless(&serde_json::to_string(record)?) + "\n")).collect()
 }
 
 fn table(records: &[Record], header_due: &mut bool) -> String {
     let row = |record: &Record| {
         let updated = format!("{:.0}", record.updated_at);
-        [state(record), record.attempt.to_string(), updated, visible(&record.id.scope), visible(&record.id.key)]
+        [state(record), record.attempt.to_string(), updated, harmless(&record.id.scope), harmless(&record.id.key)]
     };
     let header = !records.is_empty() && std::mem::take(header_due);
     let header = header.then(|| ["STATE", "ATTEMPT", "UPDATED", "SCOPE", "KEY"].map(String::from));
@@ -90,7 +91,7 @@ pub(super) async fn show(args: ShowArgs, database: Database) -> exit::Outcome {
     let result = record.result.as_deref().map(String::from_utf8_lossy);
     if args.json {
         let json = serde_json::to_string(&Shown { record: &record, result: result.as_deref() })?;
-        return printed(writeln!(io::stdout(), "{json}"));
+        return print_result(harmless(&json) + "\n");
     }
     let fields = [
         ("scope", Some(record.id.scope.clone())),
@@ -108,15 +109,10 @@ pub(super) async fn show(args: ShowArgs, database: Database) -> exit::Outcome {
         ("metadata", (!record.metadata.is_empty()).then(|| serde_json::json!(record.metadata).to_string())),
         ("result", result.map(String::from)),
     ];
-    let line = |(name, value): (&str, Option<String>)| Some(format!("{name:12}  {}\n", visible(&value?)));
-    printed(io::stdout().write_all(fields.into_iter().filter_map(line).collect::<String>().as_bytes()))
+    let line = |(name, value): (&str, Option<String>)| Some(format!("{name:12}  {}\n", harmless(&value?)));
+    print_result(fields.into_iter().filter_map(line).collect::<String>())
 }
 
 fn state(record: &Record) -> String {
     if record.expired { "expired".to_owned() } else { record.state.to_string() }
-}
-
-/// Keys come from anywhere, and must not steer the operator's terminal.
-fn visible(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
 }

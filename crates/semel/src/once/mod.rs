@@ -4,10 +4,10 @@ pub(crate) mod database;
 pub(crate) mod guarded;
 mod inspect;
 mod run;
+pub(crate) mod schema;
 pub(crate) mod tether;
 
 use std::error::Error;
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::{env, fs};
@@ -16,7 +16,9 @@ use semel_once::sql::OPERATIONS;
 use semel_once::{Record, Resolution, State};
 
 use self::database::Database;
+use self::schema::SchemaArgs;
 use crate::exit;
+use crate::terminal::{print_result, shell_word};
 
 type Fallible<T> = Result<T, Box<dyn Error + Send + Sync>>;
 
@@ -50,10 +52,7 @@ enum Command {
     Forget(Name),
     /// Print the SQL that creates the tables, for your own migration tool
     #[command(after_help = "Example:\n  semel once schema postgres > migrations/0042_semel_once.sql")]
-    Schema {
-        #[arg(value_parser = ["sqlite", "postgres"])]
-        dialect: String,
-    },
+    Schema(SchemaArgs),
 }
 
 #[derive(clap::Args)]
@@ -121,13 +120,10 @@ async fn dispatch(Args { command, location }: Args) -> exit::Outcome {
                 (Some(scope), Some(key)) => semel_once::prune_one(database, scope, key).await?.into(),
                 _ => semel_once::prune(database, scope.as_deref()).await?,
             };
-            printed(writeln!(io::stdout(), "{count} pruned"))
+            print_result(format!("{count} pruned\n"))
         }
         Command::Forget(name) => forget(name, location.open().await?).await,
-        Command::Schema { dialect } => {
-            let script = if dialect == "sqlite" { OPERATIONS.sqlite } else { OPERATIONS.postgres };
-            printed(io::stdout().write_all(script.as_bytes()))
-        }
+        Command::Schema(schema) => schema.print(OPERATIONS),
     }
 }
 
@@ -191,7 +187,7 @@ impl Location {
     fn as_flag(&self) -> String {
         match &self.db {
             Some(address) if address.contains("://") => " --db=URL".to_owned(),
-            Some(file) => format!(" --db={}", crate::quote::shell_word(file)),
+            Some(file) => format!(" --db={}", shell_word(file)),
             None => String::new(),
         }
     }
@@ -201,12 +197,4 @@ impl Location {
 /// a second database would mean a second run.
 fn default_folder() -> Fallible<PathBuf> {
     Ok(env::home_dir().ok_or("there is no home folder for the default database; give --db")?.join(".local/state/semel"))
-}
-
-/// The end of a command that only prints. A reader that has seen enough is no failure.
-fn printed(written: io::Result<()>) -> exit::Outcome {
-    match written {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(ExitCode::SUCCESS),
-    }
 }

@@ -1,19 +1,18 @@
 //! `semel once run`.
 
 use std::ffi::OsString;
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use rustix::process::Signal;
 use semel_once::codec::{Bytes, MAX_RESULT_BYTES};
 use semel_once::{Error, Fingerprint, Operation, Retention};
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::database::Database;
 use super::guarded::{self, CommandFailure, Guarded, Interruption};
 use super::{Location, Name};
-use crate::quote::shell_word;
+use crate::signal::Interruptions;
+use crate::terminal::{print_result, shell_word};
 use crate::{duration, exit};
 
 // From sysexits.h: EX_DATAERR, EX_SOFTWARE and EX_TEMPFAIL.
@@ -103,16 +102,10 @@ fn replay(stdout: &[u8]) -> exit::Outcome {
     if stdout.len() == MAX_RESULT_BYTES {
         eprintln!("warning: only the first {} MiB of the output were kept", MAX_RESULT_BYTES >> 20);
     }
-    super::printed(io::stdout().write_all(stdout).and_then(|()| io::stdout().flush()))
+    print_result(stdout)
 }
 
-/// The first signal that asks us to stop. Not SIGHUP: catching that would undo `nohup`.
 fn interruption() -> io::Result<Interruption> {
-    let (mut interrupts, mut terminations) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    Ok(Box::pin(async move {
-        tokio::select! {
-            _ = interrupts.recv() => Signal::INT,
-            _ = terminations.recv() => Signal::TERM,
-        }
-    }))
+    let mut signals = Interruptions::listen()?;
+    Ok(Box::pin(async move { signals.next().await }))
 }

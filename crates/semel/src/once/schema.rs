@@ -1,10 +1,8 @@
 //! Printing a schema for the user's own migration tool.
 
-use std::io::{self, Write};
-
 use semel_once::sql::Schema;
 
-use crate::exit;
+use crate::{exit, terminal};
 
 #[derive(clap::Args)]
 pub(crate) struct SchemaArgs {
@@ -20,10 +18,9 @@ enum Dialect {
 
 impl SchemaArgs {
     pub(crate) fn print(&self, schema: Schema) -> exit::Outcome {
-        let script = match self.dialect {
+        terminal::print_result(match self.dialect {
             Dialect::Sqlite => schema.sqlite,
             Dialect::Postgres => schema.postgres,
-        };
-        super::printed(io::stdout().write_all(script.as_bytes()))
+        })
     }
 }

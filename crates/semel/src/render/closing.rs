@@ -15,7 +15,7 @@ use serde_json::json;
 use super::args::Args;
 use super::courier::Deliveries;
 use crate::exit;
-use crate::quote::{printable, shell_word};
+use crate::terminal::{printable, shell_word};
 
 const VANISHED_SHOWN: usize = 10;
 

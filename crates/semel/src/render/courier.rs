@@ -18,7 +18,7 @@ use super::args::Args;
 use super::watcher::say;
 use crate::once::database::{Database, describe};
 use crate::once::guarded::{self, CommandFailure, Guarded};
-use crate::quote::shell_word;
+use crate::terminal::shell_word;
 
 const FAILURES_SHOWN: u64 = 10;
 /// A command that has failed this often and never worked is broken, not unlucky.

@@ -10,8 +10,9 @@ use semel_stream::run::Press;
 use super::output::Output;
 use super::pool::PoolArgs;
 use crate::connect::BrokerArgs;
-use crate::quote::printable;
-use crate::{exit, signal};
+use crate::exit;
+use crate::signal::Interruptions;
+use crate::terminal::printable;
 
 /// Render the manifests that arrive in a queue; start and stop as many as you like
 #[derive(clap::Args)]
@@ -52,9 +53,11 @@ pub(crate) fn run(args: &Args) -> exit::Outcome {
 
 /// The second signal does not wait for the jobs in hand, which then go to other workers.
 async fn shutdown() {
-    signal::interruption().await;
-    tokio::spawn(async {
-        signal::interruption().await;
+    // If nothing can listen, a signal simply ends the process.
+    let Ok(mut signals) = Interruptions::listen() else { return std::future::pending().await };
+    signals.next().await;
+    tokio::spawn(async move {
+        signals.next().await;
         std::process::exit(exit::FAILED.into());
     });
 }

@@ -12,7 +12,6 @@ pub(crate) mod verify;
 mod watcher;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use semel_stream::audit::write_proof;
@@ -20,7 +19,6 @@ use semel_stream::commit::PreviewCommitter;
 use semel_stream::fleet::Fleet;
 use semel_stream::ledger::Access;
 use semel_stream::run::{BoxError, Press, Processor, RunError, RunOptions, Unrecorded};
-use signal_hook::consts::{SIGINT, SIGTERM};
 
 pub(crate) use args::Args;
 use closing::Closing;
@@ -30,6 +28,7 @@ use source::Source;
 use watcher::Watcher;
 
 use crate::exit;
+use crate::signal::stop_on_signal;
 
 pub(crate) fn run(args: &Args) -> exit::Outcome {
     let started = Instant::now();
@@ -105,15 +104,6 @@ fn fleet<'a>(
         fleet.pin_template(template, *digest);
     }
     Ok(Some(fleet))
-}
-
-/// The first signal lets the run record what is committed. The second ends it at once, which is as safe.
-fn stop_on_signal(stop: &Arc<AtomicBool>) -> std::io::Result<()> {
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register_conditional_shutdown(signal, exit::FAILED.into(), Arc::clone(stop))?;
-        signal_hook::flag::register(signal, Arc::clone(stop))?;
-    }
-    Ok(())
 }
 
 fn explain(error: RunError) -> BoxError {

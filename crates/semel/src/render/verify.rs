@@ -9,7 +9,7 @@ use serde_json::json;
 use super::closing::plural;
 use super::output::Output;
 use crate::exit;
-use crate::quote::printable;
+use crate::terminal::printable;
 
 /// Check an output against its SHA256SUMS, and name every missing, altered or extra file
 #[derive(clap::Args)]

@@ -9,7 +9,7 @@ use semel_stream::run::{BoxError, Counts, Observer, Parcel};
 
 use super::courier::Courier;
 use super::source::Reading;
-use crate::quote::printable;
+use crate::terminal::printable;
 
 const REJECTS_SHOWN: u64 = 10;
 const LINE_INTERVAL: Duration = Duration::from_secs(5);

@@ -6,7 +6,7 @@ pub(crate) mod when;
 
 use std::fmt::Write;
 
-pub(crate) use output::{Consent, Format, print};
+pub(crate) use output::{Consent, Format, print, print_result, say};
 pub(crate) use table::Table;
 
 /// Control characters move the cursor or start an escape sequence; the rest reorder or hide the text around them.
@@ -26,6 +26,12 @@ pub(crate) fn harmless(text: &str) -> String {
         }
         out
     })
+}
+
+/// The same for a message of several lines.
+#[cfg(feature = "render")]
+pub(crate) fn printable(text: &str) -> String {
+    text.split('\n').map(harmless).collect::<Vec<_>>().join("\n")
 }
 
 /// `text` as one word of a command line that is safe to show and to paste.

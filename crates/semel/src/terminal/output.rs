@@ -1,4 +1,4 @@
-//! Results on stdout, and questions on stderr.
+//! Results on stdout, and messages and questions on stderr.
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
@@ -10,11 +10,23 @@ use super::{Table, harmless};
 use crate::exit;
 
 /// Prints `text`, and says whether anybody still reads it. A reader that has seen enough is no failure.
-pub(crate) fn print(text: impl Display) -> io::Result<bool> {
-    match io::stdout().write_all(text.to_string().as_bytes()) {
+pub(crate) fn print(text: impl AsRef<[u8]>) -> io::Result<bool> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
         written => written.map(|()| true),
     }
+}
+
+/// The end of a command that has only `text` left to print.
+pub(crate) fn print_result(text: impl AsRef<[u8]>) -> exit::Outcome {
+    print(text)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Writes a line to stderr, made harmless. A worker or relay goes on when nobody reads its messages.
+pub(crate) fn say(line: &str) {
+    let _ = io::stderr().write_all((harmless(line) + "\n").as_bytes());
 }
 
 #[derive(clap::Args, Clone, Copy)]
@@ -31,8 +43,7 @@ impl Format {
     }
 
     pub(crate) fn show(self, value: &impl Serialize, text: impl Display) -> exit::Outcome {
-        print(self.choose(value, text)?)?;
-        Ok(ExitCode::SUCCESS)
+        print_result(self.choose(value, text)?)
     }
 
     /// Reports what a command did, in one sentence.
@@ -49,7 +60,7 @@ impl Format {
         if_none: impl Display,
     ) -> exit::Outcome {
         if items.is_empty() && !self.json {
-            eprintln!("{}", harmless(&if_none.to_string()));
+            say(&if_none.to_string());
             return Ok(ExitCode::SUCCESS);
         }
         let mut table = Table::new(header);

@@ -3,18 +3,17 @@
 mod command;
 
 use std::ffi::OsString;
-use std::io::{self, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
 use semel_client::{RateLimit, Worker, WorkerEvent};
-use tokio::signal::unix::{SignalKind, signal};
 
 use self::command::Runner;
 use crate::connect::{self, BrokerArgs};
 use crate::job_flags::with;
-use crate::terminal::harmless;
+use crate::signal::Interruptions;
+use crate::terminal::say;
 use crate::{duration, exit};
 
 /// Run a command for each job of a queue
@@ -103,15 +102,14 @@ async fn work(args: Args) -> exit::Outcome {
     let worker = with(worker, args.group_concurrency, Worker::group_concurrency);
     let worker = if args.until_empty { worker.until_empty() } else { worker };
 
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interruptions = Interruptions::listen()?;
     let signals = async {
-        let mut next = async || tokio::select! { _ = interrupt.recv() => (), _ = terminate.recv() => () };
-        next().await;
+        interruptions.next().await;
         runner.stop();
         say("stopping when the running jobs are done; a second signal kills them");
-        next().await;
+        interruptions.next().await;
         runner.kill();
-        next().await;
+        interruptions.next().await;
     };
     say(&format!("working on {}", args.queue));
     let stats = tokio::select! {
@@ -124,11 +122,6 @@ async fn work(args: Args) -> exit::Outcome {
         None if args.until_empty && stats.failed > 0 => Ok(ExitCode::from(exit::FINDINGS)),
         None => Ok(ExitCode::SUCCESS),
     }
-}
-
-/// A worker goes on when nobody reads its messages.
-fn say(line: &str) {
-    let _ = io::stderr().write_all((harmless(line) + "\n").as_bytes());
 }
 
 fn describe(event: WorkerEvent<'_>, quiet: bool) -> Option<String> {

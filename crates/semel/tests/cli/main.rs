@@ -3,4 +3,5 @@
 mod client;
 mod harness;
 mod once;
+mod relay;
 mod serve;

@@ -236,7 +236,7 @@ fn an_operator_can_list_prune_and_forget() {
     site.wait_for(|record| record["expired"] == true);
     let listed = site.once("list").1;
     let words = Vec::from_iter(listed.split_whitespace().filter(|word| !word.ends_with('Z')));
-    assert_eq!(words.join(" "), r"STATE ATTEMPT UPDATED SCOPE KEY expired 1 s k retryable 1 t \u{1b}[2J");
+    assert_eq!(words.join(" "), r"STATE ATTEMPT UPDATED SCOPE KEY expired 1 s k retryable 1 t \u001b[2J");
     assert_eq!(site.once("list --state retryable --json").1.lines().count(), 1);
     assert_eq!(site.once("list --scope t --key k").1, "");
     assert_eq!(site.once("prune --scope t").1, "0 pruned\n");

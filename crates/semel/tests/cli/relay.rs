@@ -4,8 +4,6 @@
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
-use std::{env, thread};
 
 use rustix::process::{Pid, Signal, kill_process};
 use semel_broker::{Broker, Options, Storage};
@@ -13,6 +11,8 @@ use semel_client::Connection;
 use semel_once::sql::Driver;
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
+
+use crate::harness::{PATIENCE, SEMEL, eventually, setting};
 
 const THREE_ROWS: &str = "INSERT INTO semel_outbox (queue, data) VALUES ('q', '1'), ('q', '2'), ('q', '3')";
 
@@ -37,7 +37,7 @@ impl Site {
     fn new(postgres: bool) -> Self {
         let (folder, runtime) = (TempDir::new().unwrap(), Runtime::new().unwrap());
         let (db, link): (String, Box<dyn Driver>) = if postgres {
-            let (server, schema) = (env::var("SEMEL_TEST_POSTGRES").unwrap(), format!("relay_{:x}", fastrand::u64(..)));
+            let (server, schema) = (setting("SEMEL_TEST_POSTGRES"), format!("relay_{:x}", fastrand::u64(..)));
             let db = format!("{server}?options=-csearch_path%3D{schema}");
             let (client, connection) = runtime.block_on(semel_once::postgres::connect(&db)).unwrap();
             runtime.spawn(connection);
@@ -46,14 +46,14 @@ impl Site {
         } else {
             let db = folder.path().join("shop.db").display().to_string();
             let file = rusqlite::Connection::open(&db).unwrap();
-            file.busy_timeout(Duration::from_secs(60)).unwrap();
+            file.busy_timeout(PATIENCE).unwrap();
             (db, Box::new(std::sync::Arc::new(std::sync::Mutex::new(file))))
         };
         Self { db, link, broker: Broker::start(Options::new(Storage::Memory)).unwrap(), runtime, _folder: folder }
     }
 
     fn command(&self, words: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_semel"));
+        let mut command = Command::new(SEMEL);
         command.arg("relay").args(words.split_whitespace()).stderr(Stdio::piped());
         command.env("SEMEL_OUTBOX_DB", &self.db).env("SEMEL_BROKER", self.broker.address().to_string());
         command
@@ -81,14 +81,6 @@ impl Site {
         let queue = Connection::new(self.broker.address().to_string()).queue::<()>("q");
         let mut rows = self.runtime.block_on(self.link.run_query("SELECT count(*) FROM semel_outbox", vec![])).unwrap();
         (rows[0].integer("count").unwrap(), self.runtime.block_on(queue.count()).unwrap())
-    }
-
-    fn wait_until_empty(&mut self) {
-        let start = Instant::now();
-        while self.counts().0 > 0 {
-            assert!(start.elapsed() < Duration::from_secs(60));
-            thread::sleep(Duration::from_millis(20));
-        }
     }
 }
 
@@ -126,7 +118,7 @@ fn two_relays_share_an_outbox_and_stop_when_asked(mut site: Site) {
     (0..30).for_each(|_| site.sql(THREE_ROWS));
     for mut relay in relays {
         site.sql(THREE_ROWS);
-        site.wait_until_empty();
+        eventually("the outbox is empty", || site.counts().0 == 0);
         kill_process(Pid::from_child(&relay.0), Signal::TERM).unwrap();
         assert_eq!(relay.0.wait().unwrap().code(), Some(0));
     }
