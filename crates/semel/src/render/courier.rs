@@ -142,7 +142,6 @@ impl Courier {
         if self.stop.load(Ordering::Relaxed) {
             return Ok(None);
         }
-        // The provider key comes from this, so it must also differ from that of another output's document of this key.
         let key = format!("{}@{revision}-{:.12}", manifest.key(), receipt.sha256.to_string());
         let operation = Operation::new(&self.scope, key, receipt.sha256.into())?
             .with_retention(Retention::Forever)?

@@ -9,12 +9,12 @@ use crate::support::Desk;
 
 #[test]
 fn a_second_file_renders_only_what_is_new_or_fixed_and_closes_those_rejects() {
-    let desk = Desk::with_items(&[&ROWS[..], &["D,EUR,pins,1.00", "D,EUR,pegs,#REF!", "E,EUR,tacks"]].concat());
+    let desk = Desk::with_items(&[&ROWS[..], &["D,EUR,pins,1.00", "D,EUR,pegs,#REF!", "E,EUR,tacks,1,00"]].concat());
     desk.run(ISSUE).assert(1, &["3 rendered", "2 rejected", "line 8 (D)", "line 9 (E)", "out/semel-rejects.csv"]);
     assert_eq!(desk.documents("out"), ["A.pdf", "B.pdf", "C.pdf"], "no invoice goes out a line short");
     let issued = desk.identity("out/A.pdf");
 
-    let mut rows = [&ROWS[..], &["D,EUR,pins,1.00", "D,EUR,pegs,2.00", "E,EUR,tacks", "F,EUR,glue,3.00"]].concat();
+    let mut rows = [&ROWS[..], &["D,EUR,pins,1.00", "D,EUR,pegs,2.00", "E,EUR,tacks,1,00", "F,EUR,glue,3.00"]].concat();
     rows.reverse();
     desk.write_items(&rows);
     assert_eq!(desk.render(ISSUE), [2, 3, 1]);

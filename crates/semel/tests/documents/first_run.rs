@@ -50,7 +50,7 @@ fn cells_reach_key_and_file_name_as_typed() {
     for name in ["00731.pdf", "1E5.pdf", "12345678901234567890.pdf", "INV_2026_7.pdf"] {
         assert!(names.contains(&name.into()), "{names:?}");
     }
-    assert_eq!(desk.documents("").len(), 5, "nothing is written beside the output");
+    assert_eq!(desk.documents(".").len(), 5, "nothing is written beside the output");
 }
 
 #[test]

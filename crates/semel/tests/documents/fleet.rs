@@ -72,7 +72,7 @@ fn files_rejects_totals_and_report_equal_a_local_runs() {
         [(&rows.join("\n"), "", [91, 1, 3]), (&corrected, "", [0, 91, 4]), (&corrected, "--overwrite", [1, 91, 3])]
     {
         let words = format!("{RENDER} --sum amount --json {flag}");
-        [&fleet.desk, &local].map(|desk| desk.write("rows.jsonl", rows));
+        [&fleet.desk, &local].iter().for_each(|desk| desk.write("rows.jsonl", rows));
         assert_eq!(fleet.start(&words).finish().tally(), tally);
         assert_eq!(local.run(&words).tally(), tally);
         assert_eq!(fleet.desk.read("out/semel-rejects.csv"), local.read("out/semel-rejects.csv"));
@@ -121,7 +121,7 @@ fn a_worker_with_another_template_hands_its_jobs_back_and_says_why() {
     fleet.desk.write("theirs/t.typ", format!("{TEMPLATE} and more"));
     let worker = fleet.worker("--templates theirs --out out");
     let run = fleet.start(&format!("{RENDER} --json"));
-    [&worker, &run].map(|running| wait_for_words(running, "t.typ, its files, the fonts or the version differ"));
+    [&worker, &run].iter().for_each(|running| wait_for_words(running, "t.typ, its files, the fonts or the version differ"));
     assert!(fleet.desk.documents("out").is_empty());
 
     fs::copy(fleet.desk.path("t.typ"), fleet.desk.path("theirs/t.typ")).unwrap();

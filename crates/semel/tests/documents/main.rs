@@ -3,6 +3,7 @@
 
 mod bad_input;
 mod buckets;
+mod chaos;
 mod corrections;
 mod crashes;
 mod delivery;
@@ -17,3 +18,4 @@ mod servers;
 mod support;
 mod trace;
 mod tutorial;
+mod upgrades;

@@ -62,7 +62,7 @@ fn a_manifest_that_breaks_a_rule_is_rejected_and_writes_nothing() {
     manifests.push(manifest("good.pdf", json!({})));
     let desk = desk(&manifests);
     assert_eq!(desk.render(RENDER), [1, 0, 11]);
-    assert_eq!(desk.documents(""), ["out/good.pdf"]);
+    assert_eq!(desk.documents("."), ["out/good.pdf"]);
     let rejects = desk.read("out/semel-rejects.csv");
     assert_eq!(rejects.matches("SPEC-COMMIT-422").count(), 1, "{rejects}");
     assert!(rejects.matches("SPEC-MANIFEST-INVALID").count() >= 9, "{rejects}");

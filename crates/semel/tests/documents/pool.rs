@@ -72,7 +72,7 @@ fn a_program_that_is_no_worker_is_the_engines_fault_and_no_records() {
 /// These look into `/proc`, and only Linux has a memory cap.
 #[cfg(target_os = "linux")]
 mod linux {
-    use rustix::process::{Signal, kill_process};
+    use rustix::process::{Pid, Signal, kill_process};
 
     use super::*;
     use crate::support::{RENDER, status, wait_until};
@@ -110,7 +110,11 @@ mod linux {
         let mut running = desk.start(&format!("{RENDER} --jobs 1 --timeout 1h"));
         wait_until("the first records are committed", || desk.documents("out").len() == 4);
         let [worker] = running.children()[..] else { panic!("one job is one worker") };
-        wait_until("the worker is in its loop", || status(worker).is_some_and(|(state, _)| state == 'R'));
+        wait_until("the worker is in its loop", || {
+            let threads = std::fs::read_dir(format!("/proc/{}/task", worker.as_raw_pid())).unwrap().flatten();
+            let ids = threads.filter_map(|thread| Pid::from_raw(thread.file_name().to_str()?.parse().ok()?));
+            ids.filter_map(status).any(|(state, _)| state == 'R')
+        });
         running.signal(Signal::KILL);
         wait_until("the worker is gone", || status(worker).is_none_or(|(state, _)| state == 'Z'));
     }

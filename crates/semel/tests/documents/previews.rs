@@ -64,7 +64,8 @@ fn a_run_in_which_nearly_everything_fails_stops_early_and_says_why() {
 fn a_misspelt_column_stops_the_run_and_lists_the_columns() {
     let desk = Desk::with_items(&ROWS);
     for right in ["--key invoice", "--column amount", "--sum amount", "--by currency"] {
-        desk.run(&ISSUE.replace(right, &format!("{right}x"))).assert(2, &["currency, item, amount"]);
+        let ran = desk.run(&ISSUE.replace(right, &format!("{right}x"))).assert(2, &["did you mean"]);
+        assert!(ran.stderr.to_lowercase().contains(r#""currency", "item", "amount""#), "{ran:?}");
     }
     assert!(!desk.path("out").exists());
 }

@@ -29,7 +29,7 @@ static CALM_DAY: LazyLock<(BTreeMap<String, Digest>, Vec<String>)> = LazyLock::n
         let shown: Vec<_> = shown.lines().map(untimed).collect();
         assert!(matches(&shown, &printed), "the page is out of date:\n{}\nprints\n{}", step.script, ran.stdout);
     }
-    (desk.files(OUT), mail(&desk))
+    (desk.files(OUT), mailed(&desk))
 });
 
 struct Step {
@@ -81,6 +81,11 @@ fn mail(desk: &Desk) -> Vec<String> {
     lines
 }
 
+/// The log without its provider keys, which are random.
+fn mailed(desk: &Desk) -> Vec<String> {
+    mail(desk).iter().map(|line| line.rsplit_once(' ').unwrap().0.into()).collect()
+}
+
 /// Kills the script a random way past a sign of progress. Returns whether it was still running.
 fn kill_midway(desk: &Desk, script: &str, random: &mut fastrand::Rng) -> bool {
     let written = |name: &str| desk.path(name).metadata().and_then(|file| file.modified()).ok();
@@ -126,5 +131,5 @@ fn a_day_of_kills_at_random_points_ends_with_the_same_files_and_mail() {
         settle(&desk, &ran.stdout);
     }
     assert!(kills >= 5, "only {kills} kills fell inside a run");
-    assert_eq!((desk.files(OUT), mail(&desk)), *CALM_DAY);
+    assert_eq!((desk.files(OUT), mailed(&desk)), *CALM_DAY);
 }
