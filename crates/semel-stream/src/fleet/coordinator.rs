@@ -96,7 +96,8 @@ impl<'a> Fleet<'a> {
     /// Pushes each errand once, and answers in their order. After a stop, some have no outcome.
     async fn round(&self, errands: &[Errand]) -> Result<Vec<Option<JobOutcome>>, RunError> {
         // Padded, so that the least id is the oldest job.
-        let new_id = |_| format!("render-{}-{:09}", self.run_id.as_str(), self.next_job.fetch_add(1, Ordering::Relaxed));
+        let new_id =
+            |_| format!("render-{}-{:09}", self.run_id.as_str(), self.next_job.fetch_add(1, Ordering::Relaxed));
         let ids: Vec<_> = errands.iter().map(new_id).collect();
         let mut outcomes = vec![None; errands.len()];
         let exchange = async {

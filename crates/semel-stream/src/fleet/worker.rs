@@ -36,8 +36,13 @@ pub fn serve(
     let (sender, requests) = mpsc::channel::<Request>();
     let batch_size = (issuer.max_batch_size() * 3 / 2).div_ceil(BATCHES);
     let notices = Notices::new(notify);
-    let desk =
-        Desk { issuer, renderer: Mutex::new(renderer), requests: requests.into(), batch_size, notices: notices.clone() };
+    let desk = Desk {
+        issuer,
+        renderer: Mutex::new(renderer),
+        requests: requests.into(),
+        batch_size,
+        notices: notices.clone(),
+    };
     thread::scope(|scope| {
         // Dropped before the scope ends, and with it every sender, which lets the threads go.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

@@ -16,7 +16,7 @@ use tokio::runtime::Runtime;
 
 use super::args::Args;
 use super::watcher::say;
-use crate::once::database::{Database, describe};
+use crate::once::database::Database;
 use crate::once::guarded::{self, CommandFailure, Guarded};
 use crate::terminal::shell_word;
 
@@ -166,7 +166,7 @@ impl Courier {
     }
 
     pub(super) fn finish(mut self) -> Result<Deliveries, BoxError> {
-        let (database, scope) = (shell_word(&describe(&self.state)), &self.scope);
+        let (database, scope) = (database_word(&self.state), &self.scope);
         for record in self.list(State::Ambiguous)? {
             let resolve =
                 format!("semel once resolve --db {database} --scope {scope} --key={}", shell_word(&record.id.key));
@@ -189,6 +189,30 @@ impl Courier {
                 page if page.is_empty() => return Ok(records),
                 page => records.extend(page),
             }
+        }
+    }
+}
+
+/// The ledger's address for a command that is printed. One that holds a password is left to a variable.
+fn database_word(state: &str) -> String {
+    let has_password = state.split_once("://").is_some_and(|(_, rest)| {
+        rest.contains("password") || rest.rsplit_once('@').is_some_and(|(user, _)| user.contains(':'))
+    });
+    if has_password { r#""${SEMEL_STATE:?set it to the --state URL}""#.into() } else { shell_word(state) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::database_word;
+
+    #[test]
+    fn a_printed_address_is_whole_or_has_no_password() {
+        assert_eq!(
+            database_word("postgres://app@db:5432/x?sslmode=require"),
+            "'postgres://app@db:5432/x?sslmode=require'"
+        );
+        for url in ["postgres://app:s3cret@db/x", "postgres://app:s3@cret@db/x", "postgres://db/x?password=s3cret"] {
+            assert!(database_word(url).starts_with("\"${SEMEL_STATE"), "{url}");
         }
     }
 }

@@ -98,8 +98,7 @@ fn fleet<'a>(
     let queue = args.access.connection(address)?.queue(&args.queue);
     let bar = watcher.bar.clone();
     let notify = Arc::new(move |text: &str| watcher::say(&bar, &format!("warning: {text}")));
-    let mut fleet =
-        Fleet::connect(queue, press, options.stop.clone(), notify)?.with_in_flight(args.in_flight as usize);
+    let mut fleet = Fleet::connect(queue, press, options.stop.clone(), notify)?.with_in_flight(args.in_flight as usize);
     for (template, digest) in &source.templates {
         fleet.pin_template(template, *digest);
     }

@@ -121,7 +121,9 @@ fn a_worker_with_another_template_hands_its_jobs_back_and_says_why() {
     fleet.desk.write("theirs/t.typ", format!("{TEMPLATE} and more"));
     let worker = fleet.worker("--templates theirs --out out");
     let run = fleet.start(&format!("{RENDER} --json"));
-    [&worker, &run].iter().for_each(|running| wait_for_words(running, "t.typ, its files, the fonts or the version differ"));
+    [&worker, &run]
+        .iter()
+        .for_each(|running| wait_for_words(running, "t.typ, its files, the fonts or the version differ"));
     assert!(fleet.desk.documents("out").is_empty());
 
     fs::copy(fleet.desk.path("t.typ"), fleet.desk.path("theirs/t.typ")).unwrap();

@@ -4,8 +4,7 @@ use serde_json::Value;
 
 use crate::support::Desk;
 
-pub(crate) const ISSUE: &str =
-    "render rows.csv --template t.typ --key invoice --group --column amount:decimal --sum amount --by currency --out out";
+pub(crate) const ISSUE: &str = "render rows.csv --template t.typ --key invoice --group --column amount:decimal --sum amount --by currency --out out";
 pub(crate) const ROWS: [&str; 5] =
     ["A,EUR,bolts,0.10", "B,EUR,nuts,5.00", "A,EUR,washers,0.20", "C,CHF,nails,7.05", "C,CHF,nails,7.05"];
 const TEMPLATE: &str = r#"

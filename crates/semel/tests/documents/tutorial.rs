@@ -76,7 +76,8 @@ fn matches(shown: &[String], printed: &[String]) -> bool {
 }
 
 fn mail(desk: &Desk) -> Vec<String> {
-    let mut lines: Vec<_> = fs::read_to_string(desk.path(MAIL_LOG)).unwrap_or_default().lines().map(Into::into).collect();
+    let mut lines: Vec<_> =
+        fs::read_to_string(desk.path(MAIL_LOG)).unwrap_or_default().lines().map(Into::into).collect();
     lines.sort();
     lines
 }
