@@ -124,7 +124,7 @@ impl Running {
             tasks: tasks.clone(),
         };
         if let Some(listener) = http_listener {
-            let (handle, router) = (handle.clone(), http::router(handle.clone()));
+            let (handle, router) = (handle.clone(), http::router(handle.clone(), &options.http_hosts));
             tokio::spawn(acceptor.clone().run(listener, move |stream| http::serve(handle, router, stream)));
         }
         let for_connections = handle.clone();

@@ -90,23 +90,16 @@ impl Handle {
         Session::new(id, id, self.outboxes.open(id))
     }
 
-    /// Runs any wire command, given as its MessagePack map, and returns the reply's map. Checks no token.
+    /// Runs a command that was parsed from `bytes` bytes, and returns the reply's map. Checks no token.
     ///
-    /// A lease taken this way belongs to no connection and runs until it expires. `None` means that the outcome is
-    /// unknown. Dropping the future abandons a long poll, but not a write.
-    #[allow(dead_code, reason = "for the HTTP API")]
-    pub(crate) async fn call(self: &Arc<Self>, request: &[u8]) -> Option<Bytes> {
-        let bytes = (request.len() + REQUEST_OVERHEAD_BYTES).min(frame::MAX_BYTES);
-        let memory = self.large_requests.clone().acquire_many_owned(bytes as u32).await.ok();
+    /// `None` means that the outcome is unknown. Dropping the future does not take back a write.
+    pub(crate) async fn call(self: &Arc<Self>, request: Request, bytes: usize) -> Option<Bytes> {
+        let held = (bytes + REQUEST_OVERHEAD_BYTES).min(frame::MAX_BYTES);
+        let memory = self.large_requests.clone().acquire_many_owned(held as u32).await.ok();
         let id = self.first_session + self.sessions.fetch_add(1, Relaxed);
         let session = Session::new(id, self.first_session, self.outboxes.open(id));
         let _abandon = CloseOnDrop(&session);
-        let parsed = Request::parse(request);
-        if matches!(parsed.command, Ok(Command::Local(Local::Subscribe { .. }))) {
-            let refusal = Bytes::from(reply::error(&parsed.id, "Events need a TCP connection"));
-            return Some(refusal.slice(frame::HEADER_BYTES..));
-        }
-        match self.route(&session, parsed, request.len(), memory).await {
+        match self.route(&session, request, bytes, memory).await {
             Routed::Answered => {}
             Routed::Write(pending) => self.inbox.send(Message::Calls(vec![pending])),
             Routed::Read(id, read, _memory) => session.outbox.send(self.read(id, read).await.into()),

@@ -70,7 +70,6 @@ impl Health {
         *lock(&self.fault)
     }
 
-    #[allow(dead_code, reason = "for /metrics")]
     pub(crate) fn commits(&self) -> Commits {
         lock(&self.commits).clone()
     }

@@ -45,6 +45,8 @@ pub struct Options {
     pub listen: SocketAddr,
     /// Where to serve HTTP, if anywhere.
     pub http: Option<SocketAddr>,
+    /// The names by which HTTP may be reached when there are no tokens, besides `localhost` and any IP address.
+    pub http_hosts: Vec<String>,
     /// The tokens that clients may authenticate with. With none, they need not.
     pub tokens: Vec<String>,
     /// Whether to listen beyond loopback although there are no tokens.
@@ -68,6 +70,7 @@ impl Options {
             storage,
             listen: (Ipv4Addr::LOCALHOST, 0).into(),
             http: None,
+            http_hosts: Vec::new(),
             tokens: Vec::new(),
             allow_anonymous: false,
             tls: None,

@@ -40,9 +40,12 @@ pub(crate) struct Args {
     /// Where clients connect. Port 0 picks a free one
     #[arg(long, env = "SEMEL_LISTEN", default_value = "127.0.0.1:6789", value_name = "HOST:PORT", value_parser = address)]
     listen: SocketAddr,
-    /// Also serve HTTP here
+    /// Also serve the dashboard, the JSON API, health and metrics here
     #[arg(long, env = "SEMEL_HTTP", value_name = "HOST:PORT", value_parser = address)]
     http: Option<SocketAddr>,
+    /// A name by which HTTP may be reached without a token, besides localhost and IP addresses. Repeat it for several
+    #[arg(long = "http-host", env = "SEMEL_HTTP_HOST", value_name = "NAME", value_delimiter = ',')]
+    http_hosts: Vec<String>,
     /// A token that clients must present. Repeat it, or separate by commas, to accept several
     #[arg(long = "token", env = "SEMEL_TOKEN", hide_env_values = true, value_name = "TOKEN", value_delimiter = ',')]
     tokens: Vec<String>,
@@ -120,6 +123,7 @@ impl Args {
         let mut options = Options::new(storage);
         options.listen = self.listen;
         options.http = self.http;
+        options.http_hosts = self.http_hosts;
         options.tokens = self.tokens.iter().map(|token| token.trim().to_owned()).collect();
         options.allow_anonymous = self.allow_anonymous;
         options.tls = self.tls_cert.zip(self.tls_key).map(|(certificate, key)| Tls::new(certificate, key));

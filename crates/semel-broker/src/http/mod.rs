@@ -1,31 +1,64 @@
-//! What the broker serves on its HTTP address.
+//! What the broker serves on its HTTP address: the dashboard, the JSON API, health and metrics.
+
+mod api;
+mod assets;
+mod guard;
+mod limits;
+mod memory;
+mod monitoring;
+mod problem;
 
 use std::sync::Arc;
 
-use axum::Router;
 use axum::routing::get;
+use axum::{Router, middleware};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use tokio::time::timeout;
 
+use self::limits::{CONNECTION_TIME, HEAD_BYTES, HEAD_TIME, LAST_REQUEST_TIME};
+use self::memory::Memory;
+use self::problem::Problem;
 use crate::handle::Handle;
-use crate::limits::{AUTHENTICATION_TIME, SMALL_FRAME_BYTES};
 use crate::net::Stream;
 
-pub(crate) fn router(handle: Arc<Handle>) -> Router {
-    Router::new().route("/healthz", get(async || "ok\n")).with_state(handle)
+/// What every request shares.
+struct Site {
+    handle: Arc<Handle>,
+    hosts: Vec<String>,
+    memory: Memory,
 }
 
-/// Serves one connection. When the broker stops, the request in progress is answered first.
+pub(crate) fn router(handle: Arc<Handle>, hosts: &[String]) -> Router {
+    let site = Arc::new(Site { handle, hosts: hosts.to_vec(), memory: Memory::new() });
+    let private = api::routes()
+        .route("/metrics", get(monitoring::metrics))
+        .route_layer(middleware::from_fn_with_state(site.clone(), guard::authenticate));
+    private
+        .merge(api::description_route())
+        .merge(assets::routes())
+        .route("/healthz", get(monitoring::health))
+        .route("/readyz", get(monitoring::readiness))
+        .fallback(async || Problem::NoRoute)
+        .method_not_allowed_fallback(async || Problem::WrongMethod)
+        .layer(middleware::from_fn_with_state(site.clone(), guard::keep_other_sites_out))
+        .with_state(site)
+}
+
+/// Serves one connection, for a limited time, so that a peer that stops reading cannot hold a response for ever.
+///
+/// When that time is up or the broker stops, the request in progress is answered first.
 pub(crate) async fn serve(handle: Arc<Handle>, router: Router, stream: Stream) {
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
-        .header_read_timeout(AUTHENTICATION_TIME)
-        .max_buf_size(4 * SMALL_FRAME_BYTES)
+        .header_read_timeout(HEAD_TIME)
+        .max_buf_size(HEAD_BYTES)
         .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
     let mut connection = std::pin::pin!(connection);
-    if handle.stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
+    let ended = handle.stopping.run_until_cancelled(timeout(CONNECTION_TIME, connection.as_mut())).await;
+    if !matches!(ended, Some(Ok(_))) {
         connection.as_mut().graceful_shutdown();
-        let _ = connection.await;
+        let _ = timeout(LAST_REQUEST_TIME, connection).await;
     }
 }

@@ -11,14 +11,19 @@ use crate::rules::sweep::{dead_matches, dead_span};
 use crate::rules::{Done, Frame, Ruled, Tx, ok_with};
 
 impl Tx<'_> {
-    /// Oldest first.
-    pub(super) fn dead_letters(&mut self, queue: &Queue, filter: &DeadFilter, limit: usize) -> Done<Cursor> {
+    pub(super) fn dead_letters(
+        &mut self,
+        queue: &Queue,
+        filter: &DeadFilter,
+        limit: usize,
+        oldest_first: bool,
+    ) -> Done<Cursor> {
         let (now, span) = (self.now, dead_span(queue, filter, self.now));
         // The counters often say that there is nothing, or nothing more, to look for.
         let by_reason = filter.reason.map_or(u64::MAX, |reason| queue.counts.dead_by_reason[reason as usize]);
         let at_most = by_reason.min(if filter.retriable { queue.counts.dead_retrying } else { u64::MAX });
         let limit = at_most.saturating_sub(filter.offset).min(limit as u64) as usize;
-        let mut cursor = Cursor::new(filter.offset.try_into().unwrap_or(usize::MAX), limit, false);
+        let mut cursor = Cursor::new(filter.offset.try_into().unwrap_or(usize::MAX), limit, !oldest_first);
         match filter.reason.is_some() || filter.retriable {
             true => self.list_some(&mut cursor, span, at_most, |job| dead_matches(filter, job, now))?,
             false => self.list_all(&mut cursor, &span)?,
@@ -32,8 +37,9 @@ impl Tx<'_> {
         queue: &Queue,
         filter: &DeadFilter,
         limit: usize,
+        oldest_first: bool,
     ) -> Ruled<Frame> {
-        let Cursor { mut jobs, gave_up, .. } = self.dead_letters(queue, filter, limit)?;
+        let Cursor { mut jobs, gave_up, .. } = self.dead_letters(queue, filter, limit, oldest_first)?;
         let truncated = fit(&mut jobs, 2) || gave_up;
         let jobs = self.show(jobs)?;
         ok_with(id, |reply| {

@@ -76,7 +76,7 @@ impl Tx<'_> {
                     .put("maxAge", queue.dlq.max_age)
                     .put("maxEntries", queue.dlq.max_entries);
             }),
-            QueueQuery::DeadLetters(filter, limit) => self.read_dead_letters(id, queue, filter, *limit),
+            QueueQuery::DeadLetters(filter, limit, asc) => self.read_dead_letters(id, queue, filter, *limit, *asc),
             QueueQuery::DlqStats => self.read_dead_stats(id, queue),
             QueueQuery::DeduplicationHolder(key) => {
                 ok_data(id, "jobId", self.dedup_holder(queue.id, key)?.as_ref().map(|job| job.id()))
@@ -144,7 +144,7 @@ impl Tx<'_> {
 
     fn read_dashboard(&mut self, id: &ReqId, queue: &Queue, jobs_of_each: Option<usize>) -> Ruled<Frame> {
         let priorities = self.priorities(queue)?;
-        let mut dead = self.dead_letters(queue, &DeadFilter::default(), PREVIEW_DEAD_LETTERS)?.jobs;
+        let mut dead = self.dead_letters(queue, &DeadFilter::default(), PREVIEW_DEAD_LETTERS, true)?.jobs;
         fit(&mut dead, 1);
         let dead = self.show(dead)?;
         let mut lists = Vec::new();

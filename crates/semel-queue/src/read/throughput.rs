@@ -17,6 +17,9 @@ impl Tx<'_> {
             None => self.queues()?,
         };
         let first = self.now.div_euclid(MINUTE_MS) - minutes + 1;
+        // Past minutes are kept in a ring, so those asked for may wrap around its end.
+        let from = first.rem_euclid(Minute::KEPT);
+        let slots = [from..from + minutes, 0..from + minutes - Minute::KEPT];
         let mut sums = vec![(0, 0); minutes as usize];
         let mut add = |minute: Minute| {
             if let Some(sum) = usize::try_from(minute.number - first).ok().and_then(|index| sums.get_mut(index)) {
@@ -25,9 +28,11 @@ impl Tx<'_> {
         };
         for queue in queues.iter().filter(|queue| queue.minute.number >= first) {
             add(queue.minute);
-            let span = keys::minutes(queue.id);
-            for (_, value) in self.db.store.scan_records(&span.start[..]..&span.end[..], Minute::KEPT as usize)? {
-                add(codec::decode(&value)?);
+            for slots in slots.iter().filter(|slots| !slots.is_empty()) {
+                let [start, end] = [slots.start, slots.end].map(|slot| keys::minute(queue.id, slot as u16));
+                for (_, value) in self.db.store.scan_records(&start[..]..&end[..], Minute::KEPT as usize)? {
+                    add(codec::decode(&value)?);
+                }
             }
         }
         ok_with(id, |reply| {

@@ -82,8 +82,8 @@ pub enum QueueQuery {
     StallConfig,
     /// `GetDlqConfig`.
     DlqConfig,
-    /// `Dlq`: which dead letters, and how many at most.
-    DeadLetters(DeadFilter, usize),
+    /// `Dlq`: which dead letters, how many at most, and whether the oldest come first.
+    DeadLetters(DeadFilter, usize, bool),
     /// `GetDlqStats`.
     DlqStats,
     /// `GetDeduplicationJobId`: the key.
@@ -173,7 +173,7 @@ pub(super) fn parse(name: &str, fields: &Fields<'_>) -> Parsed<Option<Read>> {
         "GetDlqConfig" => queue(QueueQuery::DlqConfig),
         "Dlq" => {
             let (filter, limit) = dead_filter(fields)?;
-            queue(QueueQuery::DeadLetters(filter, page_size(limit.unwrap_or(u64::MAX))))
+            queue(QueueQuery::DeadLetters(filter, page_size(limit.unwrap_or(u64::MAX)), ascending(fields)?))
         }
         "GetDlqStats" => queue(QueueQuery::DlqStats),
         "GetDeduplicationJobId" => queue(QueueQuery::DeduplicationHolder(fields.id("deduplicationId")?)),
@@ -224,6 +224,10 @@ fn range(fields: &Fields<'_>) -> Parsed<RangeInclusive<usize>> {
     Ok(start.try_into().unwrap_or(usize::MAX)..=end.try_into().unwrap_or(usize::MAX))
 }
 
+fn ascending(fields: &Fields<'_>) -> Parsed<bool> {
+    Ok(fields.optional("asc", Field::bool)?.unwrap_or(true))
+}
+
 fn page_size(wanted: u64) -> usize {
     wanted.min(limits::PAGE_JOBS as u64) as usize
 }
@@ -239,6 +243,6 @@ fn page(fields: &Fields<'_>) -> Parsed<Page> {
         states: states.unwrap_or_default(),
         offset: fields.optional("offset", Field::count)?.unwrap_or(0).try_into().unwrap_or(usize::MAX),
         limit: page_size(limit.unwrap_or(DEFAULT_PAGE_JOBS)),
-        ascending: fields.optional("asc", Field::bool)?.unwrap_or(true),
+        ascending: ascending(fields)?,
     })
 }

@@ -1,0 +1,59 @@
+//! Giving the engine a wire command, and its refusals a status.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use semel_wire::command::Request;
+use semel_wire::msgpack::{MapWriter, Value};
+
+use crate::handle::Handle;
+use crate::http::problem::Problem;
+use crate::session::INTERNAL_ERROR;
+
+/// The map with which the engine accepted a command.
+pub(in crate::http) struct Reply(Bytes);
+
+impl Reply {
+    pub(in crate::http) fn field(&self, key: &str) -> Value<'_> {
+        field(self.all(), key)
+    }
+
+    pub(super) fn all(&self) -> Value<'_> {
+        Value::trusted(&self.0)
+    }
+}
+
+/// Nil if the map lacks it.
+pub(super) fn field<'a>(map: Value<'a>, key: &str) -> Value<'a> {
+    map.get(key).unwrap_or(Value::NIL)
+}
+
+pub(in crate::http) async fn ask(
+    handle: &Arc<Handle>,
+    command: &str,
+    fields: impl FnOnce(&mut MapWriter<'_>),
+) -> Result<Reply, Problem> {
+    let (request, bytes) = {
+        let mut body = Vec::new();
+        fields(MapWriter::new(&mut body).put("cmd", command));
+        (Request::parse(&body), body.len())
+    };
+    if let Err(refusal) = &request.command {
+        return Err(Problem::Invalid(refusal.to_string()));
+    }
+    let reply = Reply(handle.call(request, bytes).await.ok_or(Problem::Unavailable("The broker is stopping"))?);
+    reply.field("error").as_str().map(problem).map_or(Ok(reply), Err)
+}
+
+/// The wire protocol has no error codes. Its clients match these words too, so they do not change.
+fn problem(refusal: &str) -> Problem {
+    match refusal {
+        INTERNAL_ERROR => Problem::Unavailable("Storage is failing"),
+        "Storage is full" => Problem::Unavailable("Storage is full"),
+        "Job not found" => Problem::NotFound("There is no job with this id. It may have been removed.".into()),
+        "Cron job not found" => Problem::NotFound("There is no schedule with this name.".into()),
+        _ if refusal.starts_with("Operation key ") => Problem::KeyReused,
+        _ if refusal.starts_with("Invalid ") => Problem::Invalid(refusal.into()),
+        _ => Problem::Conflict(refusal.into()),
+    }
+}

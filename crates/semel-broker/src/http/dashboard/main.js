@@ -1,0 +1,121 @@
+// The frame around every page, and which page an address shows.
+
+/** @import { Page, Queue, Route, View } from "./types.d.ts" */
+import { Refusal, explanation, get, hasToken, setToken, trouble } from "./api.js";
+import { h, part, patch, svg } from "./dom.js";
+import { number, setBrokerTime, sum } from "./format.js";
+import { listenToKeys, showShortcuts } from "./keys.js";
+import { isLive, keepFresh, refresh, toggleLive } from "./live.js";
+import { deadLettersPage } from "./pages/dead.js";
+import { jobPage } from "./pages/job.js";
+import { queuePage } from "./pages/queue.js";
+import { queuesPage } from "./pages/queues.js";
+import { schedulesPage } from "./pages/schedules.js";
+import { signInView } from "./pages/sign-in.js";
+import { workersPage } from "./pages/workers.js";
+import { badge, button, empty, heading } from "./parts.js";
+import { address, currentRoute } from "./routes.js";
+import { applyTheme, toggleTheme } from "./theme.js";
+
+const SECTIONS = { queues: "Queues", "dead-letters": "Dead letters", schedules: "Schedules", workers: "Workers" };
+
+/** @type {Page} */
+function page(route, queues) {
+  switch (route.section) {
+    case "queues": return (route.subject ? queuePage : queuesPage)(route, queues);
+    case "jobs": return jobPage(route, queues);
+    case "dead-letters": return deadLettersPage(route, queues);
+    case "schedules": return schedulesPage(route, queues);
+    case "workers": return workersPage(route, queues);
+    default: return Promise.reject(new Refusal(404, "The dashboard has no such page."));
+  }
+}
+
+/** @param {Event} event */
+function findJob(event) {
+  event.preventDefault();
+  const form = /** @type {HTMLFormElement} */ (event.target);
+  const id = String(new FormData(form).get("job")).trim();
+  if (id) location.hash = address("jobs", id);
+  form.reset();
+}
+
+function signOut() {
+  setToken(null);
+  return refresh();
+}
+
+/** @param {Route} route @param {Queue[]} queues @param {boolean} signedIn */
+function topBar(route, queues, signedIn) {
+  const dead = sum(queues.map((queue) => queue.counts.failed));
+  const current = route.section === "jobs" ? "queues" : route.section;
+  const halfMoon = svg("svg", { viewBox: "0 0 16 16", "aria-hidden": "true" },
+    svg("circle", { cx: 8, cy: 8, r: 6, fill: "none" }), svg("path", { d: "M8 2a6 6 0 0 1 0 12z" }));
+  return [
+    h("a", { class: "brand", href: address("queues") }, h("img", { src: "assets/icon.svg", alt: "" }), "semel"),
+    signedIn && h("nav", { class: "tabs", "aria-label": "Sections" }, Object.entries(SECTIONS).map(([section, label]) =>
+      h("a", { href: address(section), "aria-current": section === current && "page" },
+        label, section === "dead-letters" && dead > 0 && [" ", badge(number(dead), "failed")]))),
+    h("div", { class: "actions" },
+      signedIn && [
+        h("form", { role: "search", onsubmit: findJob },
+          h("input", { name: "job", placeholder: "Find a job by id", "aria-label": "Find a job by id", autocomplete: "off" }),
+          h("kbd", { "aria-hidden": "true" }, "/")),
+        h("button", { class: `button quiet dotted ${isLive() ? "completed" : ""}`, "data-key": "live", title: "Stop or start live updates", onclick: toggleLive },
+          isLive() ? "Live" : "Frozen"),
+      ],
+      h("button", { class: "button quiet icon", "data-key": "theme", "aria-label": "Light or dark", title: "Light or dark", onclick: toggleTheme }, halfMoon),
+      h("button", { class: "button quiet icon", "data-key": "keys", "aria-label": "Keyboard shortcuts", title: "Keyboard shortcuts", onclick: showShortcuts }, "?"),
+      signedIn && hasToken() && button("Sign out", signOut, "quiet")),
+  ];
+}
+
+/** @param {string} title @param {unknown} error @returns {View} */
+const errorView = (title, error) => ({
+  title,
+  content: [heading(title), h("div", { class: "card" },
+    empty(explanation(error), h("a", { href: address("queues") }, "Back to the queues")))],
+});
+
+let shownPage = "";
+
+/** @param {string} key Names the page. Another one starts afresh, with the focus at its top. @param {View} view */
+function show(key, { title, content }) {
+  const [main, isFirst, isAnother] = [part("page"), shownPage === "", key !== shownPage];
+  shownPage = key;
+  document.title = `${title} · semel`;
+  patch(main, h("div", { class: "page", "data-key": key }, content));
+  if (!isAnother) return;
+  scrollTo(0, 0);
+  /** @type {HTMLElement | null} */
+  const wantsFocus = main.querySelector("[autofocus]");
+  if (wantsFocus || !isFirst) (wantsFocus ?? main).focus({ preventScroll: true });
+}
+
+async function load() {
+  const route = currentRoute();
+  /** @type {Promise<Queue[]>} */
+  const overview = get(["queues"]).then(({ timestamp, queues }) => (setBrokerTime(timestamp), queues));
+  const [outcome, queues, notReady] = await Promise.all([
+    page(route, overview).then((view) => ({ view, error: null }), (/** @type {unknown} */ error) => ({ view: null, error })),
+    overview.catch(() => []),
+    trouble(),
+  ]);
+  const key = address(route.section, route.subject);
+  const status = outcome.error instanceof Refusal ? outcome.error.status : 0;
+  return () => {
+    let warning = notReady;
+    if (outcome.view) show(key, outcome.view);
+    else if (status === 401) show("sign-in", signInView());
+    else if (status >= 400 && status < 500) show(key, errorView(status === 404 ? "Not found" : "Refused", outcome.error));
+    else if (key !== shownPage) show(`${key} unavailable`, errorView("Unavailable", outcome.error));
+    else warning = `${explanation(outcome.error)} What you see may be out of date.`;
+    patch(part("top"), topBar(route, queues, status !== 401));
+    patch(part("alert"), warning && h("p", {}, warning));
+  };
+}
+
+applyTheme();
+listenToKeys();
+part("skip").addEventListener("click", () => part("page").focus());
+await keepFresh(load);

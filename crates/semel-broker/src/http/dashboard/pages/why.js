@@ -1,0 +1,95 @@
+// The broker names what holds a job. This puts it into words, with the button that answers it.
+
+/** @import { Content, Why } from "../types.d.ts" */
+import { send } from "../api.js";
+import { h } from "../dom.js";
+import { counted, exactDuration, number, reasonLabel, stageOf } from "../format.js";
+import { jobLink, queueLink, time } from "../parts.js";
+import { askingButton, changeButton, promoteButton, retryButton } from "../steer.js";
+
+/** @typedef {{ title: string, detail: Content, remedy?: Content }} Explanation */
+
+/** @param {Why & { cause: "children" }} why @returns {Explanation} */
+function explainChildren({ id, count, children: [first] }) {
+  const title = `Waiting for ${counted(count, "job")}`;
+  if (!first) return { title, detail: "It goes on once it has a child, and that has completed." };
+  // The broker lists first those that will never complete by themselves.
+  const waits = ["It waits for ", jobLink(first.id), ", which "];
+  if (first.state === "failed") {
+    return { title, detail: [waits, "has failed."], remedy: retryButton(first.id, "primary", "Retry that job") };
+  }
+  if (first.state !== "removed") return { title, detail: [waits, `is ${stageOf(first.state)?.name}.`] };
+  const unblock = () => send("POST", ["jobs", id, "unblock"]).then(() => "The job goes on");
+  const consequence = "Its children that have not started are deleted for good.";
+  return { title, detail: [waits, "was removed."], remedy: askingButton("Unblock", "Go on without that job?", consequence, unblock) };
+}
+
+/** @param {Why} why @returns {Explanation} */
+function explain(why) {
+  const [queue, group] = [queueLink(why.queue), "groupId" in why ? why.groupId : undefined];
+  /** @param {string} label @param {string} method @param {string} what @param {string} done @param {unknown} [body] */
+  const steer = (label, method, what, done, body) =>
+    changeButton(label, () => send(method, ["queues", why.queue, what], { query: { group }, body }).then(() => done), "primary");
+  const holder = group === undefined ? ["The queue ", queue] : ["Its group ", h("strong", {}, group)];
+  switch (why.cause) {
+    case "delay": return {
+      title: "Delayed",
+      detail: ["It is due ", time(why.until), ".", why.reason && ` A worker handed it back: ${why.reason}`],
+      remedy: promoteButton(why.id, "primary"),
+    };
+    case "backoff": return {
+      title: "Backing off",
+      detail: [`After ${counted(why.attempts, "failed attempt")}, it is tried again `, time(why.until), "."],
+      remedy: promoteButton(why.id, "primary"),
+    };
+    case "children": return explainChildren(why);
+    case "queue-paused": case "group-paused": return {
+      title: "Paused",
+      detail: [holder, " is paused."],
+      remedy: steer(group === undefined ? "Resume the queue" : "Resume the group", "POST", "resume", "Resumed"),
+    };
+    case "queue-concurrency": case "group-concurrency": return {
+      title: "At a concurrency limit",
+      detail: [holder, ` may run ${number(why.limit)} at once, and is running ${number(why.active)}.`],
+      remedy: steer(`Allow ${number(why.active + 1)}`, "PUT", "concurrency", "Raised the limit", { limit: why.active + 1 }),
+    };
+    case "queue-rate-limit": return {
+      title: "At a rate limit",
+      detail: [holder, ` has used up its ${number(why.max)}/${exactDuration(why.duration)}, and goes on `, time(why.until), "."],
+      remedy: steer("Remove the limit", "DELETE", "rate-limit", "Removed the rate limit"),
+    };
+    case "group-rate-limit": return {
+      title: "At a rate limit",
+      detail: [holder, " goes on ", time(why.until), "."],
+      remedy: steer("End the wait", "POST", "lift", "Ended the wait"),
+    };
+    case "no-worker": return {
+      title: "No worker",
+      detail: [
+        `It is ready, with ${counted(why.ahead, "job")} ahead, but no worker serves `, queue, ". ",
+        why.lastPullAt !== null && ["One last asked for a job ", time(why.lastPullAt), "."],
+      ],
+      remedy: h("code", {}, `semel work ${why.queue} -- COMMAND`),
+    };
+    case "jobs-ahead": return {
+      title: "In line",
+      detail: `It is ready, behind ${counted(why.ahead, "job")}.`,
+      remedy: changeButton("Put it first", () => send("POST", ["jobs", why.id, "expedite"]).then(() => "The job is first"), "primary"),
+    };
+    case "next": return { title: "Next in line", detail: "It goes to the first worker that has room." };
+    case "running": return { title: "Running", detail: ["It started ", time(why.since), why.owner && ` on ${why.owner}`, "."] };
+    case "completed": return { title: "Completed", detail: ["It completed ", time(why.at), "."] };
+    case "failed": return {
+      title: `Failed: ${reasonLabel(why.reason ?? "").toLowerCase()}`,
+      detail: ["It became a dead letter ", time(why.at), why.retryAt !== null && [", and is retried by itself ", time(why.retryAt)], "."],
+      remedy: retryButton(why.id, "primary"),
+    };
+  }
+}
+
+/** @param {Why} why @param {string} tone */
+export function whyPanel(why, tone) {
+  const { title, detail, remedy } = explain(why);
+  return h("section", { class: `why ${tone}`, "aria-label": "Why", "data-key": why.cause },
+    h("div", {}, h("h2", {}, title), h("p", {}, detail)), remedy);
+}

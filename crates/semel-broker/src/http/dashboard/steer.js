@@ -1,0 +1,101 @@
+// The buttons that change something. Whatever deletes, or touches many jobs, asks first.
+
+/** @import { Queue } from "./types.d.ts" */
+import { explanation, parseJson, send } from "./api.js";
+import { field, openDialog, toast } from "./dialog.js";
+import { h } from "./dom.js";
+import { counted, exactDuration, parseDuration } from "./format.js";
+import { refresh } from "./live.js";
+import { button } from "./parts.js";
+import { address } from "./routes.js";
+
+/** @typedef {() => Promise<string>} Change Makes a change, and says what it did. */
+
+/** @param {Change} change */
+async function apply(change) {
+  try {
+    toast(await change(), "done");
+  } finally {
+    void refresh();
+  }
+}
+
+/** @param {string} label @param {Change} change @param {string} [style] */
+export const changeButton = (label, change, style) =>
+  button(label, () => apply(change).catch((error) => toast(explanation(error), "failed")), style);
+
+/** @param {string} label @param {string} question @param {string} consequence @param {Change} change @param {string} style */
+export function askingButton(label, question, consequence, change, style = "danger") {
+  const action = { label, style: style.includes("danger") ? "primary danger" : "primary", run: () => apply(change) };
+  return button(label, () => openDialog(question, h("p", {}, consequence), action), style);
+}
+
+/** @param {Queue} queue @param {string} [style] */
+export function pauseButton({ name, paused }, style) {
+  const [label, verb, done] = paused ? ["Resume", "resume", "Resumed"] : ["Pause", "pause", "Paused"];
+  const toggle = changeButton(label, () => send("POST", ["queues", name, verb]).then(() => `${done} ${name}`), style);
+  // One element in both states, so that it keeps the focus.
+  toggle.dataset["key"] = "pause";
+  return toggle;
+}
+
+/** @param {string} id @param {string} [style] @param {string} label */
+export const retryButton = (id, style, label = "Retry") =>
+  changeButton(label, () => send("POST", ["jobs", id, "retry"]).then(() => "The job is ready to run again"), style);
+
+/** @param {string} id @param {string} [style] */
+export const promoteButton = (id, style) =>
+  changeButton("Run now", () => send("POST", ["jobs", id, "promote"]).then(() => "The job is ready to run"), style);
+
+/** @param {Queue} queue */
+export function drainButton({ name }) {
+  const drain = async () => `Deleted ${counted((await send("POST", ["queues", name, "drain"])).count, "job")}`;
+  return askingButton("Drain", `Drain ${name}?`, "All its ready and delayed jobs are deleted for good.", drain);
+}
+
+/** @param {Queue} queue */
+export function limitsButton({ name, rateLimit, concurrencyLimit }) {
+  const before = {
+    concurrency: String(concurrencyLimit ?? ""),
+    rate: rateLimit ? `${rateLimit.max}/${exactDuration(rateLimit.duration)}` : "",
+  };
+  /** @param {string} limit @param {unknown} body */
+  const set = (limit, body) => send(body ? "PUT" : "DELETE", ["queues", name, limit], { body });
+  /** @param {(name: string) => string} typed */
+  const run = (typed) => apply(async () => {
+    const [max, per = ""] = typed("rate").split("/");
+    const rate = max ? { max: Number(max), duration: parseDuration(per) } : undefined;
+    const concurrency = typed("concurrency") ? { limit: Number(typed("concurrency")) } : undefined;
+    // A rate limit that is set again would lose its expiry.
+    if (typed("rate") !== before.rate) await set("rate-limit", rate);
+    if (typed("concurrency") !== before.concurrency) await set("concurrency", concurrency);
+    return `Saved the limits of ${name}`;
+  });
+  const fields = () => [
+    field("Concurrency", h("input", { name: "concurrency", type: "number", min: 1, value: before.concurrency, placeholder: "Unlimited" }),
+      "How many jobs may run at once, across all workers."),
+    field("Rate", h("input", { name: "rate", pattern: String.raw`\d+/.+`, value: before.rate, placeholder: "Unlimited" }),
+      "Jobs in a time, such as 100/1m."),
+  ];
+  return button("Limits", () => openDialog(`Limits of ${name}`, fields(), { label: "Save", style: "primary", run }));
+}
+
+/** @param {Queue} queue */
+export function pushButton({ name }) {
+  return button("Add a job", () => {
+    // Submitting again after a lost response adds no second job.
+    const key = crypto.getRandomValues(new Uint32Array(4)).join("-");
+    /** @param {(name: string) => string} typed */
+    const run = (typed) => apply(async () => {
+      const delay = typed("delay") ? parseDuration(typed("delay")) : undefined;
+      const body = { name: typed("name") || undefined, data: parseJson(typed("data")), delay };
+      location.hash = address("jobs", (await send("POST", ["queues", name, "jobs"], { body, key })).id);
+      return `Added a job to ${name}`;
+    });
+    openDialog(`Add a job to ${name}`, [
+      field("Name", h("input", { name: "name", placeholder: "default" })),
+      field("Data", h("textarea", { name: "data", rows: 6, required: true, spellcheck: "false" }, "{}"), "Any JSON."),
+      field("Delay", h("input", { name: "delay", placeholder: "None" }), "Such as 30s or 2h."),
+    ], { label: "Add", style: "primary", run });
+  }, "primary");
+}

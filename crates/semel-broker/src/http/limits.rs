@@ -1,0 +1,36 @@
+//! The bounds on HTTP requests and connections. `docs/http.md` lists them.
+
+use std::time::Duration;
+
+const KIB: usize = 1024;
+const MIB: usize = 1024 * KIB;
+
+/// A request's line and headers.
+pub(super) const HEAD_BYTES: usize = 64 * KIB;
+/// How long those may take, and so how long a connection may be idle.
+pub(super) const HEAD_TIME: Duration = Duration::from_secs(10);
+pub(super) const BODY_BYTES: usize = 10 * MIB;
+pub(super) const BODY_TIME: Duration = Duration::from_secs(60);
+
+/// Bodies and responses up to this size never wait for memory, so uploads cannot lock an operator out.
+pub(super) const SMALL_BYTES: usize = 64 * KIB;
+/// Larger bodies of all connections together. Reading them pauses at the limit.
+pub(super) const LARGE_BODIES_BYTES: usize = 64 * MIB;
+/// Larger responses that their clients have yet to take. Further ones are refused.
+pub(super) const LARGE_RESPONSES_BYTES: usize = 256 * MIB;
+
+/// After this a connection takes no further request.
+pub(super) const CONNECTION_TIME: Duration = Duration::from_secs(300);
+/// And this much later it is closed, whatever it is doing.
+pub(super) const LAST_REQUEST_TIME: Duration = Duration::from_secs(120);
+
+/// How long `/metrics` waits for the store. It is well within the ten seconds that Prometheus allows a scrape.
+pub(super) const SCRAPE_TIME: Duration = Duration::from_secs(5);
+
+/// The jobs in the tree of a flow, and those shown under any one of them.
+pub(super) const TREE_JOBS: usize = 200;
+pub(super) const TREE_CHILDREN: usize = 50;
+/// How many ancestors of a job the tree goes back.
+pub(super) const TREE_ANCESTORS: usize = 32;
+/// A job's data or error in a listing.
+pub(super) const PREVIEW_BYTES: usize = 200;
