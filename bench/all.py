@@ -25,8 +25,17 @@ BENCHMARKS = {
     "render_costs": ["--semel {semel}"],
     "rows": [""],
     "operations": ["--postgres {postgres}"],
+<<<<<<< Updated upstream
     "queues": ["--semel {semel} peers", "--semel {semel} backlog", "--semel {semel} postgres {postgres}"],
     "worker": ["--semel {semel}"],
+=======
+    "queues": [
+        "--semel {semel} peers",
+        "--semel {semel} backlog --waiting 1000000",
+        "--semel {semel} backlog --waiting 10000000",
+        "--semel {semel} postgres {postgres}",
+    ],
+>>>>>>> Stashed changes
 }
 # The conda-forge package of each program that a benchmark expects on PATH.
 PACKAGES = {"pdftoppm": "poppler", "pg_config": "postgresql", "redis-server": "redis-server"}

@@ -5,18 +5,20 @@
     bench/queues.py backlog --waiting N    memory, restart time and rate with N jobs waiting
     bench/queues.py postgres               one and two brokers beside bunqueue on one PostgreSQL server
 
-Needs the `msgpack` package, npm and redis-server; `postgres` needs PostgreSQL installed.
-Every run starts a new server on new storage.
+Exits 1 if a target is missed. Needs the `msgpack` package, npm and redis-server; `postgres` needs PostgreSQL.
+Every run starts a new server on new storage, except that a backlog is filled once and kept under target/bench.
 """
 
 import gc
 import json
+import os
 import statistics
 import subprocess
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -47,6 +49,7 @@ def whole_batches(jobs: int) -> int:
 
 
 OURS = "semel (fsync)"
+SYNCING_PEER = "BullMQ, appendfsync always (fsync)"
 # Jobs a run, and what the result counts.
 RATES = {
     "lifecycle": (whole_batches(30_000), "Jobs pushed, pulled and acknowledged a second"),
@@ -56,6 +59,11 @@ RATES = {
 }
 LATENCY_SAMPLES = scaled(500)
 BACKLOG_JOBS = whole_batches(100_000)
+
+# The least ratio for a workload, and to which peer. `None` is the fastest one, in any of its modes.
+LEAST_RATIOS = {"lifecycle": (5.0, None), "push_batches": (3.0, None), "push": (1.5, SYNCING_PEER)}
+MOST_MEMORY_MB, MOST_RESTART_SECONDS, LEAST_SHARE_WITH_BACKLOG = 150, 1.0, 0.7
+LEAST_RATIO_ON_POSTGRES, LEAST_SHARE_WITH_TWO_BROKERS = 5.0, 0.8
 
 # Runs a workload of some size on a new server. The result is a rate, or for `latency` a list of times.
 Contender = Callable[[str, int], Any]
@@ -79,27 +87,32 @@ def contenders(program: Path) -> dict[str, Contender]:
 
     return {
         OURS: semel,
-        "BullMQ, appendfsync always (fsync)": partial(bullmq, appendfsync="always"),
+        SYNCING_PEER: partial(bullmq, appendfsync="always"),
         "BullMQ, appendfsync everysec (no fsync)": partial(bullmq, appendfsync="everysec"),
         "bunqueue (no fsync)": partial(bunqueue, durable=False),
         "bunqueue, durable (no fsync)": partial(bunqueue, durable=True),
     }
 
 
-def compare_peers(program: Path, workloads: list[str], rounds: int) -> None:
-    """Print a table for each workload."""
+def compare_peers(program: Path, workloads: list[str], rounds: int) -> Iterator[str]:
+    """Print a table for each workload, and yield the targets that were missed."""
     everyone = contenders(program)
     for workload in workloads:
         log(workload)
         if workload == "latency":
-            compare_latency(everyone, rounds)
+            yield from compare_latency(everyone, rounds)
             continue
         jobs, unit = RATES[workload]
         medians = alternate({name: partial(run, workload, jobs) for name, run in everyone.items()}, rounds)
         print(f"\n{ratio_table(unit, medians, OURS)}")
+        if workload in LEAST_RATIOS:
+            least, peer = LEAST_RATIOS[workload]
+            peer = peer or max(medians.keys() - {OURS}, key=medians.__getitem__)
+            if medians[OURS] < least * medians[peer]:
+                yield f"{workload} is under {least:g} times {peer}"
 
 
-def compare_latency(everyone: dict[str, Contender], rounds: int) -> None:
+def compare_latency(everyone: dict[str, Contender], rounds: int) -> Iterator[str]:
     """Print the median, over the rounds, of each round's p50 and p99."""
     p50s: dict[str, list[float]] = {name: [] for name in everyone}
 
@@ -111,18 +124,24 @@ def compare_latency(everyone: dict[str, Contender], rounds: int) -> None:
     p99s = alternate({name: partial(p99, name) for name in everyone}, rounds)
     rows = [[name, number(statistics.median(p50s[name])), number(p99s[name])] for name in everyone]
     print(f"\nFrom a push until a waiting worker has the job\n\n{table(['', 'p50, ms', 'p99, ms'], rows)}")
+    if p99s[OURS] >= p99s[SYNCING_PEER]:
+        yield f"the p99 is no lower than that of {SYNCING_PEER}"
 
 
-def measure_backlog(program: Path, waiting: int, rounds: int) -> None:
-    """Run the lifecycle on a queue that holds `waiting` jobs, restarting with kill -9 each round, and on an empty one."""
+def measure_backlog(program: Path, waiting: int, rounds: int) -> Iterator[str]:
+    """Run the lifecycle on a queue of `waiting` jobs, after a kill -9 each round, and on an empty one."""
     db = cache("backlog") / f"{waiting}.db"
     with servers.semel(program, db) as server:
         load = Load(server.port, queue="backlog")
         load.fill(waiting - load.count("waiting"))
         memory = [peak_memory_mb(server.process.pid)]
+    if not rounds:
+        log(f"filled, in {number(memory[0])} MB of memory")
+        return
     restarts = []
 
     def full() -> float:
+        os.sync()
         start = time.perf_counter()
         with servers.semel(program, db) as server:
             load = Load(server.port, queue="backlog")
@@ -134,10 +153,16 @@ def measure_backlog(program: Path, waiting: int, rounds: int) -> None:
             return rate
 
     rates = alternate({"full": full, "empty": partial(contenders(program)[OURS], "lifecycle", BACKLOG_JOBS)}, rounds)
-    if rounds:
-        header = ["Waiting", "File, MB", "Peak memory, MB", "Restart to first job, ms", "Jobs/s", "Of an empty queue"]
-        figures = [waiting, db.stat().st_size / 1e6, max(memory), max(restarts) * 1000, rates["full"]]
-        print(f"\n{table(header, [[*map(number, figures), format(rates['full'] / rates['empty'], '.0%')]])}")
+    share = rates["full"] / rates["empty"]
+    header = ["Waiting", "File, MB", "Peak memory, MB", "Restart to first job, ms", "Jobs/s", "Of an empty queue"]
+    figures = [waiting, db.stat().st_size / 1e6, max(memory), max(restarts) * 1000, rates["full"]]
+    print(f"\n{table(header, [[*map(number, figures), f'{share:.0%}']])}")
+    if max(memory) >= MOST_MEMORY_MB:
+        yield f"{waiting:,} waiting jobs take {MOST_MEMORY_MB} MB or more"
+    if max(restarts) > MOST_RESTART_SECONDS:
+        yield f"a restart with {waiting:,} waiting jobs takes over {MOST_RESTART_SECONDS:g} s"
+    if share < LEAST_SHARE_WITH_BACKLOG:
+        yield f"the rate with {waiting:,} waiting jobs is under {LEAST_SHARE_WITH_BACKLOG:.0%} of an empty queue's"
 
 
 def _lifecycle_at(port: int, jobs: int, start: float) -> float:
@@ -150,7 +175,7 @@ def _lifecycle_at(port: int, jobs: int, start: float) -> float:
     return time.time()
 
 
-def compare_on_postgres(program: Path, url: str, rounds: int) -> None:
+def compare_on_postgres(program: Path, url: str, rounds: int) -> Iterator[str]:
     """Run the lifecycle from one client, as for the other tables, and from two clients on one broker and on two."""
 
     def semel(brokers: int, clients: int, jobs: int = RATES["lifecycle"][0]) -> float:
@@ -165,14 +190,22 @@ def compare_on_postgres(program: Path, url: str, rounds: int) -> None:
         with postgres.database(url) as db, servers.bunqueue(db) as server:
             return Load(server.port, durable=False).lifecycle(whole_batches(10_000))
 
+    peer, shared, spread = "bunqueue (fsync)", "semel, two clients of one broker", "semel, two clients of two brokers"
     runs: dict[str, Callable[[], float]] = {
         OURS: partial(semel, 1, 1),
-        "bunqueue (fsync)": bunqueue,
-        "semel, two clients of one broker": partial(semel, 1, 2),
-        "semel, two clients of two brokers": partial(semel, 2, 2),
+        peer: bunqueue,
+        shared: partial(semel, 1, 2),
+        spread: partial(semel, 2, 2),
     }
+    rates = alternate(runs, rounds)
     unit = "Jobs pushed, pulled and acknowledged a second, on PostgreSQL"
-    print(f"\n{ratio_table(unit, alternate(runs, rounds), OURS)}")
+    print(f"\n{ratio_table(unit, {name: rates[name] for name in (OURS, peer)}, OURS)}")
+    rows = [[name, number(rates[name]), f"{rates[name] / rates[shared]:.0%}"] for name in (shared, spread)]
+    print(f"\n{table(['', 'Jobs/s', 'Of one broker'], rows)}")
+    if rates[OURS] < LEAST_RATIO_ON_POSTGRES * rates[peer]:
+        yield f"the lifecycle on PostgreSQL is under {LEAST_RATIO_ON_POSTGRES:g} times {peer}"
+    if rates[spread] < LEAST_SHARE_WITH_TWO_BROKERS * rates[shared]:
+        yield f"two brokers do under {LEAST_SHARE_WITH_TWO_BROKERS:.0%} of what one does"
 
 
 def main() -> None:
@@ -180,20 +213,22 @@ def main() -> None:
     flags = parser(__doc__)
     commands = flags.add_subparsers(dest="command", required=True)
     commands.add_parser("peers").add_argument("--workload", action="append", choices=[*RATES, "latency"])
-    commands.add_parser("backlog").add_argument("--waiting", type=int, default=whole_batches(1_000_000))
-    commands.add_parser("postgres")
+    commands.add_parser("backlog").add_argument("--waiting", type=int, default=1_000_000, help="--rounds 0 only fills")
+    commands.add_parser("postgres").add_argument("url", nargs="?", help="a server to use (default: start one)")
     args = flags.parse_args()
 
     program = args.semel or cargo_build("-p", "semel", "--no-default-features")
     gc.disable()
     print(hardware())
     if args.command == "peers":
-        compare_peers(program, args.workload or [*RATES, "latency"], args.rounds)
+        misses = list(compare_peers(program, args.workload or [*RATES, "latency"], args.rounds))
     elif args.command == "backlog":
-        measure_backlog(program, args.waiting, args.rounds)
+        misses = list(measure_backlog(program, whole_batches(args.waiting), args.rounds))
     else:
-        with postgres.server() as url:
-            compare_on_postgres(program, url, args.rounds)
+        with nullcontext(args.url) if args.url else postgres.server() as url:
+            misses = list(compare_on_postgres(program, url, args.rounds))
+    if misses:
+        sys.exit("\n".join(f"missed: {miss}" for miss in misses))
 
 
 if __name__ == "__main__":

@@ -63,3 +63,11 @@ impl Snapshots for Memory {
         0
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn passes_the_store_suite() {
+        semel_queue::store::conformance::check(&mut *super::open().0).unwrap();
+    }
+}

@@ -12,6 +12,7 @@ use serde_json::json;
 
 use super::durability::Promises;
 use super::harness::{Client, SEMEL, Server, refusal, serve};
+use super::script::{compare, play};
 
 /// The shared-memory file is SQLite's scratch space, and the lock file is empty.
 fn contents(folder: &Path) -> BTreeMap<String, Vec<u8>> {
@@ -44,6 +45,23 @@ fn a_file_that_is_not_ours_or_is_newer_is_refused_untouched() {
     }
     assert!(refusal(&mut serve(path("queue.db"))).contains("has format 2, and this semel reads up to 1"));
     assert!(before == contents(folder.path()));
+}
+
+/// The fixture was written by `fill.txt`, and is never replaced. For a new format, add the file that this test leaves in
+/// `target/tmp/queue.db` beside it.
+#[test]
+fn a_file_of_version_1_opens_whole() {
+    let mut writer = Server::start(&["--allow-private-webhooks"]);
+    play(writer.connect(), include_str!("fixtures/fill.txt"));
+    writer.stop();
+    fs::copy(writer.db(), Path::new(env!("CARGO_TARGET_TMPDIR")).join("queue.db")).unwrap();
+
+    let old = writer.db().with_file_name("old.db");
+    fs::write(&old, include_bytes!("fixtures/queue-v1.db")).unwrap();
+    let (new, old) = (Server::on(&writer.db()), Server::on(&old));
+    let findings = compare(new.connect(), old.connect(), include_str!("fixtures/check.txt"));
+    assert!(findings.is_empty(), "{}", findings.join("\n"));
+    assert_eq!(old.connect().ok("GetResult", json!({"id": "done"}))["result"], json!({"sent": true}));
 }
 
 #[test]

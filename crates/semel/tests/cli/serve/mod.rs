@@ -6,6 +6,7 @@ mod durability;
 mod files;
 mod peers;
 mod postgres;
+mod script;
 mod waiting;
 mod webhooks;
 

@@ -1,0 +1,132 @@
+//! Putting the same commands to two brokers, and comparing their replies.
+//!
+//! A script's line is `[name =] Command {fields} [!= /pointer...]`. The pointers are the deliberate differences: the
+//! replies must differ at each, and nowhere else.
+
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+
+use super::harness::Client;
+
+struct Step<'a> {
+    line: usize,
+    name: &'a str,
+    cmd: &'a str,
+    fields: Value,
+    deliberate: &'a str,
+}
+
+fn steps(script: &str) -> impl Iterator<Item = Step<'_>> {
+    (1..).zip(script.lines()).filter(|(_, text)| !text.is_empty() && !text.starts_with('#')).map(|(line, text)| {
+        let (step, deliberate) = text.split_once(" != ").unwrap_or((text, ""));
+        let (head, fields) = step.split_at(step.find('{').unwrap());
+        let (name, cmd) = head.split_once('=').unwrap_or(("", head));
+        Step { line, name: name.trim(), cmd: cmd.trim(), fields: serde_json::from_str(fields).unwrap(), deliberate }
+    })
+}
+
+/// One broker's run through a script.
+struct Run {
+    client: Client,
+    replies: HashMap<String, Value>,
+    /// Generated ids, in the order in which they first appeared.
+    ids: Vec<String>,
+}
+
+impl Run {
+    fn new(client: Client) -> Self {
+        Self { client, replies: HashMap::new(), ids: Vec::new() }
+    }
+
+    fn step(&mut self, step: &Step<'_>) -> Value {
+        let mut fields = step.fields.clone();
+        self.fill_in(&mut fields);
+        let mut reply = self.client.try_call(step.cmd, fields).unwrap();
+        self.replies.insert(step.name.to_owned(), reply.clone());
+        self.blur("", &mut reply);
+        reply
+    }
+
+    /// Replaces `"$name/pointer"` with that part of an earlier reply.
+    fn fill_in(&self, value: &mut Value) {
+        match value {
+            Value::String(text) if text.starts_with('$') => {
+                let (name, pointer) = text[1..].split_at(text.find('/').unwrap() - 1);
+                *value = self.replies[name].pointer(pointer).cloned().unwrap_or_default();
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| self.fill_in(item)),
+            Value::Object(map) => map.values_mut().for_each(|item| self.fill_in(item)),
+            _ => {}
+        }
+    }
+
+    /// Replaces what two correct brokers would give differently: tokens, times and generated ids.
+    fn blur(&mut self, key: &str, value: &mut Value) {
+        match value {
+            Value::String(_) if key.starts_with("token") => *value = json!("a token"),
+            Value::String(text) => *text = self.number_ids(text),
+            Value::Number(number) if number.as_f64().unwrap() > 1e12 || matches!(key, "uptime" | "duration") => {
+                *value = json!("a time");
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| self.blur(key, item)),
+            Value::Object(map) => map.iter_mut().for_each(|(key, item)| self.blur(key, item)),
+            _ => {}
+        }
+    }
+
+    fn number_ids(&mut self, text: &str) -> String {
+        let mut number = |word: &str| {
+            if word.len() != 36 || word.matches('-').count() != 4 {
+                return word.to_owned();
+            }
+            if !self.ids.iter().any(|id| id == word) {
+                self.ids.push(word.to_owned());
+            }
+            format!("id{}", self.ids.iter().position(|id| id == word).unwrap())
+        };
+        text.split(' ').map(&mut number).collect::<Vec<_>>().join(" ")
+    }
+}
+
+/// Where `ours` lacks or contradicts something in `theirs`. A field that only we send harms no client.
+fn differences(path: &str, theirs: &Value, ours: &Value) -> Vec<String> {
+    match (theirs, ours) {
+        (Value::Object(theirs), Value::Object(_)) => {
+            theirs.iter().flat_map(|(key, value)| differences(&format!("{path}/{key}"), value, &ours[key])).collect()
+        }
+        (Value::Array(theirs), Value::Array(ours)) if theirs.len() == ours.len() => {
+            (theirs.iter().zip(ours).enumerate())
+                .flat_map(|(index, (theirs, ours))| differences(&format!("{path}/{index}"), theirs, ours))
+                .collect()
+        }
+        _ if theirs == ours => Vec::new(),
+        _ => vec![format!("{path} is {theirs} there and {ours} here")],
+    }
+}
+
+/// Runs a script whose every command must succeed.
+pub(super) fn play(client: Client, script: &str) {
+    let mut run = Run::new(client);
+    for step in steps(script) {
+        let reply = run.step(&step);
+        assert_eq!(reply["ok"], true, "line {}: {reply}", step.line);
+    }
+}
+
+/// Returns the differences that the script does not declare, and the declared ones that are gone.
+pub(super) fn compare(theirs: Client, ours: Client, script: &str) -> Vec<String> {
+    let (mut runs, mut findings) = ([theirs, ours].map(Run::new), Vec::new());
+    for step in steps(script) {
+        let [theirs, ours] = runs.each_mut().map(|run| run.step(&step));
+        let mut found = differences("", &theirs, &ours);
+        for pointer in step.deliberate.split_whitespace() {
+            found.retain(|difference| !difference.starts_with(pointer));
+            if theirs.pointer(pointer) == ours.pointer(pointer) {
+                found.push(format!("{pointer} no longer differs"));
+            }
+        }
+        findings.extend(found.iter().map(|difference| format!("line {}, {}: {difference}", step.line, step.cmd)));
+    }
+    findings
+}
