@@ -99,6 +99,9 @@ impl Tx<'_> {
                 limit.window.spend(limit.rate, jobs.len() as u64, now);
             }
             self.local.sessions.entry(session).or_default().queues.insert(id);
+        } else if has_groups && self.db.queue(id)?.groups.limits != pull.group {
+            // They may be what held it back, and `Why` must be able to name them.
+            self.db.queue_mut(id)?.groups.limits = pull.group;
         }
         Ok((jobs, retry_at))
     }

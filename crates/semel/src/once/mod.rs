@@ -24,6 +24,10 @@ type Fallible<T> = Result<T, Box<dyn Error + Send + Sync>>;
 
 /// Run a command once, and inspect or settle idempotent operations
 #[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  semel once run --scope payroll --key 2026-12 -- ./pay-salaries.sh
+  semel once list --state ambiguous")]
 pub(crate) struct Args {
     #[command(subcommand)]
     command: Command,

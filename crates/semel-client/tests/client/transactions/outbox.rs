@@ -5,7 +5,7 @@ use semel_client::{Connection, JobOptions, JobState, NewJob};
 use semel_once::StoreError;
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 
 use super::{Kind, Site, on_every_driver};
 use crate::brokers::eventually;
@@ -142,7 +142,7 @@ async fn a_row_that_was_pushed_and_not_deleted_is_not_added_again(site: Site) {
 async fn two_relays_add_each_job_once_and_in_order(site: Site) {
     site.sql(
         "INSERT INTO semel_outbox (queue, data) WITH RECURSIVE n(i) AS (VALUES (0) UNION ALL
-        SELECT i + 1 FROM n WHERE i < 2499) SELECT 'q' || i % 2, CAST(i AS text) FROM n",
+        SELECT i + 1 FROM n WHERE i < 2499) SELECT 'q' || (i % 2), CAST(i AS text) FROM n",
     )
     .await;
     let (first, second) = tokio::join!(site.relay(), site.relay());
@@ -168,6 +168,7 @@ async fn a_relay_waits_for_its_broker_and_not_for_its_table(site: Site) {
     let (mut link, (waited, mut has_waited)) = (site.database.connect().await, watch::channel(false));
     let relay = Relay::new(&mut *link, Connection::new(door.local_addr().unwrap().to_string()));
     let relay = relay.on_event(move |event| _ = waited.send(matches!(event, RelayEvent::Waiting(_))));
+    let (stop, stopped) = oneshot::channel::<()>();
     let outage = async {
         drop(door.accept().await.unwrap());
         has_waited.wait_for(|waited| *waited).await.unwrap();
@@ -175,8 +176,9 @@ async fn a_relay_waits_for_its_broker_and_not_for_its_table(site: Site) {
         let mut far = TcpStream::connect(site.broker.address()).await.unwrap();
         tokio::spawn(async move { tokio::io::copy_bidirectional(&mut near, &mut far).await });
         eventually(async || site.count("semel_outbox").await == 0).await;
+        drop(stop);
     };
-    assert_eq!(relay.run_until(outage).await.unwrap().relayed, 1);
+    assert_eq!(tokio::join!(relay.run_until(stopped), outage).0.unwrap().relayed, 1);
     assert_eq!(site.data("q").await, [1]);
 
     site.sql("DROP TABLE semel_outbox").await;
