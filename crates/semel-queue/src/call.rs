@@ -1,5 +1,6 @@
 //! What goes into a batch, and what comes out.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use semel_wire::command::{ReqId, Sweep, Write};
@@ -8,7 +9,7 @@ use semel_wire::event::Event;
 use crate::Webhook;
 use crate::rules::lease::Abandoned;
 use crate::rules::sweep::Swept;
-use crate::store::{Changes, JobKey};
+use crate::store::{Changes, JobKey, Position};
 
 /// One piece of work for the engine. Applying it does not use it up, so a batch that was rolled back can be run again.
 #[derive(Debug, Clone)]
@@ -22,6 +23,7 @@ pub struct Call {
 pub(crate) enum Work {
     Command(Write),
     SweepOn(Sweep, Swept),
+    MoveDeadlines(Range<Position>),
     Disconnected,
     FreeLeases(Abandoned),
     ForgetSession,

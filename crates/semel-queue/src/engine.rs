@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use semel_wire::command::Write;
+use semel_wire::command::{QueueAction, Write};
 use semel_wire::reply;
 
 use crate::call::Work;
@@ -94,6 +94,7 @@ fn decide(tx: &mut Tx<'_>, call: &Call) -> Ruled<Answer> {
     let command = match &call.work {
         Work::Command(command) => command,
         Work::SweepOn(sweep, swept) => return tx.sweep(call, sweep, Some(swept)),
+        Work::MoveDeadlines(active) => return tx.move_deadlines(call, active.clone()),
         Work::Disconnected => return tx.disconnect(call),
         Work::FreeLeases(abandoned) => return tx.free_leases(call, abandoned.clone()),
         Work::ForgetSession => return Ok(tx.forget_session(call.session)),
@@ -105,6 +106,7 @@ fn decide(tx: &mut Tx<'_>, call: &Call) -> Ruled<Answer> {
         Write::Pull(pull) => return tx.pull(call, pull),
         Write::WaitJob(job, timeout_ms) => return tx.wait_for_job(id, job, *timeout_ms),
         Write::Sweep(sweep) => return tx.sweep(call, sweep, None),
+        Write::Queue(queue, QueueAction::SetStallConfig(patch)) => return tx.set_stall_config(call, queue, *patch),
         Write::Push(push) => tx.push(id, push),
         Write::Ack(ack) => tx.ack(id, ack),
         Write::AckMany(acks) => tx.ack_many(id, acks),

@@ -157,6 +157,11 @@ pub(crate) fn child_value(parent: JobKey, child: JobKey) -> Key {
     key(b'v', &[&parent.to_be_bytes(), &child.to_be_bytes()])
 }
 
+/// The failure of a child that would have failed this parent, had the parent not been running.
+pub(crate) fn deferred_failure(parent: JobKey) -> Key {
+    key(b'f', &[&parent.to_be_bytes()])
+}
+
 pub(crate) fn schedule(name: &str) -> Key {
     key(b'S', &[name.as_bytes()])
 }

@@ -17,6 +17,7 @@ use crate::rules::{Done, Frame, Ruled, Tx, ok_with};
 
 const NAMED_CHILDREN: usize = 20;
 const COUNTED_AHEAD: usize = 1_000_000;
+const COUNTED_GROUPS: usize = 10_000;
 
 impl Tx<'_> {
     pub(super) fn explain(&mut self, id: &ReqId, job: &Job) -> Ruled<Frame> {
@@ -112,7 +113,7 @@ impl Tx<'_> {
         Ok(())
     }
 
-    /// For a job in a group: all jobs outside groups, and those before it in its own.
+    /// For a job in a group: all jobs outside groups, those before it in its own, and the other groups' turns.
     fn count_ahead(&mut self, queue: &Queue, job: &Job, group_number: u64) -> Done<usize> {
         let (grouped, ungrouped) = (job.group().is_some(), lists::phase(queue.id, Phase::Ready));
         let own = if grouped { lists::whole(lists::group_list(queue.id, group_number)) } else { ungrouped.clone() };
@@ -123,7 +124,28 @@ impl Tx<'_> {
                 (own.start.list, lists::ready_rank(job.priority, grouped, job.lifo, job.key(), job.run_at));
         }
         place.key -= 1;
-        let before_groups = if grouped { self.count_rows(&ungrouped, COUNTED_AHEAD)? } else { 0 };
-        Ok(before_groups + self.count_rows(&(own.start..place), COUNTED_AHEAD - before_groups)?)
+        let in_own_list = self.count_rows(&(own.start..place), COUNTED_AHEAD)?;
+        let Some(group) = job.group() else { return Ok(in_own_list) };
+        let ahead = in_own_list + self.count_turns(queue, group, in_own_list as u64)?;
+        Ok((ahead + self.count_rows(&ungrouped, COUNTED_AHEAD.saturating_sub(ahead))?).min(COUNTED_AHEAD))
+    }
+
+    /// How many jobs the other groups, if no limit holds them now, give before `own` has its turn after so many rounds.
+    fn count_turns(&mut self, queue: &Queue, own: &str, rounds: u64) -> Done<usize> {
+        let line = self.db.records::<String>(keys::turns(queue.id), COUNTED_GROUPS)?;
+        let records = line.iter().map(|(_, name)| keys::group(queue.id, name)).collect();
+        self.db.fetch(Wanted { records, ..Wanted::default() })?;
+        let (mut turns, mut jobs) = (rounds + 1, 0);
+        for (_, name) in line {
+            let group = self.group(queue.id, &name)?;
+            let limits = group.limits(queue.groups.limits);
+            let has_room = limits.concurrency.is_none_or(|limit| group.active < limit);
+            if name == own {
+                turns = rounds;
+            } else if has_room && group.limited_until(limits.rate, self.now).is_none() {
+                jobs += group.ready.min(turns);
+            }
+        }
+        Ok(jobs.min(COUNTED_AHEAD as u64) as usize)
     }
 }

@@ -56,13 +56,6 @@ impl Tx<'_> {
             }
             QueueAction::ClearRate => queue.rate = None,
             QueueAction::SetConcurrency(limit) => queue.concurrency = limit,
-            QueueAction::SetStallConfig(patch) => {
-                let config = queue.stall.get_or_insert_default();
-                config.enabled = patch.enabled.unwrap_or(config.enabled);
-                config.interval = patch.stall_interval.unwrap_or(config.interval);
-                config.max_stalls = patch.max_stalls.unwrap_or(config.max_stalls);
-                config.grace_period = patch.grace_period.unwrap_or(config.grace_period);
-            }
             QueueAction::SetDlqConfig(patch) => {
                 let config = &mut queue.dlq;
                 config.auto_retry = patch.auto_retry.unwrap_or(config.auto_retry);

@@ -130,9 +130,13 @@ impl Tx<'_> {
         }
         self.emit(EventKind::WaitingChildren, &job, |event| event.prev = Some(job.state()))?;
         self.hand_back(&mut job, Settlement::MovedToChildren, None)?;
+        if job.extra().adopted {
+            // The children that it added during this run may all be done, or one's failure may have let it continue.
+            return Ok(self.requeue(job, self.now)?);
+        }
+        // One that has no children yet waits for its first.
         job.extra_mut().released = false;
-        // Children that it added during this run may all be done. One that has none yet waits for its first.
-        Ok(if job.extra().adopted { self.requeue(job, self.now) } else { self.requeue_in(job, Phase::Blocked) }?)
+        Ok(self.requeue_in(job, Phase::Blocked)?)
     }
 
     fn discard(&mut self, claim: &JobRef) -> Ruled<()> {

@@ -5,11 +5,12 @@ use semel_wire::event::EventKind;
 use semel_wire::job::{BackoffKind, FailureReason, State};
 use semel_wire::limits::YEAR_MS;
 
+use super::flow::ChildFailure;
 use super::{Done, Tx};
 use crate::model::history::Return;
 use crate::model::id::Id;
 use crate::model::job::{Death, Job, Phase, Returned, Settlement};
-use crate::model::keys;
+use crate::model::keys::{self, LinkState};
 use crate::store::JobKey;
 
 /// A result up to this size is kept in the job's row, which saves a write.
@@ -101,17 +102,34 @@ impl Tx<'_> {
     }
 
     /// A loop and not a recursion, because a flow may be thousands deep.
-    fn fail_parents(&mut self, mut parents: Vec<(JobKey, String)>) -> Done {
-        while let Some((key, error)) = parents.pop() {
-            if let Some(parent) = self.kept_job(key)?.filter(|parent| parent.phase.is_pending()) {
-                parents.extend(self.bury(parent, Setback::new(FailureReason::Unknown, Some(error)))?);
+    pub(super) fn fail_parents(&mut self, mut parents: Vec<(JobKey, ChildFailure)>) -> Done {
+        while let Some((key, failure)) = parents.pop() {
+            match self.kept_job(key)? {
+                Some(parent) if parent.phase.is_pending() => {
+                    parents.extend(self.bury(parent, Setback::new(FailureReason::Unknown, Some(failure.error)))?);
+                }
+                // Only its lease settles a running job.
+                Some(parent) if parent.phase == Phase::Active => {
+                    self.db.put_record(keys::deferred_failure(key), &failure);
+                }
+                _ => {}
             }
         }
         Ok(())
     }
 
+    /// Fails a job that has stopped running, if a child failed it meanwhile and it still waits for that child.
+    pub(super) fn heed_deferred_failure(&mut self, parent: JobKey) -> Done {
+        let Some(failure) = self.db.record::<ChildFailure>(&keys::deferred_failure(parent))? else { return Ok(()) };
+        self.db.delete_record(keys::deferred_failure(parent));
+        match self.db.raw_record(&keys::link(parent, LinkState::Pending, failure.child))? {
+            Some(_) => self.fail_parents(vec![(parent, failure)]),
+            None => Ok(()),
+        }
+    }
+
     /// Makes one job a dead letter, and returns the parents that must follow it.
-    fn bury(&mut self, mut job: Job, setback: Setback) -> Done<Vec<(JobKey, String)>> {
+    fn bury(&mut self, mut job: Job, setback: Setback) -> Done<Vec<(JobKey, ChildFailure)>> {
         let (reason, remove) = (setback.reason, setback.remove || job.settings().remove_on_fail);
         self.tally_ending(&job, false)?;
         self.emit(EventKind::Failed, &job, |event| {

@@ -6,12 +6,11 @@
 use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
 use semel_wire::command::PushStyle;
-use semel_wire::job::{Body, FailureReason, State};
+use semel_wire::job::{Body, State};
 use semel_wire::limits::{FLOW_JOBS, TEXT_BYTES};
 use semel_wire::msgpack::{Value, to_vec};
 use serde::{Deserialize, Serialize};
 
-use super::ending::Setback;
 use super::{Done, Ruled, STEP_JOBS, Tx};
 use crate::model::job::{Job, Phase, Waiter};
 use crate::model::keys::{self, LinkState};
@@ -29,6 +28,13 @@ pub(crate) struct Link {
     pub queue: String,
     /// The size of the parent's copy of its result or error, or zero if there is none.
     pub value_bytes: usize,
+}
+
+/// What fails a parent.
+#[derive(Serialize, Deserialize)]
+pub(super) struct ChildFailure {
+    pub child: JobKey,
+    pub error: String,
 }
 
 impl Tx<'_> {
@@ -134,13 +140,10 @@ impl Tx<'_> {
         for id in children {
             let Some(mut child) = self.find_even_removed(id)?.filter(|child| child.state() == State::Failed) else { continue };
             let history = self.history(&child)?;
-            let failing = self.apply_failure_policy(&mut child, history.last_error())?;
+            let mut failing = self.apply_failure_policy(&mut child, history.last_error())?;
             self.save(child)?;
-            if let Some((_, error)) = failing.into_iter().find(|(key, _)| *key == parent)
-                && let Some(parent) = self.kept_job(parent)?.filter(|parent| parent.phase.is_pending())
-            {
-                self.give_up(parent, Setback::new(FailureReason::Unknown, Some(error)))?;
-            }
+            failing.retain(|(key, _)| *key == parent);
+            self.fail_parents(failing)?;
         }
         Ok(())
     }
@@ -189,14 +192,15 @@ impl Tx<'_> {
     /// Tells the parents of `job` that it failed for good. Returns those that must fail too, with their error.
     ///
     /// Without a policy they wait on, as other dependents always do: the job may yet be retried.
-    pub(super) fn apply_failure_policy(&mut self, job: &mut Job, error: Option<&str>) -> Done<Vec<(JobKey, String)>> {
+    pub(super) fn apply_failure_policy(&mut self, job: &mut Job, error: Option<&str>) -> Done<Vec<(JobKey, ChildFailure)>> {
         let (policy, error) = (job.settings().on_failure, error.unwrap_or("unknown error"));
         let parents: Vec<_> =
             job.extra().waiters.iter().filter(|waiter| waiter.is_parent).map(|waiter| waiter.job).collect();
         if policy.fail_parent {
             let error =
                 format!("Child job {} failed: {}", &*job.id(), &error[..error.floor_char_boundary(TEXT_BYTES / 2)]);
-            return Ok(parents.into_iter().map(|parent| (parent, error.clone())).collect());
+            let failure = |parent| (parent, ChildFailure { child: job.key(), error: error.clone() });
+            return Ok(parents.into_iter().map(failure).collect());
         }
         if parents.is_empty() || !(policy.continue_parent || policy.ignore || policy.remove) {
             return Ok(Vec::new());
@@ -217,6 +221,9 @@ impl Tx<'_> {
     /// Deletes what a job that is being removed knows of those that it waited for.
     pub(super) fn delete_links(&mut self, job: &Job) -> Done {
         let mut more = job.extra().linked;
+        if more {
+            self.db.delete_record(keys::deferred_failure(job.key()));
+        }
         while more {
             let links = self.db.records::<Link>(keys::links(job.key(), None), STEP_JOBS)?;
             more = links.len() == STEP_JOBS;

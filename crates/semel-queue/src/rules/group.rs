@@ -182,13 +182,21 @@ impl Tx<'_> {
     }
 
     pub(crate) fn change_group(&mut self, id: &ReqId, which: &command::Group, action: GroupAction) -> Ruled<Frame> {
-        let queue = self.open_queue(&which.queue)?;
-        let mut group = self.group(queue, &which.id)?;
+        let lifts = matches!(
+            action,
+            GroupAction::SetRate(None) | GroupAction::SetConcurrency(None) | GroupAction::SetPaused(false)
+        );
+        let queue = if lifts { self.find_queue(&which.queue)? } else { Some(self.open_queue(&which.queue)?) };
+        let mut group = queue.map_or(Ok(Group::default()), |queue| self.group(queue, &which.id))?;
+        let limited_until = (group.held_until, group.spent_until);
         let removed =
             |was_set: bool, is_set: bool| if is_set { ok(id) } else { ok_data(id, "removed", u8::from(was_set)) };
         let reply = match action {
             GroupAction::SetRate(rate) => {
-                (group.window, group.spent_until) = (Window::default(), 0);
+                // Every worker may set the same limit as it starts, which must not hand out a fresh window.
+                if group.overrides.rate != rate {
+                    (group.window, group.spent_until) = (Window::default(), 0);
+                }
                 removed(std::mem::replace(&mut group.overrides.rate, rate).is_some(), rate.is_some())
             }
             GroupAction::SetConcurrency(limit) => {
@@ -202,8 +210,11 @@ impl Tx<'_> {
                 ok(id)
             }
         };
-        self.save_group(queue, &which.id, group, matches!(action, GroupAction::SetRate(_) | GroupAction::Hold(_)))?;
-        self.wake(queue)?;
+        if let Some(queue) = queue {
+            let changes_its_turn = limited_until != (group.held_until, group.spent_until);
+            self.save_group(queue, &which.id, group, changes_its_turn)?;
+            self.wake(queue)?;
+        }
         reply
     }
 }

@@ -1,8 +1,9 @@
 //! Leases: whose they are, renewing them, and what happens when they run out or their connection is lost.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
-use semel_wire::command::{JobRef, Refusal, Renew, RenewStyle, ReqId};
+use semel_wire::command::{JobRef, Refusal, Renew, RenewStyle, ReqId, StallPatch};
 use semel_wire::event::EventKind;
 use semel_wire::job::FailureReason;
 
@@ -106,6 +107,34 @@ impl Tx<'_> {
             RenewStyle::Heartbeats => ok_with(id, |reply| _ = reply.map("data").put("ok", true).put("count", count)),
             RenewStyle::ExtendMany => ok_field(id, "count", count),
         }
+    }
+
+    pub(crate) fn set_stall_config(&mut self, call: &Call, name: &str, patch: StallPatch) -> Ruled<Answer> {
+        let id = self.open_queue(name)?;
+        let config = self.db.queue_mut(id)?.stall.get_or_insert_default();
+        config.enabled = patch.enabled.unwrap_or(config.enabled);
+        config.interval = patch.stall_interval.unwrap_or(config.interval);
+        config.max_stalls = patch.max_stalls.unwrap_or(config.max_stalls);
+        config.grace_period = patch.grace_period.unwrap_or(config.grace_period);
+        self.wake(id)?;
+        self.move_deadlines(call, lists::phase(id, Phase::Active))
+    }
+
+    /// Brings new stall settings to the jobs that are running, a step at a time, and then replies.
+    pub(crate) fn move_deadlines(&mut self, call: &Call, mut active: Range<Position>) -> Ruled<Answer> {
+        let positions = self.db.scan_jobs(active.clone(), STEP_JOBS)?;
+        for position in &positions {
+            active.start = position.next();
+            if let Some(job) = self.kept_job(position.key)?
+                && deadline(&job, self.db.queue(job.queue)?) != position.rank
+            {
+                self.save(job)?;
+            }
+        }
+        if positions.len() == STEP_JOBS {
+            return Ok(Answer::Again(call.followed_by(Work::MoveDeadlines(active))));
+        }
+        ok(&call.id).map(Answer::Reply)
     }
 
     /// Deals with an active job whose deadline has come.

@@ -28,7 +28,7 @@ pub(crate) struct News<'a> {
     events: Vec<Event>,
     notices: Vec<Notice>,
     pub ended: Vec<JobKey>,
-    woken: Vec<Arc<str>>,
+    woken: Vec<(QueueId, Arc<str>)>,
     /// The queues in `woken` past those that were taken.
     untaken: HashSet<QueueId>,
 }
@@ -39,15 +39,16 @@ impl<'a> News<'a> {
         Self { wants_events, webhooks, audience, events, notices, ended, woken, untaken }
     }
 
-    pub(super) fn mark(&self) -> [usize; 3] {
-        [self.events.len(), self.notices.len(), self.ended.len()]
+    pub(super) fn mark(&self) -> [usize; 4] {
+        [self.events.len(), self.notices.len(), self.ended.len(), self.woken.len()]
     }
 
-    /// Wake-ups stay: a needless one is harmless.
-    pub(super) fn undo_to(&mut self, [events, notices, ended]: [usize; 3]) {
+    pub(super) fn undo_to(&mut self, [events, notices, ended, woken]: [usize; 4]) {
         self.events.truncate(events);
         self.notices.truncate(notices);
         self.ended.truncate(ended);
+        // The id of a queue that the refused command made goes to the next new queue, which must not look woken.
+        self.woken.drain(woken..).for_each(|(queue, _)| _ = self.untaken.remove(&queue));
         self.forget_audience();
     }
 
@@ -57,18 +58,19 @@ impl<'a> News<'a> {
 
     pub(super) fn wake(&mut self, queue: QueueId, name: &Arc<str>) {
         if self.untaken.insert(queue) {
-            self.woken.push(name.clone());
+            self.woken.push((queue, name.clone()));
         }
     }
 
     pub(crate) fn take_woken(&mut self) -> Vec<Arc<str>> {
-        let untaken = self.woken[self.woken.len() - self.untaken.len()..].to_vec();
+        let taken = self.woken.len() - self.untaken.len();
         self.untaken.clear();
-        untaken
+        self.woken[taken..].iter().map(|(_, name)| name.clone()).collect()
     }
 
     pub(crate) fn into_outcome(self, changes: Changes, next_timer: Option<i64>) -> Outcome {
-        let Self { events, notices, ended, mut woken, .. } = self;
+        let Self { events, notices, ended, woken, .. } = self;
+        let mut woken: Vec<_> = woken.into_iter().map(|(_, name)| name).collect();
         woken.sort_unstable();
         woken.dedup();
         Outcome { changes, events, notices, woken, ended, next_timer }

@@ -171,8 +171,10 @@ impl Tx<'_> {
     }
 
     pub(super) fn requeue_in(&mut self, mut job: Job, phase: Phase) -> Done {
+        let (key, ran_with_blockers) = (job.key(), job.phase == Phase::Active && job.extra().blockers > 0);
         (job.phase, job.started_at, job.ended_at) = (phase, None, None);
         (job.queued_at, job.queued_as) = (self.now, job.state());
-        self.save(job)
+        self.save(job)?;
+        if ran_with_blockers { self.heed_deferred_failure(key) } else { Ok(()) }
     }
 }

@@ -158,6 +158,7 @@ pub(super) fn new_job<'a>(
             "tags" => body.tags = strings(field, limits::LABELS)?,
             "dependsOn" => (body.depends_on, job.linked) = (strings(field, limits::FLOW_JOBS)?, true),
             "childrenIds" => body.children_ids = strings(field, limits::FLOW_JOBS)?,
+            "parentId" if value.as_str() == Some("") => {}
             "parentId" => (body.parent_id, job.linked) = (field.bounded(limits::ID_BYTES).map(|_| value)?, true),
             "priority" => priority = Some(field),
             "lifo" => job.lifo = field.bool()?,

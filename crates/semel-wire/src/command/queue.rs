@@ -236,5 +236,7 @@ pub(super) fn dead_filter(fields: &Fields<'_>) -> Parsed<(DeadFilter, Option<u64
         expired: filter.flag("expired")?,
         offset: filter.optional("offset", Field::count)?.unwrap_or(0),
     };
-    Ok((parsed, fields.optional("count", Field::count)?.into_iter().chain(limit).min()))
+    let of_another_queue = filter.optional("queue", Field::queue)?.is_some_and(|queue| Ok(queue) != fields.queue());
+    let limits = [limit, fields.optional("count", Field::count)?, of_another_queue.then_some(0)];
+    Ok((parsed, limits.into_iter().flatten().min()))
 }

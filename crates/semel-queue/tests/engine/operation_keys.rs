@@ -1,0 +1,92 @@
+//! `opKey`: a push that is sent again gets its first answer.
+
+use semel_queue::Config;
+use serde_json::{Value, json};
+
+use crate::world::{DAY, START, World, has, items, with};
+
+fn pushes() -> [(&'static str, Value); 3] {
+    let flow = json!([
+        {"id": "child", "queue": "q", "input": {"parentId": "parent"}},
+        {"id": "parent", "queue": "q", "input": {"childrenIds": ["child"], "dependsOn": ["child"]}},
+    ]);
+    [
+        ("PUSH", json!({"opKey": "k", "data": 1})),
+        ("PUSHB", json!({"opKey": "k", "jobs": [{"data": 1}, {"data": 2}]})),
+        ("PUSHF", json!({"opKey": "k", "jobs": flow})),
+    ]
+}
+
+#[test]
+fn a_repeat_gets_the_first_reply_even_after_a_restart_and_when_the_jobs_are_gone() {
+    for (cmd, fields) in pushes() {
+        let mut w = World::new();
+        let first = w.ok(cmd, &fields);
+        assert_eq!(first.get("replayed"), None);
+        let replay = with(first, json!({"replayed": true}));
+        w.events.clear();
+        assert_eq!(w.ok(cmd, &fields), replay);
+        assert!(w.events.is_empty());
+
+        w.ask("Obliterate");
+        w.restart(DAY - 1);
+        assert_eq!(w.ok(cmd, &fields), replay);
+        assert_eq!(w.ask("ListQueues")["queues"], json!([]));
+    }
+}
+
+#[test]
+fn a_key_is_forgotten_after_the_time_that_was_set() {
+    let mut w = World::with(Config { operation_key_ms: 5000, ..Config::default() }, START);
+    let first = w.ok("PUSH", json!({"opKey": "k"}));
+    w.pass(4999);
+    assert_eq!(w.ok("PUSH", json!({"opKey": "k"}))["id"], first["id"]);
+    w.pass(1);
+    assert_ne!(w.ok("PUSH", json!({"opKey": "k"}))["id"], first["id"]);
+}
+
+#[test]
+fn a_key_with_another_request_is_refused_but_options_may_differ() {
+    let mut w = World::new();
+    let push = json!({"opKey": "k", "name": "n", "data": 1, "delay": 500});
+    w.ok("PUSH", &push);
+    for change in [json!({"data": 2}), json!({"name": "m"}), json!({"queue": "other"}), json!({"jobId": "a"})] {
+        assert_eq!(w.refused("PUSH", with(&push, change)), "Operation key k was used for a different request");
+    }
+    w.refused("PUSHB", json!({"opKey": "k", "jobs": [{"name": "n", "data": 1}]}));
+    assert_eq!(w.ok("PUSH", with(&push, json!({"delay": 400})))["replayed"], true);
+}
+
+#[test]
+fn a_refused_push_does_not_use_up_its_key() {
+    let mut w = World::new();
+    let push = json!({"opKey": "k", "dependsOn": ["a"]});
+    w.refused("PUSH", &push);
+    w.push("a", json!({}));
+    assert_eq!(w.ok("PUSH", &push).get("replayed"), None);
+    assert_eq!(w.count("waiting-children"), 1);
+}
+
+#[test]
+fn entries_of_a_batch_have_keys_of_their_own_however_they_are_regrouped() {
+    let mut w = World::new();
+    let entry = |n: u8| json!({"opKey": format!("row-{n}"), "data": n});
+    let first = w.ok("PUSHB", json!({"jobs": [entry(1), entry(2)]}));
+    let second = w.ok("PUSHB", json!({"jobs": [entry(3), entry(2), entry(3)]}));
+    let [three, two, three_again] = items(&second["ids"]) else { panic!("{second}") };
+    assert_eq!([two, three_again], [&first["ids"][1], three]);
+    has(w.ok("PUSH", entry(1)), json!({"id": first["ids"][0], "replayed": true}));
+    assert_eq!(w.count("waiting"), 3);
+    w.refused("PUSHB", json!({"jobs": [entry(4), {"opKey": "row-1", "data": "other"}]}));
+}
+
+#[test]
+fn a_push_that_found_a_duplicate_replays_that_answer() {
+    let mut w = World::new();
+    w.push("holder", json!({"uniqueKey": "u"}));
+    let push = json!({"opKey": "k", "uniqueKey": "u"});
+    assert_eq!(w.ok("PUSH", &push)["id"], "holder");
+    w.complete("holder", json!(null));
+    assert_eq!(w.ok("PUSH", &push)["id"], "holder");
+    assert_eq!(w.count("waiting"), 0);
+}
