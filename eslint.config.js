@@ -10,7 +10,7 @@ export default [
   { rules: { eqeqeq: "error", "no-eval": "error", "no-implied-eval": "error", "no-var": "error", "prefer-const": "error" } },
   { ignores: [DASHBOARD], languageOptions: { globals: globals.node } },
   // These pass functions to a browser.
-  { files: ["crates/semel/tests/cli/http/**", "bench/dashboard.js"], languageOptions: { globals: globals.browser } },
+  { files: ["crates/semel/tests/cli/http/**"], languageOptions: { globals: globals.browser } },
   {
     files: [DASHBOARD].map((folder) => `${folder}/*.js`),
     languageOptions: { globals: globals.browser },

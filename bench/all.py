@@ -23,19 +23,16 @@ from common import BENCH, SCALE_VARIABLE, cargo_build, conda_programs, log, pars
 BENCHMARKS = {
     "render": ["--semel {semel}", "--semel {semel} memory"],
     "render_costs": ["--semel {semel}"],
+    "fleet": ["--semel {semel}"],
     "rows": [""],
     "operations": ["--postgres {postgres}"],
-<<<<<<< Updated upstream
-    "queues": ["--semel {semel} peers", "--semel {semel} backlog", "--semel {semel} postgres {postgres}"],
-    "worker": ["--semel {semel}"],
-=======
     "queues": [
         "--semel {semel} peers",
         "--semel {semel} backlog --waiting 1000000",
         "--semel {semel} backlog --waiting 10000000",
         "--semel {semel} postgres {postgres}",
     ],
->>>>>>> Stashed changes
+    "worker": ["--semel {semel}"],
 }
 # The conda-forge package of each program that a benchmark expects on PATH.
 PACKAGES = {"pdftoppm": "poppler", "pg_config": "postgresql", "redis-server": "redis-server"}

@@ -68,6 +68,11 @@ impl Group {
         self.connection.run(self.request("RateLimitGroup").put("duration", millis(duration))).await
     }
 
+    /// Ends the wait that its rate limit or a [`hold`](Self::hold) now imposes. Only semel has this command.
+    pub async fn lift(&self) -> Result<(), Error> {
+        self.connection.run(self.request("LiftGroupWait")).await
+    }
+
     /// How long its rate limit or a [`hold`](Self::hold) still runs.
     pub async fn limited_for(&self) -> Result<Option<Duration>, Error> {
         let millis: f64 = self.call("GetGroupRateLimitTtl").await?.data("ttl")?;

@@ -184,7 +184,7 @@ impl Tx<'_> {
     pub(crate) fn change_group(&mut self, id: &ReqId, which: &command::Group, action: GroupAction) -> Ruled<Frame> {
         let lifts = matches!(
             action,
-            GroupAction::SetRate(None) | GroupAction::SetConcurrency(None) | GroupAction::SetPaused(false)
+            GroupAction::SetRate(None) | GroupAction::SetConcurrency(None) | GroupAction::SetPaused(false) | GroupAction::Lift
         );
         let queue = if lifts { self.find_queue(&which.queue)? } else { Some(self.open_queue(&which.queue)?) };
         let mut group = queue.map_or(Ok(Group::default()), |queue| self.group(queue, &which.id))?;
@@ -207,6 +207,10 @@ impl Tx<'_> {
             }
             GroupAction::Hold(duration) => {
                 group.held_until = self.now + duration;
+                ok(id)
+            }
+            GroupAction::Lift => {
+                (group.window, group.spent_until, group.held_until) = (Window::default(), 0, 0);
                 ok(id)
             }
         };

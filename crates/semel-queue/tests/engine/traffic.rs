@@ -9,7 +9,7 @@ pub(crate) const QUEUES: [&str; 2] = ["q", "r"];
 pub(crate) const GROUPS: [&str; 3] = ["f", "g", "h"];
 
 /// Each command that changes something, with how often it comes.
-pub(crate) const COMMANDS: [(&str, usize); 56] = [
+pub(crate) const COMMANDS: [(&str, usize); 57] = [
     ("PUSH", 40), ("PUSHB", 10), ("PUSHF", 8), ("PULL", 25), ("PULLB", 20), ("ACK", 20), ("ACKB", 6), ("FAIL", 20),
     ("JobHeartbeat", 3), ("JobHeartbeatB", 1), ("ExtendLock", 2), ("ExtendLocks", 1), ("Progress", 3), ("AddLog", 3),
     ("ClearLogs", 1), ("WaitJob", 2), ("Cancel", 4), ("Discard", 4), ("Update", 2), ("ChangePriority", 4),
@@ -20,7 +20,7 @@ pub(crate) const COMMANDS: [(&str, usize); 56] = [
     ("ClearConcurrency", 2), ("SetStallConfig", 1), ("SetDlqConfig", 2), ("RetryDlq", 3), ("PurgeDlq", 1),
     ("RemoveDlqJob", 1), ("SetGroupRateLimit", 1), ("SetGroupConcurrency", 1), ("PauseGroup", 1), ("ResumeGroup", 3),
     ("RateLimitGroup", 1), ("Cron", 1), ("CronDelete", 2), ("RegisterWorker", 1), ("UnregisterWorker", 1),
-    ("AddWebhook", 1),
+    ("AddWebhook", 1), ("LiftGroupWait", 1),
 ];
 
 const POLICIES: [&str; 5] =

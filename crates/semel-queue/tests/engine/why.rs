@@ -69,13 +69,12 @@ fn pauses_and_limits_one_at_a_time_until_the_job_runs() {
     w.ok("SetConcurrency", json!({"limit": 1}));
     w.ok("RateLimit", json!({"limit": 0, "duration": 300, "ttl": 900}));
     w.ok("RateLimitGroup", with(&group, json!({"duration": 700})));
-    let no_time = json!({"groupId": "g", "duration": 1});
     for (cause, remedy, fields) in [
         (json!({"cause": "queue-paused"}), "Resume", &json!({})),
         (json!({"cause": "group-paused", "groupId": "g"}), "ResumeGroup", &group),
         (json!({"cause": "queue-concurrency", "limit": 1, "active": 1}), "ClearConcurrency", &json!({})),
         (json!({"cause": "queue-rate-limit", "max": 0, "duration": 300, "until": START + 900}), "RateLimitClear", &json!({})),
-        (json!({"cause": "group-rate-limit", "groupId": "g", "until": START + 700}), "RateLimitGroup", &no_time),
+        (json!({"cause": "group-rate-limit", "groupId": "g", "until": START + 700}), "LiftGroupWait", &group),
         (json!({"cause": "group-concurrency", "groupId": "g", "limit": 1, "active": 1}), "ACK", &first),
     ] {
         has(why(&mut w), cause);

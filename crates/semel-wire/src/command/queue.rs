@@ -127,6 +127,8 @@ pub enum GroupAction {
     SetPaused(bool),
     /// `RateLimitGroup`: how long to hold it.
     Hold(i64),
+    /// `LiftGroupWait`.
+    Lift,
 }
 
 pub(super) fn parse(name: &str, fields: &Fields<'_>) -> Parsed<Option<Write>> {
@@ -144,6 +146,7 @@ pub(super) fn parse(name: &str, fields: &Fields<'_>) -> Parsed<Option<Write>> {
         "PauseGroup" => GroupAction::SetPaused(true),
         "ResumeGroup" => GroupAction::SetPaused(false),
         "RateLimitGroup" => GroupAction::Hold(fields.need("duration")?.interval()?),
+        "LiftGroupWait" => GroupAction::Lift,
         _ => return Ok(None),
     };
     Ok(Some(Write::Group(group(fields)?, action)))

@@ -1,5 +1,3 @@
-use std::time::Duration;
-
 use semel_client::{Connection, Error, Group, Queue, RateLimit};
 use serde_json::json;
 
@@ -79,13 +77,7 @@ async fn apply_to_group(group: &Group, args: &Args) -> Result<Limits, Error> {
         None => {}
     }
     if args.lift {
-        // The protocol has no command for either wait. Stating the rate again starts its window afresh, and a new hold
-        // replaces an old one.
-        match group.rate_limit().await? {
-            Some(rate) => group.set_rate_limit(rate).await?,
-            None => group.clear_rate_limit().await.map(drop)?,
-        }
-        group.hold(Duration::from_millis(1)).await?;
+        group.lift().await?;
     }
     tokio::try_join!(group.rate_limit(), group.concurrency())
 }

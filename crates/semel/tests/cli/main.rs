@@ -2,6 +2,7 @@
 
 mod client;
 mod harness;
+mod http;
 mod once;
 mod relay;
 mod serve;

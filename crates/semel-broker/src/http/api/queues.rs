@@ -99,9 +99,8 @@ fn positive(call: &Call, key: &str) -> Result<i64, Problem> {
     number.ok_or_else(|| Problem::Invalid(format!("body.{key} must be a whole number above zero.")))
 }
 
-/// The protocol has no command to end a hold, but a new one replaces it.
 async fn lift(call: Call) -> Answer {
-    call.ask("RateLimitGroup", |map| _ = map.put("duration", 1)).await.and(NOTHING)
+    call.ask("LiftGroupWait", |_| {}).await.and(NOTHING)
 }
 
 async fn clean(call: Call) -> Answer {

@@ -1,0 +1,124 @@
+// Calls every operation of the API, and has an independent validator check each exchange against the description.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+
+import { Validator } from "@seriousme/openapi-schema-validator";
+import Ajv from "ajv/dist/2020.js";
+
+const description = await (await fetch(`${process.env.SITE}/api/v1/openapi.json`)).json();
+const operations = new Map(Object.entries(description.paths).flatMap(([path, methods]) =>
+  Object.entries(methods).map(([method, operation]) => [operation.operationId, { path, method, ...operation }])));
+const neverSucceeded = new Set(operations.keys());
+
+// Clients must allow for new fields. Here a field that the description lacks is a fault.
+const closed = JSON.parse(JSON.stringify(description.components.schemas), (_key, value) =>
+  value?.properties && value.type ? { additionalProperties: false, ...value } : value);
+const ajv = new Ajv({ strict: false }).addSchema({ components: { schemas: closed } }, "api");
+
+function conform(content, mediaType, value) {
+  assert.ok(ajv.validate(`api${content[mediaType].schema.$ref}`, value), `${ajv.errorsText()} in ${JSON.stringify(value)}`);
+}
+
+async function call(id, { ...parameters } = {}, body = undefined) {
+  const { path, method, requestBody, responses } = operations.get(id);
+  const take = (_match, name) => [encodeURIComponent(parameters[name]), delete parameters[name]][0];
+  const url = `${process.env.SITE}${path.replace(/{(\w+)}/g, take)}?${new URLSearchParams(parameters)}`;
+  if (body) conform(requestBody.content, "application/json", body);
+  const response = await fetch(url, { method, headers: { "content-type": "application/json" }, body: JSON.stringify(body) });
+  const { content } = response.ok ? responses[response.status] : description.components.responses.Problem;
+  if (response.ok) neverSucceeded.delete(id);
+  if (!content) return assert.equal(await response.text(), "");
+  const answer = await response.json();
+  conform(content, response.headers.get("content-type"), answer);
+  return answer;
+}
+
+const cause = async (id) => (await call("getWhy", { id })).cause;
+const state = async (id) => (await call("getJob", { id })).state;
+const mail = { queue: "mail" };
+
+test("the description is valid OpenAPI 3.1", async () => {
+  assert.deepEqual(await new Validator().validate(structuredClone(description)), { valid: true });
+});
+
+test("reading", async () => {
+  const { queues } = await call("listQueues");
+  assert.deepEqual(queues.map(({ name }) => name), ["charges", "mail", "pages", "reports"]);
+  const states = new Set();
+  for (const { name: queue } of queues) {
+    for (const { id, state } of (await call("listJobs", { queue, limit: 1000 })).jobs) {
+      for (const operation of ["getJob", "getWhy", "getLogs", "getFlow"]) assert.ok(!(await call(operation, { id })).code);
+      states.add(state);
+    }
+  }
+  assert.deepEqual([...states].sort(), ["active", "completed", "delayed", "failed", "waiting", "waiting-children"]);
+  assert.equal((await call("listJobs", { ...mail, state: "delayed,active" })).jobs.length, 2);
+  assert.deepEqual((await call("getFlow", { id: "page-2" })).jobs.map(({ id, depth }) => [id, depth]),
+    [["report", 0], ["page-1", 1], ["page-2", 1]]);
+  assert.equal((await call("getThroughput", { ...mail, minutes: 5 })).completed.reduce((sum, jobs) => sum + jobs), 1);
+  assert.equal((await call("listWorkers")).workers[0].name, "mailer");
+  assert.equal((await call("getJob", { id: "no/such job" })).code, "not-found");
+});
+
+test("pushing", async () => {
+  const job = { id: "a/b c", name: "n", data: [0, false], priority: 3, backoff: { type: "fixed", delay: 5 }, groupId: "g" };
+  assert.equal((await call("pushJob", { queue: "new" }, job)).id, job.id);
+  assert.deepEqual((await call("getJob", { id: job.id })).data, job.data);
+  assert.deepEqual((await call("pushJobs", { queue: "new" }, { jobs: [{ id: "one" }, { id: "two" }] })).ids, ["one", "two"]);
+});
+
+test("steering a queue and a group", async () => {
+  await call("pause", mail);
+  assert.equal(await cause("last"), "queue-paused");
+  await call("resume", mail);
+  await call("setConcurrency", mail, { limit: 1 });
+  await call("setRateLimit", mail, { max: 5, duration: 1000 });
+  assert.equal(await cause("last"), "queue-concurrency");
+  assert.deepEqual((await call("getQueue", mail)).rateLimit, { max: 5, duration: 1000 });
+  await call("clearConcurrency", mail);
+  await call("clearRateLimit", mail);
+  assert.equal((await call("getQueue", mail)).rateLimit, null);
+  assert.equal(await cause("last"), "jobs-ahead");
+
+  const group = { queue: "new", group: "g" };
+  await call("pause", group);
+  assert.deepEqual([await cause("a/b c"), await cause("one")], ["group-paused", "no-worker"]);
+  await call("resume", group);
+  await call("liftGroupWait", group);
+  assert.equal(await cause("a/b c"), "no-worker");
+});
+
+test("steering a job", async () => {
+  await call("expediteJob", { id: "last" });
+  assert.equal(await cause("last"), "next");
+  assert.equal((await call("promoteJob", { id: "last" })).code, "conflict");
+  await call("promoteJob", { id: "later" });
+  await call("retryJob", { id: "dead-1" });
+  await call("unblockJob", { id: "report" });
+  for (const id of ["later", "dead-1", "report"]) assert.equal(await state(id), "waiting");
+  for (const id of ["later", "dead-2"]) {
+    await call("deleteJob", { id });
+    assert.equal((await call("getJob", { id })).code, "not-found");
+  }
+});
+
+test("schedules", async () => {
+  await call("putSchedule", { name: "often" }, { queue: "new", repeatEvery: 3_600_000, data: {} });
+  await call("deleteSchedule", { name: "nightly" });
+  assert.deepEqual((await call("listSchedules")).schedules.map(({ name }) => name), ["often"]);
+});
+
+test("in bulk", async () => {
+  const charges = { queue: "charges" };
+  const { total, deadLetters } = await call("listDeadLetters", { ...charges, limit: 1 });
+  assert.deepEqual([total, deadLetters.map(({ job }) => job.id)], [2, ["dead-3"]]);
+  assert.equal((await call("retryDeadLetters", { ...charges, reason: "timeout" })).count, 0);
+  assert.equal((await call("deleteDeadLetters", charges)).count, 2);
+  assert.equal((await call("clean", mail, { state: "completed", grace: 0 })).count, 1);
+  assert.equal((await call("drain", mail)).count, 119);
+  await call("deleteQueue", mail);
+  assert.equal((await call("getQueue", mail)).code, "not-found");
+});
+
+test("no operation was left out", () => assert.deepEqual([...neverSucceeded], []));

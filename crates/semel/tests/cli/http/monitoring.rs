@@ -1,0 +1,54 @@
+//! Health, readiness and metrics.
+
+use serde_json::json;
+
+use super::{JSON, Site};
+use crate::harness::eventually;
+
+impl Site {
+    #[track_caller]
+    fn metric(&self, series: &str) -> f64 {
+        let text = self.get("/metrics").body;
+        let value = text.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
+        value.unwrap_or_else(|| panic!("no {series} in\n{text}")).parse().unwrap()
+    }
+}
+
+#[test]
+fn metrics_give_depth_age_rates_and_commits() {
+    let site = Site::start(&[]);
+    let mut client = site.server.connect();
+    let an_hour_ago = jiff::Timestamp::now().as_millisecond() - 3_600_000;
+    client.ok("PUSHB", json!({"queue": "mail", "jobs": vec![json!({"data": 1, "timestamp": an_hour_ago}); 3]}));
+    let lease = client.take("mail");
+    client.ok("ACK", lease);
+
+    assert_eq!(site.metric(r#"semel_jobs{queue="mail",state="waiting"}"#), 2.0);
+    assert!((3600.0..4000.0).contains(&site.metric(r#"semel_oldest_ready_job_age_seconds{queue="mail"}"#)));
+    assert_eq!(site.metric(r#"semel_jobs_pushed_total{queue="mail"}"#), 3.0);
+    assert_eq!(site.metric(r#"semel_jobs_completed_total{queue="mail"}"#), 1.0);
+    assert!(site.metric("semel_commit_duration_seconds_count") >= 3.0);
+    assert!(site.metric("semel_commit_duration_seconds_sum") > 0.0);
+    assert_eq!(site.metric("semel_commit_batch_jobs_sum"), 5.0);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_broker_whose_disk_is_full_is_alive_but_not_ready() {
+    use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
+
+    let site = Site::start(&[]);
+    let limit =
+        |current| prlimit(Some(site.server.pid()), Resource::Fsize, Rlimit { current, ..getrlimit(Resource::Fsize) });
+    assert_eq!((site.get("/readyz").status, site.metric("semel_storage_failing")), (200, 0.0));
+
+    limit(Some(1 << 20)).unwrap();
+    let job = json!({"data": "x".repeat(50_000)}).to_string();
+    let mut pushes = std::iter::repeat_with(|| site.send("POST /api/v1/queues/q/jobs", &[JSON], &job));
+    pushes.find(|response| response.status != 201).unwrap().is_problem(503, "unavailable");
+    assert!(site.get("/readyz").is_problem(503, "unavailable").contains("full"));
+    assert_eq!((site.get("/healthz").status, site.metric("semel_storage_failing")), (200, 1.0));
+
+    limit(getrlimit(Resource::Fsize).current).unwrap();
+    eventually("it is ready again", || site.get("/readyz").status == 200);
+}

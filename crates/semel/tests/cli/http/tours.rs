@@ -1,0 +1,82 @@
+//! Tours of the API and the dashboard, which Node scripts make of a broker with a job in every state.
+
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use super::Site;
+use crate::harness::Client;
+
+/// What a page would run or draw if it took text for markup. The scripts have the same.
+const MARKUP: &str = r#"<img src=x onerror="document.title='taken'"><b id="taken">bold</b>"#;
+
+fn with(mut fields: Value, more: Value) -> Value {
+    fields.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    fields
+}
+
+/// Its worker and its running job last as long as the client.
+fn fill(client: &mut Client) {
+    let jobs = |name: &str, count| (0..count).map(|n| json!({"name": name, "data": {"n": n}})).collect::<Vec<_>>();
+    client.ok("PUSHB", json!({"queue": "mail", "jobs": jobs("welcome", 120)}));
+    client.ok("PUSH", json!({"queue": "mail", "name": "reminder", "data": 1, "jobId": "later", "delay": 86_400_000}));
+    client.ok("PUSH", json!({"queue": "mail", "name": "receipt", "data": 1, "jobId": "last"}));
+    client.ok("RegisterWorker", json!({"name": "mailer", "queues": ["mail"], "hostname": "web-1", "pid": 7}));
+    let done = client.take("mail");
+    client.ok("ACK", with(done, json!({"result": {"sent": true}})));
+    client.take("mail");
+
+    for id in ["dead-1", "dead-2", "dead-3", "dead-4"] {
+        let job = json!({"queue": "charges", "jobId": id, "name": MARKUP, "data": {MARKUP: MARKUP}, "tags": [MARKUP]});
+        client.ok("PUSH", job);
+        let lease = client.take("charges");
+        client.ok("AddLog", json!({"id": id, "message": MARKUP, "level": "warn"}));
+        client.ok("FAIL", with(lease, json!({"error": MARKUP, "stack": [MARKUP], "unrecoverable": true})));
+    }
+
+    for id in ["page-1", "page-2"] {
+        client.ok("PUSH", json!({"queue": "pages", "jobId": id, "name": "page", "data": {}}));
+    }
+    client.ok("PUSH", json!({"queue": "reports", "jobId": "report", "name": "report", "data": {}}));
+    for id in ["page-1", "page-2"] {
+        client.ok("UpdateParent", json!({"childId": id, "parentId": "report"}));
+    }
+    let nightly = json!({"name": "nightly", "queue": "reports", "schedule": "0 3 29 2 *", "timezone": "Europe/Paris"});
+    client.ok("Cron", with(nightly, json!({"data": {}})));
+}
+
+fn tour(script: &str, token: Option<&str>) {
+    let site = Site::start(&token.map_or(vec![], |token| vec!["--token", token]));
+    let mut client = site.server.connect();
+    if let Some(token) = token {
+        client.ok("Auth", json!({"token": token}));
+    }
+    fill(&mut client);
+    let output = Command::new("node")
+        .arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/http").join(script))
+        .env("SITE", format!("http://{}", site.address))
+        .envs(token.map(|token| ("TOKEN", token)))
+        .output()
+        .unwrap();
+    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    assert!(output.status.success(), "{stdout}{stderr}");
+}
+
+#[test]
+#[ignore = "needs Node"]
+fn every_operation_answers_as_the_openapi_description_says() {
+    tour("api.test.js", None);
+}
+
+#[test]
+#[ignore = "needs Chromium and Node"]
+fn the_dashboard_works_without_a_token() {
+    tour("dashboard.test.js", None);
+}
+
+#[test]
+#[ignore = "needs Chromium and Node"]
+fn the_dashboard_works_with_a_token() {
+    tour("dashboard.test.js", Some("sésame"));
+}
