@@ -57,7 +57,9 @@ def bucket(folder: Path) -> Iterator[int]:
     (folder / "data" / "bench").mkdir(parents=True)
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         del os.environ[name]
-    os.environ.update(AWS_ENDPOINT_URL=f"http://{address}", AWS_ACCESS_KEY_ID="bench", AWS_SECRET_ACCESS_KEY="bench-key")
+    os.environ.update(
+        AWS_ENDPOINT_URL=f"http://{address}", AWS_ACCESS_KEY_ID="bench", AWS_SECRET_ACCESS_KEY="bench-key"
+    )
     os.environ.update(MINIO_ROOT_USER="bench", MINIO_ROOT_PASSWORD="bench-key")
     os.environ.update(MINIO_UPDATE="off", MINIO_CALLHOME_ENABLE="off", MINIO_BROWSER="off")
     minio = common.conda_programs("minio-server") / "minio"

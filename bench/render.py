@@ -71,7 +71,7 @@ def template(kind: str) -> Path:
     return BENCH / "documents" / f"{kind}.typ"
 
 
-def render_command(semel: Path, main: Path, rows: Path, out: Path) -> list[str | Path]:
+def render_command(semel: Path, main: Path, rows: Path, out: str | Path) -> list[str | Path]:
     options = ["--key", "id", "--date", "2026-01-01", "--json"]
     return [semel, "render", rows, "--template", main, "--out", out, *options]
 

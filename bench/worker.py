@@ -55,7 +55,9 @@ def bullmq(appendfsync: str, jobs: int, concurrency: int) -> float:
     """Return the rate of a BullMQ worker, from before it connects until its last job has completed."""
     with scratch() as folder, servers.redis(folder, appendfsync) as server:
         command = ["node", str(BENCH / "bullmq_load.cjs"), str(server.port), "drain", str(jobs), str(concurrency)]
-        return float(json.loads(subprocess.run(command, cwd=servers.peers(), check=True, stdout=subprocess.PIPE).stdout))
+        return float(
+            json.loads(subprocess.run(command, cwd=servers.peers(), check=True, stdout=subprocess.PIPE).stdout)
+        )
 
 
 def main() -> None:

@@ -138,7 +138,9 @@ impl Tx<'_> {
     /// Applies the policies of children that failed for good before they were linked.
     pub(super) fn heed_dead_children<'i>(&mut self, parent: JobKey, children: impl Iterator<Item = &'i str>) -> Done {
         for id in children {
-            let Some(mut child) = self.find_even_removed(id)?.filter(|child| child.state() == State::Failed) else { continue };
+            let Some(mut child) = self.find_even_removed(id)?.filter(|child| child.state() == State::Failed) else {
+                continue;
+            };
             let history = self.history(&child)?;
             let mut failing = self.apply_failure_policy(&mut child, history.last_error())?;
             self.save(child)?;
@@ -192,7 +194,11 @@ impl Tx<'_> {
     /// Tells the parents of `job` that it failed for good. Returns those that must fail too, with their error.
     ///
     /// Without a policy they wait on, as other dependents always do: the job may yet be retried.
-    pub(super) fn apply_failure_policy(&mut self, job: &mut Job, error: Option<&str>) -> Done<Vec<(JobKey, ChildFailure)>> {
+    pub(super) fn apply_failure_policy(
+        &mut self,
+        job: &mut Job,
+        error: Option<&str>,
+    ) -> Done<Vec<(JobKey, ChildFailure)>> {
         let (policy, error) = (job.settings().on_failure, error.unwrap_or("unknown error"));
         let parents: Vec<_> =
             job.extra().waiters.iter().filter(|waiter| waiter.is_parent).map(|waiter| waiter.job).collect();

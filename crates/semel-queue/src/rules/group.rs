@@ -184,7 +184,10 @@ impl Tx<'_> {
     pub(crate) fn change_group(&mut self, id: &ReqId, which: &command::Group, action: GroupAction) -> Ruled<Frame> {
         let lifts = matches!(
             action,
-            GroupAction::SetRate(None) | GroupAction::SetConcurrency(None) | GroupAction::SetPaused(false) | GroupAction::Lift
+            GroupAction::SetRate(None)
+                | GroupAction::SetConcurrency(None)
+                | GroupAction::SetPaused(false)
+                | GroupAction::Lift
         );
         let queue = if lifts { self.find_queue(&which.queue)? } else { Some(self.open_queue(&which.queue)?) };
         let mut group = queue.map_or(Ok(Group::default()), |queue| self.group(queue, &which.id))?;

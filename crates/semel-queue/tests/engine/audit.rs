@@ -40,7 +40,10 @@ pub(crate) fn is_consistent(w: &mut World) {
         for group in GROUPS {
             let mut stored = |cmd| w.ok(cmd, json!({"queue": queue, "groupId": group}))["data"]["count"].take();
             assert_eq!(stored("GetGroupJobsCount"), count(&|job| job["groupId"] == group && is_pending(job)));
-            assert_eq!(stored("GetGroupActiveCount"), count(&|job| job["groupId"] == group && job["state"] == "active"));
+            assert_eq!(
+                stored("GetGroupActiveCount"),
+                count(&|job| job["groupId"] == group && job["state"] == "active")
+            );
         }
 
         let (dead, stats) = (w.ok("Dlq", &of_queue), w.ok("GetDlqStats", &of_queue)["data"]["stats"].take());
@@ -52,7 +55,8 @@ pub(crate) fn is_consistent(w: &mut World) {
 
         for job in &jobs {
             let why = w.on("Why", &text(&job["id"]))["data"].take();
-            let expires_at = job["ttl"].as_i64().filter(|_| is_pending(job)).map(|ttl| ttl + job["createdAt"].as_i64().unwrap());
+            let expires_at =
+                job["ttl"].as_i64().filter(|_| is_pending(job)).map(|ttl| ttl + job["createdAt"].as_i64().unwrap());
             let run_at = job["runAt"].as_i64().filter(|_| job["state"] == "delayed");
             let times = [expires_at, run_at, why["until"].as_i64(), why["retryAt"].as_i64()];
             assert!(times.into_iter().flatten().all(|at| at > w.now), "overdue at {}: {job} {why}", w.now);
@@ -103,6 +107,7 @@ pub(crate) fn leaves_nothing_behind(w: &mut World) {
     let pushed = w.ok("Metrics", json!({"queue": null}))["metrics"]["totalPushed"].as_i64().unwrap();
     assert_eq!(w.store.load(&Keys { bodies: (1..=pushed).collect(), ..Keys::default() }).unwrap().bodies, []);
     let records = w.store.scan_records(&[0][..]..&[255][..], usize::MAX).unwrap();
-    let left: Vec<_> = records.iter().filter(|(key, _)| key.len() > 1).map(|(key, _)| key.escape_ascii().to_string()).collect();
+    let left: Vec<_> =
+        records.iter().filter(|(key, _)| key.len() > 1).map(|(key, _)| key.escape_ascii().to_string()).collect();
     assert!(left.is_empty(), "{left:?}");
 }

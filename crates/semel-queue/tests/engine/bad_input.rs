@@ -90,7 +90,8 @@ fn any_value_in_any_field_is_answered_and_a_refusal_changes_nothing() {
             Value::Array(list) => (0..list.len()).map(|index| format!("/{index}")).collect(),
             _ => Vec::new(),
         };
-        let below = |key: &String| [places(value.pointer(key).unwrap(), &format!("{at}{key}")), vec![format!("{at}{key}")]];
+        let below =
+            |key: &String| [places(value.pointer(key).unwrap(), &format!("{at}{key}")), vec![format!("{at}{key}")]];
         keys.iter().flat_map(below).flatten().collect()
     }
     let (safe, year) = ((1_i64 << 53) - 1, limits::YEAR_MS);
@@ -116,7 +117,8 @@ fn any_value_in_any_field_is_answered_and_a_refusal_changes_nothing() {
 fn a_row_from_a_later_version_is_an_error_and_not_a_guess() {
     let mut w = World::new();
     w.push("a", json!({}));
-    let JobRow { position, mut state } = w.store.load(&Keys { jobs: vec![1], ..Keys::default() }).unwrap().jobs.remove(0);
+    let JobRow { position, mut state } =
+        w.store.load(&Keys { jobs: vec![1], ..Keys::default() }).unwrap().jobs.remove(0);
     state[0] += 1;
     w.store.commit(&Changes { changed_jobs: vec![JobRow { position, state }], ..Changes::default() }).unwrap();
     w.engine.forget();

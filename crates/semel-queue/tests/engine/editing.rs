@@ -80,7 +80,10 @@ fn a_new_priority_moves_a_job_and_other_edits_keep_its_place() {
     w.ok("ChangePriority", json!({"id": "d", "priority": 1}));
     w.ok("ChangePriority", json!({"id": "c", "priority": 0, "lifo": true}));
     assert_eq!(w.job("a")["data"], "new");
-    assert_eq!(w.refused("ChangePriority", json!({"id": "b", "priority": 1_000_001})), "priority must be at most 1000000");
+    assert_eq!(
+        w.refused("ChangePriority", json!({"id": "b", "priority": 1_000_001})),
+        "priority must be at most 1000000"
+    );
     assert_eq!(w.pull_ids(json!({})), ["d", "c", "a", "b"]);
 }
 
@@ -91,7 +94,10 @@ fn handing_a_job_back_costs_no_attempt_and_keeps_the_reason() {
     let lease = w.take("a");
     w.ok("MoveToDelayed", with(lease, json!({"delay": 100, "reason": "not yet"})));
     has(&w.events[2], json!({"eventType": "delayed", "delay": 100}));
-    has(&w.job("a")["timeline"], json!([{"state": "waiting"}, {"state": "active", "error": "not yet"}, {"state": "delayed"}]));
+    has(
+        &w.job("a")["timeline"],
+        json!([{"state": "waiting"}, {"state": "active", "error": "not yet"}, {"state": "delayed"}]),
+    );
     w.pass(100);
     let lease = w.take("a");
     w.ok("MoveToWait", lease);

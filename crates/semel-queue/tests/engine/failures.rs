@@ -23,7 +23,11 @@ fn three_dead() -> World {
     let mut w = World::new();
     for id in ["a", "b", "c"] {
         w.push(id, json!({}));
-        if id == "b" { _ = w.on("Discard", id) } else { w.kill(id) }
+        if id == "b" {
+            _ = w.on("Discard", id)
+        } else {
+            w.kill(id)
+        }
         w.pass(1000);
     }
     w
@@ -51,7 +55,10 @@ fn the_last_failure_makes_a_dead_letter_that_remembers_each_attempt() {
         w.pass(10);
         w.ok("FAIL", with(lease, json!({"error": error, "stack": [error, " ", " at x", "at y"]})));
     }
-    has(w.job("a"), json!({"state": "failed", "attempts": 2, "failedReason": "second", "stacktrace": ["second", "at x"]}));
+    has(
+        w.job("a"),
+        json!({"state": "failed", "attempts": 2, "failedReason": "second", "stacktrace": ["second", "at x"]}),
+    );
     let attempts = json!([{"attempt": 1, "error": "first", "duration": 10}, {"attempt": 2, "failedAt": START + 20}]);
     let entry = json!({"reason": "max_attempts_exceeded", "error": "second", "attempts": attempts, "expiresAt": null});
     has(w.ask("Dlq"), json!({"jobs": [{"id": "a"}], "entries": [entry]}));
@@ -100,7 +107,10 @@ fn a_filter_means_the_same_dead_letters_to_list_and_to_retry() {
 fn dead_letters_are_counted_retried_and_removed() {
     let mut w = three_dead();
     let stats = json!({"total": 3, "byReason": {"explicit_fail": 1, "max_attempts_exceeded": 2}, "byQueue": {"q": 3}});
-    has(&w.ask("GetDlqStats")["data"]["stats"], with(stats, json!({"oldestEntry": START, "newestEntry": START + 2000})));
+    has(
+        &w.ask("GetDlqStats")["data"]["stats"],
+        with(stats, json!({"oldestEntry": START, "newestEntry": START + 2000})),
+    );
 
     assert_eq!(w.ok("RetryDlq", json!({"queue": "other", "jobId": "a"}))["count"], 0);
     for count in [1, 0] {

@@ -76,7 +76,10 @@ fn each_policy_gives_its_state_whether_the_child_fails_or_is_removed() {
             w.complete("b", json!(2));
             assert_eq!(w.state("p"), after_the_sibling, "{policy}, {error}");
             for cmd in ["GetFailedChildrenValues", "GetIgnoredChildrenFailures"] {
-                assert_eq!(w.on(cmd, "p")["values"], if cmd == readable_by { json!({"q:a": error}) } else { json!({}) });
+                assert_eq!(
+                    w.on(cmd, "p")["values"],
+                    if cmd == readable_by { json!({"q:a": error}) } else { json!({}) }
+                );
             }
             match at_once {
                 "failed" => assert_eq!(w.job("p")["failedReason"], format!("Child job a failed: {error}")),
@@ -171,7 +174,10 @@ fn no_command_can_make_a_cycle() {
     let mut w = world_with_family(json!({}));
     w.refused("PUSH", json!({"jobId": "self", "dependsOn": ["self"]}));
     w.refused("PUSHB", json!({"jobs": [{"customId": "x", "dependsOn": ["y"]}, {"customId": "y", "dependsOn": ["x"]}]}));
-    assert_eq!(w.refused("PUSH", with(child_of("p"), json!({"jobId": "c", "dependsOn": ["p"]}))), "Job c would depend on itself");
+    assert_eq!(
+        w.refused("PUSH", with(child_of("p"), json!({"jobId": "c", "dependsOn": ["p"]}))),
+        "Job c would depend on itself"
+    );
     w.refused("UpdateParent", json!({"childId": "p", "parentId": "a"}));
     w.refused("UpdateParent", json!({"childId": "p", "parentId": "p"}));
 }

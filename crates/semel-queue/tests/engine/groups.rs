@@ -47,7 +47,8 @@ fn in_a_group_the_lowest_priority_number_is_first() {
 
 #[test]
 fn a_concurrency_limit_holds_for_each_group_and_an_override_needs_the_pull_to_set_one() {
-    let (mut w, one_each) = (grouped(&["a1", "a2", "a3", "a4", "a5", "b1", "b2"]), json!({"group": {"concurrency": 1}}));
+    let (mut w, one_each) =
+        (grouped(&["a1", "a2", "a3", "a4", "a5", "b1", "b2"]), json!({"group": {"concurrency": 1}}));
     let leases = w.pull(one_each.clone());
     assert_eq!([&leases[0]["id"], &leases[1]["id"]], ["a1", "b1"]);
     assert_eq!(retry_at(&mut w, one_each.clone()), None);
@@ -58,7 +59,10 @@ fn a_concurrency_limit_holds_for_each_group_and_an_override_needs_the_pull_to_se
     on_a(&mut w, "SetGroupConcurrency", json!({"concurrency": 2}));
     assert_eq!(on_a(&mut w, "GetGroupConcurrency", json!({}))["concurrency"], 2);
     assert_eq!(w.pull_ids(one_each), ["a2", "a3"]);
-    assert_eq!(["GetGroupActiveCount", "GetGroupJobsCount"].map(|cmd| on_a(&mut w, cmd, json!({}))["count"].take()), [2, 2]);
+    assert_eq!(
+        ["GetGroupActiveCount", "GetGroupJobsCount"].map(|cmd| on_a(&mut w, cmd, json!({}))["count"].take()),
+        [2, 2]
+    );
     assert_eq!(w.ask("GetGroupsJobsCount")["data"]["count"], 3);
     assert_eq!(w.pull(json!({})).len(), 3);
     assert_eq!([(); 2].map(|()| on_a(&mut w, "RemoveGroupConcurrency", json!({}))["removed"].take()), [1, 0]);

@@ -161,7 +161,9 @@ fn a_lease_that_nobody_comes_back_for_ends_after_a_restart() {
 #[test]
 fn a_lost_connection_frees_only_its_own_leases_that_were_never_renewed() {
     let mut w = World::new();
-    ["fresh", "renewed", "detached", "ownerless", "others", "behind"].into_iter().for_each(|id| _ = w.push(id, json!({})));
+    ["fresh", "renewed", "detached", "ownerless", "others", "behind"]
+        .into_iter()
+        .for_each(|id| _ = w.push(id, json!({})));
     let (fresh, renewed) = (w.take("fresh"), w.take("renewed"));
     w.ok("JobHeartbeat", renewed);
     w.ok("PULL", json!({"detach": true}));

@@ -40,7 +40,8 @@ fn one_batch_of_commands_equals_a_batch_for_each_with_or_without_a_cache() {
             let (mut calls, mut answers, mut script) = (Vec::new(), Vec::new(), String::new());
             for _ in 0..random.usize(1..40) {
                 let (session, (cmd, fields)) = (random.u64(1..4), traffic.command());
-                let mut next = Some(if random.u8(..40) == 0 { Call::disconnected(session) } else { call(session, cmd, &fields) });
+                let mut next =
+                    Some(if random.u8(..40) == 0 { Call::disconnected(session) } else { call(session, cmd, &fields) });
                 while let Some(call) = next.take() {
                     single.engine.forget();
                     let answer = single.batch(std::slice::from_ref(&call)).remove(0);

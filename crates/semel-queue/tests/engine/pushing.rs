@@ -149,10 +149,16 @@ fn a_name_is_taken_from_the_data_and_stays_there() {
 #[test]
 fn payload_bytes_are_kept_exactly_and_our_own_numbers_are_never_64_bit_integers() {
     // u64::MAX, 1 as an int64, 2.0, and half of a surrogate pair.
-    let payload = b"\x94\xcf\xff\xff\xff\xff\xff\xff\xff\xff\xd3\0\0\0\0\0\0\0\x01\xcb\x40\0\0\0\0\0\0\0\xa3\xed\xa0\x80";
+    let payload =
+        b"\x94\xcf\xff\xff\xff\xff\xff\xff\xff\xff\xd3\0\0\0\0\0\0\0\x01\xcb\x40\0\0\0\0\0\0\0\xa3\xed\xa0\x80";
     let wide_five = Raw(b"\xd3\0\0\0\0\0\0\0\x05");
     let (mut w, mut push, mut pull, mut ack) = (World::new(), Vec::new(), Vec::new(), Vec::new());
-    MapWriter::new(&mut push).put("cmd", "PUSH").put("queue", "q").put("jobId", "a").put("data", Raw(payload)).put("priority", wide_five);
+    MapWriter::new(&mut push)
+        .put("cmd", "PUSH")
+        .put("queue", "q")
+        .put("jobId", "a")
+        .put("data", Raw(payload))
+        .put("priority", wide_five);
     MapWriter::new(&mut pull).put("cmd", "PULL").put("queue", "q").put("lockTtl", wide_five);
     MapWriter::new(&mut ack).put("cmd", "ACK").put("id", "a").put("result", Raw(payload));
     for request in [push, pull, ack] {

@@ -55,7 +55,10 @@ fn a_rate_limit_holds_through_a_restart_and_through_being_set_again() {
     w.restart(100);
     w.ok("RateLimit", &limit);
     assert_eq!(retry_at(&mut w, json!({})), Some(START + 500));
-    has(&w.ask("GetQueueLimits")["data"]["limits"], json!({"rateLimit": {"max": 2, "duration": 500}, "rateLimitTtl": 400}));
+    has(
+        &w.ask("GetQueueLimits")["data"]["limits"],
+        json!({"rateLimit": {"max": 2, "duration": 500}, "rateLimitTtl": 400}),
+    );
     w.pass(400);
     assert_eq!(w.pull(json!({})).len(), 2);
     w.ask("RateLimitClear");

@@ -24,7 +24,9 @@ fn every_state_is_counted_and_listed() {
 #[test]
 fn a_queue_that_does_not_exist_reads_as_empty_and_is_not_made_by_asking() {
     let mut w = World::new();
-    for cmd in ["GetJobs", "Dlq", "GetDlqStats", "GetQueueLimits", "DashboardQueue", "PULL", "Drain", "Resume", "Obliterate"] {
+    for cmd in
+        ["GetJobs", "Dlq", "GetDlqStats", "GetQueueLimits", "DashboardQueue", "PULL", "Drain", "Resume", "Obliterate"]
+    {
         w.ask(cmd);
     }
     for cmd in ["ResumeGroup", "RemoveGroupRateLimit", "RemoveGroupConcurrency", "GetGroupJobsCount"] {
@@ -82,7 +84,9 @@ fn a_wait_is_woken_by_any_end_of_its_job() {
         for remove in [false, true] {
             let mut w = World::new();
             w.push("a", json!({"removeOnComplete": remove, "removeOnFail": remove}));
-            let Answer::Park { on: Wake::Job(key), timeout_ms: 30_000, .. } = w.run(call(1, "WaitJob", &json!({"id": "a"}))) else {
+            let Answer::Park { on: Wake::Job(key), timeout_ms: 30_000, .. } =
+                w.run(call(1, "WaitJob", &json!({"id": "a"})))
+            else {
                 panic!("WaitJob did not wait")
             };
             assert_eq!(w.on("WaitJob", "a"), json!({"ok": true, "completed": false}));
@@ -98,7 +102,8 @@ fn a_wait_is_woken_by_any_end_of_its_job() {
 fn statistics_agree_with_the_jobs() {
     let mut w = every_state();
     w.pass(2000);
-    let stats = json!({"waiting": 2, "active": 1, "delayed": 1, "dlq": 1, "completed": 1, "failed": 1, "pushPerSec": 3.5});
+    let stats =
+        json!({"waiting": 2, "active": 1, "delayed": 1, "dlq": 1, "completed": 1, "failed": 1, "pushPerSec": 3.5});
     has(&w.ask("Stats")["stats"], stats);
     let totals = json!({"totalPushed": 7, "totalPulled": 3, "totalCompleted": 1, "totalFailed": 1});
     has(&w.ok("Metrics", json!({"queue": null}))["metrics"], totals.clone());

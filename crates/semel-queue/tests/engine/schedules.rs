@@ -41,10 +41,13 @@ fn a_pattern_with_a_step_runs_evenly_through_a_clock_change() {
 
 #[test]
 fn patterns_may_have_seconds_or_be_shortcuts_and_outrank_an_interval() {
-    for (pattern, wait) in [("*/5 * * * * *", 5000), ("@hourly", HOUR), ("@daily", 16 * HOUR), ("0 8 * * MON", 3 * DAY)] {
+    for (pattern, wait) in [("*/5 * * * * *", 5000), ("@hourly", HOUR), ("@daily", 16 * HOUR), ("0 8 * * MON", 3 * DAY)]
+    {
         assert_eq!(put(&mut World::new(), json!({"schedule": pattern, "repeatEvery": 7}))["nextRun"], START + wait);
     }
-    for bad in [json!({"schedule": "61 * * * *"}), json!({"schedule": "0 0 30 2 *"}), json!({"timezone": "Mars/Olympus"})] {
+    for bad in
+        [json!({"schedule": "61 * * * *"}), json!({"schedule": "0 0 30 2 *"}), json!({"timezone": "Mars/Olympus"})]
+    {
         let error = World::new().refused("Cron", with(json!({"name": "s", "schedule": "* * * * *"}), bad));
         assert!(error.starts_with("Invalid cron expression: "), "{error}");
     }

@@ -42,7 +42,8 @@ fn a_worker_leaves_with_the_connection_that_last_registered_it() {
 #[test]
 fn a_webhook_hears_the_events_that_it_chose_while_it_is_enabled() {
     let mut w = World::new();
-    let webhook = json!({"url": "https://hooks.invalid/", "events": ["job.started", "job.completed"], "secret": "hush"});
+    let webhook =
+        json!({"url": "https://hooks.invalid/", "events": ["job.started", "job.completed"], "secret": "hush"});
     let id = text(&w.ok("AddWebhook", &webhook)["data"]["webhookId"]);
     for (job, queue, enabled) in [("a", "q", true), ("b", "other", true), ("c", "q", false)] {
         w.ok("SetWebhookEnabled", json!({"id": id, "enabled": enabled}));

@@ -79,8 +79,19 @@ impl Simulation {
     fn new(seed: u64) -> Self {
         let (brokers, clients, promised, accepted, rejected, ended, faults) = Default::default();
         let (world, random, last_writer, last_session) = (World::new(), Rng::with_seed(seed), 0, 0);
-        let mut this =
-            Self { world, random, brokers, last_writer, clients, last_session, promised, accepted, rejected, ended, faults };
+        let mut this = Self {
+            world,
+            random,
+            brokers,
+            last_writer,
+            clients,
+            last_session,
+            promised,
+            accepted,
+            rejected,
+            ended,
+            faults,
+        };
         this.world.ok("SetStallConfig", json!({"config": {"maxStalls": 8}}));
         this.brokers = (0..2).map(|_| this.new_broker()).collect();
         this.clients.resize_with(CLIENTS, Client::default);
@@ -139,7 +150,9 @@ impl Simulation {
             return self.brokers[index].engine.forget();
         }
         self.world.store.commit(&outcome.changes).unwrap();
-        for event in outcome.events.iter().filter(|event| event.kind == EventKind::Completed || event.terminal == Some(true)) {
+        for event in
+            outcome.events.iter().filter(|event| event.kind == EventKind::Completed || event.terminal == Some(true))
+        {
             let before = self.ended.insert(event.job_id.clone(), event.kind == EventKind::Completed);
             assert_eq!(before, None, "{} ended twice", event.job_id);
         }
@@ -162,7 +175,9 @@ impl Simulation {
     fn hear(&mut self, client: usize, reply: &Value) {
         let (cmd, fields) = self.clients[client].requests.pop_front().unwrap();
         match cmd {
-            "PULLB" => items(&reply["jobs"]).iter().zip(leases(reply)).for_each(|(job, lease)| self.work(client, job, lease)),
+            "PULLB" => {
+                items(&reply["jobs"]).iter().zip(leases(reply)).for_each(|(job, lease)| self.work(client, job, lease))
+            }
             "ACK" | "ACKB" => {
                 let id = text(&fields["id"]);
                 if reply["ok"] == true && reply.get("data").is_none() {
@@ -237,6 +252,10 @@ fn no_job_is_lost_or_completed_twice() {
     for_each_seed(0..12, |seed| {
         let mut simulation = Simulation::new(seed);
         simulation.run();
-        assert!(simulation.faults.len() == 7 && !simulation.faults.values().any(|&count| count == 0), "{:?}", simulation.faults);
+        assert!(
+            simulation.faults.len() == 7 && !simulation.faults.values().any(|&count| count == 0),
+            "{:?}",
+            simulation.faults
+        );
     });
 }

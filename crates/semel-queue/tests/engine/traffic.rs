@@ -10,21 +10,72 @@ pub(crate) const GROUPS: [&str; 3] = ["f", "g", "h"];
 
 /// Each command that changes something, with how often it comes.
 pub(crate) const COMMANDS: [(&str, usize); 57] = [
-    ("PUSH", 40), ("PUSHB", 10), ("PUSHF", 8), ("PULL", 25), ("PULLB", 20), ("ACK", 20), ("ACKB", 6), ("FAIL", 20),
-    ("JobHeartbeat", 3), ("JobHeartbeatB", 1), ("ExtendLock", 2), ("ExtendLocks", 1), ("Progress", 3), ("AddLog", 3),
-    ("ClearLogs", 1), ("WaitJob", 2), ("Cancel", 4), ("Discard", 4), ("Update", 2), ("ChangePriority", 4),
-    ("Promote", 3), ("ChangeDelay", 3), ("MoveToDelayed", 3), ("MoveToWait", 5), ("MoveToWaitingChildren", 5),
-    ("RemoveDeduplicationKey", 1), ("RemoveJobDeduplicationKey", 1), ("UpdateParent", 6), ("RemoveChildDependency", 3),
-    ("RemoveUnprocessedChildren", 2), ("Pause", 1), ("Resume", 5), ("Obliterate", 1), ("Drain", 1), ("Clean", 3),
-    ("PromoteJobs", 1), ("RetryCompleted", 2), ("RateLimit", 1), ("RateLimitClear", 1), ("SetConcurrency", 1),
-    ("ClearConcurrency", 2), ("SetStallConfig", 1), ("SetDlqConfig", 2), ("RetryDlq", 3), ("PurgeDlq", 1),
-    ("RemoveDlqJob", 1), ("SetGroupRateLimit", 1), ("SetGroupConcurrency", 1), ("PauseGroup", 1), ("ResumeGroup", 3),
-    ("RateLimitGroup", 1), ("Cron", 1), ("CronDelete", 2), ("RegisterWorker", 1), ("UnregisterWorker", 1),
-    ("AddWebhook", 1), ("LiftGroupWait", 1),
+    ("PUSH", 40),
+    ("PUSHB", 10),
+    ("PUSHF", 8),
+    ("PULL", 25),
+    ("PULLB", 20),
+    ("ACK", 20),
+    ("ACKB", 6),
+    ("FAIL", 20),
+    ("JobHeartbeat", 3),
+    ("JobHeartbeatB", 1),
+    ("ExtendLock", 2),
+    ("ExtendLocks", 1),
+    ("Progress", 3),
+    ("AddLog", 3),
+    ("ClearLogs", 1),
+    ("WaitJob", 2),
+    ("Cancel", 4),
+    ("Discard", 4),
+    ("Update", 2),
+    ("ChangePriority", 4),
+    ("Promote", 3),
+    ("ChangeDelay", 3),
+    ("MoveToDelayed", 3),
+    ("MoveToWait", 5),
+    ("MoveToWaitingChildren", 5),
+    ("RemoveDeduplicationKey", 1),
+    ("RemoveJobDeduplicationKey", 1),
+    ("UpdateParent", 6),
+    ("RemoveChildDependency", 3),
+    ("RemoveUnprocessedChildren", 2),
+    ("Pause", 1),
+    ("Resume", 5),
+    ("Obliterate", 1),
+    ("Drain", 1),
+    ("Clean", 3),
+    ("PromoteJobs", 1),
+    ("RetryCompleted", 2),
+    ("RateLimit", 1),
+    ("RateLimitClear", 1),
+    ("SetConcurrency", 1),
+    ("ClearConcurrency", 2),
+    ("SetStallConfig", 1),
+    ("SetDlqConfig", 2),
+    ("RetryDlq", 3),
+    ("PurgeDlq", 1),
+    ("RemoveDlqJob", 1),
+    ("SetGroupRateLimit", 1),
+    ("SetGroupConcurrency", 1),
+    ("PauseGroup", 1),
+    ("ResumeGroup", 3),
+    ("RateLimitGroup", 1),
+    ("Cron", 1),
+    ("CronDelete", 2),
+    ("RegisterWorker", 1),
+    ("UnregisterWorker", 1),
+    ("AddWebhook", 1),
+    ("LiftGroupWait", 1),
 ];
 
-const POLICIES: [&str; 5] =
-    ["failParentOnFailure", "continueParentOnFailure", "ignoreDependencyOnFailure", "removeDependencyOnFailure", "none"];
+const POLICIES: [&str; 5] = [
+    "failParentOnFailure",
+    "continueParentOnFailure",
+    "ignoreDependencyOnFailure",
+    "removeDependencyOnFailure",
+    "none",
+];
 
 pub(crate) struct Traffic {
     random: Rng,
@@ -119,7 +170,8 @@ impl Traffic {
     fn flow(&mut self) -> Vec<Value> {
         let prefix = self.name(60);
         let id = |place: usize| format!("{prefix}-{place}");
-        let parents: Vec<_> = (0..self.random.usize(2..6)).map(|at| (at > 0).then(|| self.random.usize(..at))).collect();
+        let parents: Vec<_> =
+            (0..self.random.usize(2..6)).map(|at| (at > 0).then(|| self.random.usize(..at))).collect();
         let node = |(place, parent): (usize, &Option<usize>)| {
             let children: Vec<_> = (0..parents.len()).filter(|&child| parents[child] == Some(place)).map(id).collect();
             let links = json!({"data": 0, "parentId": parent.map(id), "childrenIds": children, "dependsOn": children});
@@ -177,7 +229,8 @@ impl Traffic {
             }
             "RateLimit" | "SetConcurrency" => with(json!({"limit": few}), self.some_of(2, json!({"ttl": ms}))),
             "SetStallConfig" => {
-                let config = json!({"enabled": self.random.bool(), "stallInterval": ms, "maxStalls": few, "gracePeriod": 0});
+                let config =
+                    json!({"enabled": self.random.bool(), "stallInterval": ms, "maxStalls": few, "gracePeriod": 0});
                 json!({"config": self.some_of(2, config)})
             }
             "SetDlqConfig" => {
@@ -185,7 +238,8 @@ impl Traffic {
                 json!({"config": self.some_of(2, config)})
             }
             "Cron" | "CronDelete" => {
-                let flags = json!({"immediately": true, "preventOverlap": false, "skipIfNoWorker": true, "uniqueKey": "n0"});
+                let flags =
+                    json!({"immediately": true, "preventOverlap": false, "skipIfNoWorker": true, "uniqueKey": "n0"});
                 with(json!({"name": self.name(2), "repeatEvery": 300 + ms, "maxLimit": few}), self.some_of(2, flags))
             }
             "RegisterWorker" | "UnregisterWorker" => json!({"workerId": self.name(2), "name": "w", "queues": QUEUES}),

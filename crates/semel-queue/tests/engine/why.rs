@@ -73,7 +73,11 @@ fn pauses_and_limits_one_at_a_time_until_the_job_runs() {
         (json!({"cause": "queue-paused"}), "Resume", &json!({})),
         (json!({"cause": "group-paused", "groupId": "g"}), "ResumeGroup", &group),
         (json!({"cause": "queue-concurrency", "limit": 1, "active": 1}), "ClearConcurrency", &json!({})),
-        (json!({"cause": "queue-rate-limit", "max": 0, "duration": 300, "until": START + 900}), "RateLimitClear", &json!({})),
+        (
+            json!({"cause": "queue-rate-limit", "max": 0, "duration": 300, "until": START + 900}),
+            "RateLimitClear",
+            &json!({}),
+        ),
         (json!({"cause": "group-rate-limit", "groupId": "g", "until": START + 700}), "LiftGroupWait", &group),
         (json!({"cause": "group-concurrency", "groupId": "g", "limit": 1, "active": 1}), "ACK", &first),
     ] {
@@ -127,7 +131,9 @@ fn the_jobs_ahead_are_those_that_a_pull_gives_first() {
 fn a_job_is_not_next_while_another_group_has_its_turn_first() {
     let mut w = World::new();
     w.ok("RegisterWorker", json!({"name": "w", "queues": ["q"]}));
-    [("x", "g"), ("y", "h"), ("a", "i"), ("z", "j")].into_iter().for_each(|(id, group)| _ = w.push(id, json!({"groupId": group})));
+    [("x", "g"), ("y", "h"), ("a", "i"), ("z", "j")]
+        .into_iter()
+        .for_each(|(id, group)| _ = w.push(id, json!({"groupId": group})));
     w.push_many(3, json!({"groupId": "g"}));
     let behind_a = w.push_many(2, json!({"groupId": "i"})).remove(1);
     has(why(&mut w), json!({"cause": "jobs-ahead", "ahead": 2}));

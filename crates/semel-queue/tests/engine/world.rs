@@ -109,7 +109,8 @@ impl World {
     pub(crate) fn with(config: Config, now: i64) -> Self {
         let (store, events, notices, woken, ended, batches, next_timer) = Default::default();
         let engine = Engine::new(config.clone(), 0);
-        let mut world = Self { store, engine, config, now, session: 1, events, notices, woken, ended, batches, next_timer };
+        let mut world =
+            Self { store, engine, config, now, session: 1, events, notices, woken, ended, batches, next_timer };
         world.batch(&[]);
         world
     }

@@ -17,7 +17,8 @@ fn every_operation_and_the_metrics_need_a_token_of_the_broker() {
     }
     assert!(requests.len() > 30);
     for request in &requests {
-        for wrong in [&[][..], &["Authorization: Bearer secre"], &["Authorization: secret"], &["Cookie: token=secret"]] {
+        for wrong in [&[][..], &["Authorization: Bearer secre"], &["Authorization: secret"], &["Cookie: token=secret"]]
+        {
             site.send(request, wrong, "").is_problem(401, "unauthorized");
         }
         assert_ne!(site.send(request, &[BEARER], "").status, 401, "{request}");
@@ -33,8 +34,12 @@ fn a_request_from_another_sites_page_is_refused_with_or_without_a_token() {
     for flags in [&[][..], &["--token", "secret"]] {
         let site = Site::start(flags);
         let own = format!("Origin: http://{}", site.address);
-        for mark in ["Origin: https://other.example", "Origin: null", "Sec-Fetch-Site: cross-site", "Sec-Fetch-Site: same-site"] {
-            for request in ["GET /api/v1/queues", "POST /api/v1/queues/q/pause", "OPTIONS /api/v1/queues", "GET /metrics"] {
+        for mark in
+            ["Origin: https://other.example", "Origin: null", "Sec-Fetch-Site: cross-site", "Sec-Fetch-Site: same-site"]
+        {
+            for request in
+                ["GET /api/v1/queues", "POST /api/v1/queues/q/pause", "OPTIONS /api/v1/queues", "GET /metrics"]
+            {
                 let response = site.send(request, &[BEARER, mark], "");
                 response.is_problem(403, "cross-site");
                 assert!(!response.head.contains("access-control-allow"));
