@@ -157,7 +157,8 @@ impl Tx<'_> {
         ok_with(id, |reply| {
             let mut data = reply.map("data");
             data.put("name", &*queue.name).put("paused", queue.paused).put("timestamp", self.now);
-            write_counts(queue, &mut data.map("counts"));
+            let (completed, failed) = (queue.totals.completed, queue.totals.failed);
+            write_counts(queue, data.map("counts").put("totalCompleted", completed).put("totalFailed", failed));
             write_priorities(&priorities, &mut data.map("priorityCounts"));
             let mut preview = data.array("dlqPreview");
             for shown in &dead {

@@ -60,7 +60,7 @@ impl Shown {
             attempts: job.attempts,
             stall_count: job.stalls,
             children_completed: job.extra().children_completed,
-            progress: job.extra().progress,
+            progress: if job.phase == Phase::Completed { 100.0 } else { job.extra().progress },
             progress_message: history.and_then(|history| history.progress_message.as_deref()),
             stacktrace: history.and_then(|history| history.stack.as_deref()),
             timeline: [history.map_or(&[], |history| &history.steps), &steps[..len]],

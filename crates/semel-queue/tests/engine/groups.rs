@@ -89,7 +89,7 @@ fn a_groups_own_rate_replaces_that_of_the_pull() {
     on_a(&mut w, "SetGroupRateLimit", own.clone());
     assert_eq!(on_a(&mut w, "GetGroupRateLimit", json!({}))["limit"], own);
     let rate = json!({"group": {"limit": {"max": 1, "duration": 500}}});
-    assert_eq!(w.pull_ids(rate.clone()), ["b1", "a1", "a2"]);
+    assert_eq!(w.pull_ids(rate.clone()), ["a1", "b1", "a2"]);
 
     // Every worker may set it as it starts.
     on_a(&mut w, "SetGroupRateLimit", own);

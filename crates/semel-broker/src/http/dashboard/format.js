@@ -17,7 +17,7 @@ export const STAGES = /** @type {const} */ ([
 /** @type {Record<string, string>} */
 const REASONS = {
   explicit_fail: "Discarded",
-  max_attempts_exceeded: "Out of attempts",
+  max_attempts_exceeded: "No retry left",
   timeout: "Timed out",
   stalled: "Stalled",
   ttl_expired: "Expired",

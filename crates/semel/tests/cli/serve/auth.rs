@@ -99,7 +99,15 @@ fn tls_takes_over_both_ports() {
         Server::start(&["--tls-cert", &path("cert.pem"), "--tls-key", &path("key.pem"), "--http", "127.0.0.1:0"]);
     let mut roots = rustls::RootCertStore::empty();
     roots.add(ours.cert.der().clone()).unwrap();
-    let config = Arc::new(rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth());
+    #[allow(deprecated, reason = "the broker uses ring too")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let config = Arc::new(
+        rustls::ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_root_certificates(roots)
+            .with_no_client_auth(),
+    );
     let secure = |address: SocketAddr| {
         let session = rustls::ClientConnection::new(config.clone(), "localhost".try_into().unwrap()).unwrap();
         rustls::StreamOwned::new(session, socket(address))

@@ -38,7 +38,7 @@ fn frames_arrive_whole_however_they_are_cut() {
     let mut client = server.connect();
     // The sizes lie on both sides of the broker's read buffer.
     let sizes: Vec<usize> = (16_330..16_360).chain([0, 70_000, 1]).collect();
-    let push = |size: &usize| request("PUSH", &size.to_string(), json!({"queue": "q", "data": "x".repeat(*size)}));
+    let push = |size: &usize| request("PUSH", "push", json!({"queue": "q", "data": "x".repeat(*size)}));
     let stream: Vec<u8> = sizes.iter().flat_map(push).collect();
     let (mut rest, mut random) = (&stream[..], fastrand::Rng::with_seed(1));
     while !rest.is_empty() {

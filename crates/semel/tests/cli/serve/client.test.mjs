@@ -65,7 +65,8 @@ test("progress, logs and the result reach the producer", async () => {
 test("a failing job is retried, and an unrecoverable one is not", async () => {
   const [flaky, runs] = [queue("flaky"), { retry: 0, fatal: 0 }];
   const listener = await events("flaky");
-  const completed = once(listener, "completed");
+  // Unlike `once`, this adds no listener for "error", to which the client would pass each failure.
+  const completed = collect(listener, "completed", 1);
   const fatal = await flaky.add("fatal", {}, { attempts: 5, backoff: 1 });
   await flaky.add("retry", {}, { attempts: 5, backoff: 1 });
   worker("flaky", async (job) => {
