@@ -32,7 +32,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         let reply = match command {
             Err(refusal) => reply::error(&id, refusal.as_str()),
             Ok(Command::Local(_)) => continue,
-            Ok(Command::Read(read)) => semel_queue::read(&mut store, now, &config, &Host::default(), &id, &read).unwrap(),
+            Ok(Command::Read(read)) => {
+                semel_queue::read(&mut store, now, &config, &Host::default(), &id, &read).unwrap()
+            }
             Ok(Command::Write(command)) => write(&mut engine, &mut store, now, Call::new(1, id, command)),
         };
         assert_eq!(frame::body_len(&reply, frame::MAX_BYTES), Ok(Some(reply.len() - frame::HEADER_BYTES)));
