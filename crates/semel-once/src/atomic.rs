@@ -97,7 +97,7 @@ pub(crate) async fn complete<T, E, C: Codec<T>>(
     lease: &crate::Lease<'_, C>,
     value: T,
 ) -> Result<Outcome<T>, Error<E>> {
-    let report = crate::lease::Report::Done(codec::encode(&lease.operation.codec, &value)?);
-    lease.settle(transaction, &report).await.map_err(Error::widen)?;
+    let result = codec::encode(&lease.operation.codec, &value)?;
+    lease.apply(transaction, crate::store::Step::Complete(lease.fence(), &result)).await.map_err(Error::widen)?;
     Ok(Outcome::executed(value, lease.attempt))
 }

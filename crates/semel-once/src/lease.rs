@@ -117,11 +117,11 @@ impl<C> Lease<'_, C> {
         self.apply(store, Step::Settle(self.fence(), report.settlement())).await
     }
 
-    async fn apply(&self, store: &mut impl Store, step: Step<'_>) -> Result<(), Error> {
+    pub(crate) async fn apply(&self, store: &mut impl Store, step: Step<'_>) -> Result<(), Error> {
         if store::change(store, step).await? { Ok(()) } else { Err(Error::Stale(self.operation.id().clone())) }
     }
 
-    fn fence(&self) -> Fence<'_> {
+    pub(crate) fn fence(&self) -> Fence<'_> {
         let id = self.operation.id();
         Fence { id, owner: self.owner, attempt: self.attempt, state: State::Running, lease_until: None }
     }

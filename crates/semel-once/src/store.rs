@@ -44,6 +44,9 @@ pub(crate) enum Step<'a> {
         lease_ms: i64,
     },
     Settle(Fence<'a>, Settlement<'a>),
+    /// Settles as done a claim of the same transaction. The retention may run from the claim, which spares an index.
+    #[cfg_attr(not(any(feature = "tokio", feature = "rusqlite")), allow(dead_code, reason = "no driver is turned on"))]
+    Complete(Fence<'a>, &'a [u8]),
     Read {
         scope: &'a str,
         key: &'a str,

@@ -2,6 +2,7 @@ use semel_wire::limits::DAY_MS;
 
 /// What an operator chooses. Brokers that share a store should agree on it.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Config {
     /// How long a completed job is kept, if not for ever. Its custom id stays taken that long.
     pub completed_max_age_ms: Option<i64>,
@@ -19,6 +20,7 @@ impl Default for Config {
 
 /// What only the process knows, for the statistics commands.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Host {
     /// How long it has run.
     pub uptime_ms: u64,

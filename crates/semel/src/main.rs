@@ -25,6 +25,10 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+/// Layout and the queue's engine both live on small allocations, at which this beats the system's allocator.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Documents, operations and jobs that happen exactly once.
 #[derive(Parser)]
 #[command(version)]

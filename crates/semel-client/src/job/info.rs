@@ -2,7 +2,8 @@ use std::fmt;
 use std::time::Duration;
 
 use semel_wire::flow::without_markers;
-use semel_wire::msgpack::Value;
+use semel_wire::msgpack::{Kind, Value};
+use serde::de::value::MapDeserializer;
 use serde::{Deserialize, Serialize};
 
 use crate::connection::{self, Reply};
@@ -156,7 +157,13 @@ fn or_default<'de, D: serde::Deserializer<'de>, T: Deserialize<'de> + Default>(s
 
 impl JobInfo {
     pub(crate) fn read(job: Value<'_>) -> Result<Self, PayloadError> {
-        let mut info = Self::deserialize(job)?;
+        // Half of a job's 47 fields are nil, and matching the names of the rest as bytes spares checking them as text.
+        let set = job.as_map().unwrap_or_default().filter(|(_, value)| *value != Value::NIL);
+        let set =
+            set.filter_map(|(key, value)| if let Kind::Str(key) = key.kind() { Some((key, value)) } else { None });
+        // The slower way names the field that is at fault.
+        let mut info =
+            Self::deserialize(MapDeserializer::new(set)).or_else(|_: PayloadError| Self::deserialize(job))?;
         if info.name.is_empty() {
             info.unwrap_legacy_name()?;
         }

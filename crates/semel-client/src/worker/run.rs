@@ -20,6 +20,8 @@ use crate::{Error, time};
 
 /// The least time between two pulls that find nothing, whatever the poll timeout and however soon the broker answers.
 const EMPTY_PULL_PAUSE: Duration = Duration::from_millis(50);
+/// A worker with more slots than this has the broker fill its next pull while it decodes and runs the last.
+const PULL_JOBS: usize = 334;
 /// Acknowledgements that come up while this many commands are on their way are merged into the next.
 const ACKS_IN_FLIGHT: usize = 2;
 /// A batch is closed once its results reach this size, so that one more of the largest kind still fits a frame.
@@ -114,7 +116,7 @@ impl Loop<'_> {
     /// How many jobs may be pulled. A slot is free once its handler ends, unless the broker lags with the outcomes.
     fn room(&self) -> usize {
         let slots = if self.stopping { 0 } else { self.session.worker.concurrency };
-        slots.saturating_sub(self.running.len()).min((2 * slots).saturating_sub(self.held())).min(BATCH_JOBS)
+        slots.saturating_sub(self.running.len()).min((2 * slots).saturating_sub(self.held())).min(PULL_JOBS)
     }
 
     fn stop(&mut self) {

@@ -1,4 +1,4 @@
-//! Every statement, written once. A dialect supplies only its clock, its lock and its way to delete a batch.
+//! Every statement, written once. A dialect supplies only its clock, its lock and its ways to insert and delete.
 
 use std::sync::LazyLock;
 
@@ -9,6 +9,7 @@ pub(super) struct Statements {
     pub(super) replace: String,
     pub(super) renew: String,
     pub(super) settle: String,
+    pub(super) complete: String,
     pub(super) read: String,
     pub(super) list_all: String,
     pub(super) list_scope: String,
@@ -20,33 +21,31 @@ struct Phrases {
     /// What a parameter starts with.
     parameter: &'static str,
     now: &'static str,
-    /// When a retention starts.
-    retained_from: &'static str,
     /// True unless another open transaction is claiming the scope `$1` and key `$2`.
     uncontested: &'static str,
+    /// Gives an `INSERT` the values `{row}`, if `{uncontested}`.
+    new_row: &'static str,
     /// Deletes the rows that the query `{rows}`, from its `FROM` on, selects.
     delete_batch: &'static str,
 }
 
-const SQLITE_NOW: &str = "CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER)";
-
 const SQLITE: Phrases = Phrases {
     parameter: "?",
-    now: SQLITE_NOW,
-    retained_from: SQLITE_NOW,
+    now: "CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER)",
     // There is only ever one writer.
     uncontested: "true",
+    // A `SELECT` would make SQLite copy each page that it touches into a statement journal.
+    new_row: "VALUES ({row})",
     delete_batch: "rowid IN (SELECT rowid {rows})",
 };
 
 const POSTGRES: Phrases = Phrases {
     parameter: "$",
     now: "(date_part('epoch', statement_timestamp()) * 1000)::bigint",
-    // The start of the transaction: completing an atomic claim then changes no indexed column.
-    retained_from: "(date_part('epoch', now()) * 1000)::bigint",
     // Without it a claim would wait for its rival's commit. The primary key, not this lock, is the guarantee.
     uncontested: "pg_try_advisory_xact_lock(
         hashtextextended($2, hashtextextended($1, 'semel_operations'::regclass::oid::bigint)))",
+    new_row: "SELECT {row} WHERE {uncontested}",
     delete_batch: "ctid = ANY (ARRAY(SELECT ctid {rows} FOR UPDATE SKIP LOCKED))",
 };
 
@@ -60,7 +59,7 @@ impl Statements {
         }
     }
 
-    fn new(&Phrases { parameter, now, retained_from, uncontested, delete_batch }: &Phrases) -> Self {
+    fn new(&Phrases { parameter, now, uncontested, new_row, delete_batch }: &Phrases) -> Self {
         let sql = |text: String| text.replace('$', parameter);
         let named = "scope = $1 AND key = $2";
         let fence = |first: usize| {
@@ -72,9 +71,8 @@ impl Statements {
         };
         let entry_columns = "state, attempt, owner, fingerprint, provider_key, codec, result, note, metadata, failure,
             retention_ms, expires_at_ms, lease_until_ms, started_at_ms, updated_at_ms";
-        let entry_values = format!(
-            "$3, $4, $5, $6, $7, $8, $9, $10, $11, NULL, $12, {retained_from} + $12, {now} + $13, {now}, {now}"
-        );
+        let entry_values =
+            format!("$3, $4, $5, $6, $7, $8, $9, $10, $11, NULL, $12, {now} + $12, {now} + $13, {now}, {now}");
         let select = |result: &str| {
             format!(
                 "SELECT {now}, scope, key, state, attempt, owner, fingerprint, provider_key, codec, {result}, failure,
@@ -98,8 +96,8 @@ impl Statements {
         );
         Self {
             insert: sql(format!(
-                "INSERT INTO semel_operations (scope, key, {entry_columns})
-                 SELECT $1, $2, {entry_values} WHERE {uncontested} ON CONFLICT DO NOTHING"
+                "INSERT INTO semel_operations (scope, key, {entry_columns}) {} ON CONFLICT DO NOTHING",
+                new_row.replace("{row}", &format!("$1, $2, {entry_values}")).replace("{uncontested}", uncontested)
             )),
             replace: sql(format!(
                 "UPDATE semel_operations SET ({entry_columns}) = ({entry_values}) WHERE {} AND {uncontested}",
@@ -110,9 +108,13 @@ impl Statements {
                 "UPDATE semel_operations
                  SET state = $7, result = $8, failure = coalesce($9, failure), note = coalesce($10, note),
                     provider_key = coalesce($11, provider_key), updated_at_ms = {now},
-                    expires_at_ms = {retained_from} + retention_ms
+                    expires_at_ms = {now} + retention_ms
                  WHERE {}",
                 fence(3)
+            )),
+            complete: sql(format!(
+                "UPDATE semel_operations SET state = 'done', result = $5, updated_at_ms = {now}
+                 WHERE {named} AND owner = $3 AND attempt = $4 AND state = 'running'"
             )),
             read: sql(format!("{} WHERE {named}", select("result"))),
             list_all: sql(list("(scope, key) > ($1, $2)")),

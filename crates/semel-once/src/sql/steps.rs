@@ -30,6 +30,11 @@ impl<D: Driver> Store for D {
                     [state.into(), end.result.into(), end.failure.into(), end.note.into(), end.provider_key.into()];
                 changes(self.run_change(&sql.settle, fenced(fence, values)))
             }
+            Step::Complete(Fence { id, owner, attempt, .. }, result) => {
+                let (scope, key) = (id.scope.as_str().into(), id.key.as_str().into());
+                let values = vec![scope, key, owner.into(), attempt.cast_signed().into(), result.into()];
+                changes(self.run_change(&sql.complete, values))
+            }
             Step::Read { scope, key } => records(self.run_query(&sql.read, vec![scope.into(), key.into()])),
             Step::List(filter) => {
                 let (statement, scope) = match &filter.scope {

@@ -24,18 +24,19 @@ struct Jobs;
 impl Shape for Jobs {
     type Key = JobKey;
     type Place = Position;
-    type Value = Job;
+    /// Boxed, because a slot is moved several times a change.
+    type Value = Box<Job>;
 
-    fn place(_: &JobKey, job: &Job) -> Option<Position> {
+    fn place(_: &JobKey, job: &Self::Value) -> Option<Position> {
         Some(job.position)
     }
     fn after(place: &Position) -> Position {
         place.next()
     }
-    fn bytes(_: &JobKey, job: Option<&Job>) -> usize {
-        size_of::<Job>() + 64 + job.map_or(0, Job::heap_bytes)
+    fn bytes(_: &JobKey, job: Option<&Self::Value>) -> usize {
+        64 + job.map_or(0, |job| size_of::<Job>() + job.heap_bytes())
     }
-    fn is_hot(job: &Job) -> bool {
+    fn is_hot(job: &Self::Value) -> bool {
         job.lease.is_some()
     }
 }
@@ -160,7 +161,7 @@ impl<'a> Overlay<'a> {
         if !(keys.jobs.is_empty() && keys.bodies.is_empty() && keys.records.is_empty()) {
             let loaded = self.store.load(&keys)?;
             for row in loaded.jobs {
-                jobs.adopt(row.position.key, Some(Job::from_row(&row)?));
+                jobs.adopt(row.position.key, Some(Job::from_row(&row)?.into()));
             }
             loaded.bodies.into_iter().for_each(|(key, body)| bodies.adopt(key, Some(body)));
             loaded.records.into_iter().for_each(|(key, value)| records.adopt(key, Some(value)));
@@ -182,13 +183,13 @@ impl<'a> Overlay<'a> {
 
     /// A job that this batch has read or written already.
     pub(crate) fn known_job(&self, key: JobKey) -> Option<&Job> {
-        self.cache.jobs.get(&key).flatten()
+        self.cache.jobs.get(&key).flatten().map(Box::as_ref)
     }
 
     /// Stores a job that is new, or that this batch has read.
     pub(crate) fn put_job(&mut self, job: Job) {
         self.writes += 1;
-        self.cache.jobs.set(job.key(), Some(job), false);
+        self.cache.jobs.set(job.key(), Some(job.into()), false);
     }
 
     pub(crate) fn delete_job(&mut self, key: JobKey) {
@@ -200,7 +201,7 @@ impl<'a> Overlay<'a> {
     pub(crate) fn scan_jobs(&mut self, span: Range<Position>, limit: usize) -> Result<Vec<Position>, StoreError> {
         self.cache.jobs.scan(span, limit, |span, limit| {
             let rows = self.store.scan_jobs(&Scan { span: *span.start..=*span.end, reverse: false, skip: 0, limit })?;
-            rows.iter().map(|row| Ok((row.position.key, Job::from_row(row)?))).collect()
+            rows.iter().map(|row| Ok((row.position.key, Job::from_row(row)?.into()))).collect()
         })
     }
 

@@ -35,6 +35,9 @@ struct Slot<V> {
     changed_at: u64,
 }
 
+/// A key, and what the table had for it before a change.
+type Undo<K, V> = (K, Option<Slot<V>>);
+
 /// What a batch did to one key.
 pub(super) enum Change<'a, V> {
     New(&'a V),
@@ -50,7 +53,7 @@ pub(super) struct Table<S: Shape> {
     /// Disjoint spans, by start, in which `order` has every value that exists.
     covered: BTreeMap<S::Place, S::Place>,
     changed: Vec<S::Key>,
-    undo: Vec<(S::Key, Option<Slot<S::Value>>)>,
+    undo: Vec<Undo<S::Key, S::Value>>,
     mark: u64,
     bytes: usize,
 }

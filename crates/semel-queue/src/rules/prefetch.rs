@@ -118,7 +118,7 @@ impl Tx<'_> {
                 if bytes > REPLY_BYTES {
                     return self.db.fetch(wanted);
                 }
-                wanted.to_show(job);
+                wanted.add_shown(job);
                 wanted.records.extend((job.priority != 0).then(|| keys::priority(id, job.priority)));
             }
         }

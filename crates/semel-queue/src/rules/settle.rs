@@ -10,6 +10,7 @@ use super::{Done, Frame, NOT_FOUND, Ruled, Tx, ok, ok_field, ok_with};
 use crate::model::job::{Job, Phase, Settlement};
 use crate::{Answer, Wake};
 
+#[expect(clippy::large_enum_variant, reason = "it is matched at once, and the large variant is the usual one")]
 enum Verdict {
     Apply(Job),
     /// The sender has said this already.

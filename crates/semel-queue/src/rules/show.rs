@@ -70,7 +70,7 @@ impl Shown {
 }
 
 impl Wanted {
-    pub(super) fn to_show(&mut self, job: &Job) {
+    pub(super) fn add_shown(&mut self, job: &Job) {
         self.bodies.push(job.key());
         self.records.extend((job.extra().history_bytes > 0).then(|| keys::history(job.key())));
         self.records.extend(matches!(job.result, Some(Returned::Apart(_))).then(|| keys::result(job.key())));
@@ -80,7 +80,7 @@ impl Wanted {
 impl Tx<'_> {
     pub(crate) fn show(&mut self, jobs: Vec<Job>) -> Done<Vec<Shown>> {
         let mut wanted = Wanted::default();
-        jobs.iter().for_each(|job| wanted.to_show(job));
+        jobs.iter().for_each(|job| wanted.add_shown(job));
         self.db.fetch(wanted)?;
         let mut shown = Vec::with_capacity(jobs.len());
         for job in jobs {

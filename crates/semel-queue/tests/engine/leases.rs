@@ -65,7 +65,8 @@ fn a_repeated_failure_does_not_touch_the_next_attempt() {
 
 #[test]
 fn an_acknowledgement_can_be_repeated_for_a_minute_after_its_job_was_removed() {
-    let keep_none = Config { completed_max_count: Some(0), ..Config::default() };
+    let mut keep_none = Config::default();
+    keep_none.completed_max_count = Some(0);
     for (config, options, ack) in [
         (Config::default(), json!({"removeOnComplete": true}), json!({})),
         (Config::default(), json!({}), json!({"removeOnComplete": true})),

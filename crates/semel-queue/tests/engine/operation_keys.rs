@@ -37,7 +37,9 @@ fn a_repeat_gets_the_first_reply_even_after_a_restart_and_when_the_jobs_are_gone
 
 #[test]
 fn a_key_is_forgotten_after_the_time_that_was_set() {
-    let mut w = World::with(Config { operation_key_ms: 5000, ..Config::default() }, START);
+    let mut config = Config::default();
+    config.operation_key_ms = 5000;
+    let mut w = World::with(config, START);
     let first = w.ok("PUSH", json!({"opKey": "k"}));
     w.pass(4999);
     assert_eq!(w.ok("PUSH", json!({"opKey": "k"}))["id"], first["id"]);

@@ -11,11 +11,10 @@ use crate::world::{START, World, call, decide, decode};
 use crate::{audit, for_each_seed};
 
 fn world(seed: u64) -> World {
-    let config = Config {
-        completed_max_age_ms: (seed % 3 == 1).then_some(4000),
-        completed_max_count: (seed % 3 == 2).then_some(3),
-        operation_key_ms: 8000,
-    };
+    let mut config = Config::default();
+    config.completed_max_age_ms = (seed % 3 == 1).then_some(4000);
+    config.completed_max_count = (seed % 3 == 2).then_some(3);
+    config.operation_key_ms = 8000;
     World::with(config, START)
 }
 

@@ -172,7 +172,9 @@ fn counts_equal_rows_after_a_restart_and_clean_removes_them_all() {
 
 #[test]
 fn retention_bounds_the_store_by_count_and_by_age() {
-    let mut w = World::with(Config { completed_max_count: Some(10), ..Config::default() }, START);
+    let mut config = Config::default();
+    config.completed_max_count = Some(10);
+    let mut w = World::with(config, START);
     for _ in 0..3 {
         churn(&mut w, 300);
         assert_eq!(w.count("completed"), 10);
@@ -181,7 +183,7 @@ fn retention_bounds_the_store_by_count_and_by_age() {
     }
 
     // A new setting also holds for a queue that is never used again.
-    w.config = Config { completed_max_age_ms: Some(HOUR), ..Config::default() };
+    (w.config.completed_max_count, w.config.completed_max_age_ms) = (None, Some(HOUR));
     w.restart(0);
     w.pass(HOUR - MINUTE - 1);
     assert_eq!(w.count("completed"), 10);

@@ -65,6 +65,8 @@ impl WorkerProcess {
             .stdout(OwnedFd::from(theirs))
             .stderr(stderr.try_clone()?)
             .env_remove("RUST_BACKTRACE")
+            // mimalloc would otherwise map a gigabyte at once, all of which counts against the memory limit.
+            .env("MIMALLOC_ARENA_EAGER_COMMIT", "0")
             // Ctrl-C goes to the terminal's group. A worker that died of it would look like a bad record.
             .process_group(0)
             .spawn()?;

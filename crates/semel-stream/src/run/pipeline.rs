@@ -19,8 +19,10 @@ const MAX_WAITING_BYTES: usize = 64 << 20;
 /// What a planned record takes besides its text.
 const RECORD_OVERHEAD_BYTES: usize = 2048;
 
+type Steps = Vec<(Place, Step)>;
+
 struct Flight {
-    steps: Vec<(Place, Step)>,
+    steps: Steps,
     size_bytes: usize,
     /// `None` while the issuer has it.
     outcomes: Option<Vec<Outcome>>,
@@ -174,7 +176,7 @@ impl<'scope, 'env> Flights<'scope, 'env> {
         Ok(true)
     }
 
-    fn pop_finished(&mut self) -> Option<(Vec<(Place, Step)>, Vec<Outcome>)> {
+    fn pop_finished(&mut self) -> Option<(Steps, Vec<Outcome>)> {
         let flight = self.queue.pop_front_if(|flight| flight.outcomes.is_some())?;
         self.settled += 1;
         self.size_bytes -= flight.size_bytes;

@@ -84,18 +84,52 @@ fn head(bytes: &[u8]) -> Option<Head> {
     (end.checked_add(nested)? <= bytes.len()).then_some(Head { start, end, nested })
 }
 
+/// By marker, the size of a scalar or short string, or 0. Nearly every item of a job is one, and a lookup steps over it
+/// without a branch that the processor could guess wrong.
+static PLAIN_SIZE: [u8; 256] = {
+    let (mut sizes, mut marker) = ([0; 256], 0);
+    while marker < sizes.len() {
+        sizes[marker] = match marker as u8 {
+            0x00..=0x7f | 0xc0 | 0xc2 | 0xc3 | 0xe0..=0xff => 1,
+            short @ 0xa0..=0xbf => 1 + (short & 0x1f),
+            number @ 0xcc..=0xd3 => 1 + (1 << (number & 3)),
+            0xcb => 9,
+            _ => 0,
+        };
+        marker += 1;
+    }
+    sizes
+};
+
+/// The size of the first item by itself, and how many values nest directly in it.
+#[inline(always)]
+fn step(bytes: &[u8]) -> Option<(usize, usize)> {
+    match usize::from(PLAIN_SIZE[usize::from(*bytes.first()?)]) {
+        0 => head(bytes).map(|head| (head.end, head.nested)),
+        size => (size <= bytes.len()).then_some((size, 0)),
+    }
+}
+
 /// Splits the first value off bytes that were checked before.
 #[inline]
 pub(crate) fn take<'a>(bytes: &mut &'a [u8]) -> Option<Value<'a>> {
-    let (mut at, mut pending) = (0, 1);
-    while pending > 0 {
-        let head = head(bytes.get(at..)?)?;
-        at += head.end;
-        pending = pending - 1 + head.nested;
-    }
-    let (value, rest) = bytes.split_at_checked(at)?;
+    let size = match PLAIN_SIZE[usize::from(*bytes.first()?)] {
+        0 => whole_size(bytes)?,
+        size => size.into(),
+    };
+    let (value, rest) = bytes.split_at_checked(size)?;
     *bytes = rest;
     Some(Value(value))
+}
+
+fn whole_size(bytes: &[u8]) -> Option<usize> {
+    let (mut at, mut pending) = (0, 1);
+    while pending > 0 {
+        let (size, nested) = step(bytes.get(at..)?)?;
+        at += size;
+        pending = pending - 1 + nested;
+    }
+    Some(at)
 }
 
 impl<'a> Value<'a> {
@@ -111,13 +145,13 @@ impl<'a> Value<'a> {
         let mut outer = [0_u32; DEPTH];
         let (mut depth, mut at, mut left) = (0, 0, 1_u32);
         loop {
-            let head = head(&bytes[at..]).ok_or(Malformed::Incomplete)?;
-            at += head.end;
+            let (size, nested) = step(&bytes[at..]).ok_or(Malformed::Incomplete)?;
+            at += size;
             left -= 1;
-            if head.nested > 0 {
+            if nested > 0 {
                 *outer.get_mut(depth).ok_or(Malformed::TooDeep)? = left;
                 depth += 1;
-                left = u32::try_from(head.nested).map_err(|_| Malformed::Incomplete)?;
+                left = u32::try_from(nested).map_err(|_| Malformed::Incomplete)?;
             }
             while left == 0 {
                 if depth == 0 {
@@ -170,8 +204,12 @@ impl<'a> Value<'a> {
     }
 
     /// Whether this is nil or "undefined".
+    #[inline]
     pub fn is_nil(self) -> bool {
-        matches!(self.kind(), Kind::Nil)
+        match self.0.first() {
+            Some(&marker) if PLAIN_SIZE[usize::from(marker)] > 0 => marker == 0xc0,
+            _ => matches!(self.kind(), Kind::Nil),
+        }
     }
 
     /// The boolean, if this is one.
@@ -300,3 +338,16 @@ impl<'a> Iterator for Entries<'a> {
 }
 
 impl ExactSizeIterator for Entries<'_> {}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_lookup_agrees_with_the_full_layout() {
+        for marker in 0..=u8::MAX {
+            for len in 0..40 {
+                let bytes = [vec![marker], vec![0; len]].concat();
+                assert_eq!(super::step(&bytes), super::head(&bytes).map(|head| (head.end, head.nested)), "{marker:x}");
+            }
+        }
+    }
+}

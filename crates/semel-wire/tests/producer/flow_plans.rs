@@ -55,7 +55,8 @@ impl Sent {
     }
 
     fn place(&self, n: usize) -> usize {
-        self.0.iter().position(|job| job["input"]["name"] == n.to_string()).unwrap()
+        let name = n.to_string();
+        self.0.iter().position(|job| job["input"]["name"] == name).unwrap()
     }
 
     fn id(&self, n: usize) -> Value {

@@ -1,5 +1,6 @@
 //! `semel render`, and the commands around it: `render-worker` and `verify`.
 
+mod ahead;
 mod args;
 mod closing;
 mod courier;
@@ -57,7 +58,7 @@ pub(crate) fn run(args: &Args) -> exit::Outcome {
         (false, Some(fleet)) => Processor::crash_safe(press, &mut ledger, &mut renderer)?.with_issuer(fleet),
     };
     stop_on_signal(&options.stop)?;
-    let summary = processor.run(source.into_items(), &options, &mut watcher).map_err(explain)?;
+    let summary = processor.run(source.into_items()?, &options, &mut watcher).map_err(explain)?;
     let input = reading.provenance();
     if !args.dry_run {
         write_proof(&mut ledger, &*committer, &summary, &input).map_err(explain)?;

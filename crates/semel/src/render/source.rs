@@ -18,6 +18,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use sha2::{Digest as _, Sha256};
 
+use super::ahead::read_ahead;
 use super::args::Args;
 
 /// The templates folder, and the template's path inside it.
@@ -146,18 +147,28 @@ impl Source {
         Some(RunId::of(Digest::of(identity.to_string())))
     }
 
-    pub(super) fn into_items(self) -> impl Iterator<Item = Result<Item, BoxError>> {
-        self.rows.map(move |item| {
+    pub(super) fn into_items(self) -> io::Result<impl Iterator<Item = Result<Item, BoxError>>> {
+        let counter = self.reading.items.clone();
+        let rows = self.rows.inspect(move |_| _ = counter.fetch_add(1, Ordering::Relaxed));
+        // What a pipe has given must not wait for more.
+        let rows: Box<dyn Iterator<Item = _>> = if self.reading.has_known_length() {
+            Box::new(read_ahead(rows, |item| match item {
+                Ok(semel_rows::Item::Record(record)) => record.data.get().len(),
+                _ => 0,
+            })?)
+        } else {
+            Box::new(rows)
+        };
+        Ok(rows.map(move |item| {
             let (rows, item) = match item? {
                 semel_rows::Item::Record(record) => (record.rows, self.shape.item(record)),
                 semel_rows::Item::Reject(row) => {
                     (row.rows, Item::unreadable(row.line, row.key, Failure::new(row.code.as_str(), row.cause)))
                 }
             };
-            self.reading.items.fetch_add(1, Ordering::Relaxed);
             self.reading.rows.fetch_add(rows, Ordering::Relaxed);
             Ok(item)
-        })
+        }))
     }
 }
 

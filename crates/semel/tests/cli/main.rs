@@ -1,4 +1,5 @@
 //! The queue and `once` commands, run as a user runs them.
+#![allow(clippy::unwrap_used, reason = "in a test's helpers too, a panic is the report")]
 
 mod client;
 mod harness;

@@ -37,7 +37,8 @@ async fn every_job_runs_once(broker: &Broker) {
     };
     let (one, other) = tokio::try_join!(worker(), worker()).unwrap();
     assert_eq!((one.completed + other.completed, one.failed + other.failed), (3000, 0));
-    assert_eq!((seen.lock().unwrap().len(), queue.counts().await.unwrap().completed), (3000, 3000));
+    assert_eq!(queue.counts().await.unwrap().completed, 3000);
+    assert_eq!(seen.lock().unwrap().len(), 3000);
 }
 
 async fn handlers_run_side_by_side_up_to_the_limit(broker: &Broker) {

@@ -9,7 +9,7 @@ use semel_core::Clock;
 
 use crate::sql::Pending;
 use crate::store::{Entry, Fence, Reply, Request, Settlement, Step};
-use crate::{Filter, Id, Record, Store, rules};
+use crate::{Filter, Id, Record, State, Store, rules};
 
 pub(super) struct Table {
     rows: BTreeMap<Id, Stored>,
@@ -32,6 +32,9 @@ impl Store for Table {
             Step::Replace(fence, entry) => self.update(fence, |row| *row = Stored::new(entry, now)),
             Step::Renew { fence, lease_ms } => self.update(fence, |row| row.record.lease_until = later(now, lease_ms)),
             Step::Settle(fence, settlement) => self.update(fence, |row| row.settle(settlement, now)),
+            Step::Complete(fence, result) => self.update(fence, |row| {
+                row.settle(Settlement { result: Some(result), ..Settlement::to(State::Done) }, now)
+            }),
             Step::Read { scope, key } => {
                 let record = self.rows.get(&Id::new(scope, key)).map(|row| row.as_of(now));
                 Reply { records: Vec::from_iter(record), ..Reply::default() }
