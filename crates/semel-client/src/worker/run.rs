@@ -21,7 +21,7 @@ use crate::{Error, time};
 /// The least time between two pulls that find nothing, whatever the poll timeout and however soon the broker answers.
 const EMPTY_PULL_PAUSE: Duration = Duration::from_millis(50);
 /// A worker with more slots than this has the broker fill its next pull while it decodes and runs the last.
-const PULL_JOBS: usize = 334;
+const PULL_JOBS: usize = 500;
 /// Acknowledgements that come up while this many commands are on their way are merged into the next.
 const ACKS_IN_FLIGHT: usize = 2;
 /// A batch is closed once its results reach this size, so that one more of the largest kind still fits a frame.
@@ -37,6 +37,8 @@ struct Pulled {
 struct Loop<'a> {
     session: &'a Session,
     runs_started: u64,
+    /// Pulled and held, but not yet started.
+    arrived: Vec<(Bytes, Run)>,
     handlers: JoinSet<Verdict>,
     running: HashMap<task::Id, Run>,
     /// At most one. It is always awaited, because closing the socket on it could strand the jobs that it brings.
@@ -56,6 +58,7 @@ pub(super) async fn run(session: &Session, shutdown: impl Future) -> Result<Work
     let work = Loop {
         session,
         runs_started: 0,
+        arrived: Vec::new(),
         handlers: JoinSet::new(),
         running: HashMap::new(),
         pull: FuturesUnordered::new(),
@@ -92,13 +95,15 @@ impl Loop<'_> {
                 return self.fatal;
             }
             let pull_later = (wants_jobs && self.pull.is_empty()).then_some(self.next_pull);
-            // Outcomes are polled before the pull, so that they leave first and share its write.
+            // Outcomes are polled before the pull, so that they leave first and share its write. The pull is polled
+            // before handlers start, or its write would queue behind them all while the broker stood idle.
             tokio::select! {
                 biased;
                 () = &mut shutdown => self.stop(),
                 Some(()) = self.acks.next() => {}
                 Some(()) = self.returns.next() => {}
                 Some(pulled) = self.pull.next() => self.on_pulled(pulled),
+                () = async {}, if !self.arrived.is_empty() => self.start_handlers(),
                 Some(ended) = self.handlers.join_next_with_id() => self.on_handler_ended(ended),
                 () = at(pull_later) => {}
                 () = at(self.grace_ends) => {
@@ -116,7 +121,8 @@ impl Loop<'_> {
     /// How many jobs may be pulled. A slot is free once its handler ends, unless the broker lags with the outcomes.
     fn room(&self) -> usize {
         let slots = if self.stopping { 0 } else { self.session.worker.concurrency };
-        slots.saturating_sub(self.running.len()).min((2 * slots).saturating_sub(self.held())).min(PULL_JOBS)
+        let busy = self.running.len() + self.arrived.len();
+        slots.saturating_sub(busy).min((2 * slots).saturating_sub(self.held())).min(PULL_JOBS)
     }
 
     fn stop(&mut self) {
@@ -152,6 +158,12 @@ impl Loop<'_> {
             self.runs_started += 1;
             let run = Run { number: self.runs_started, lease };
             lock(&self.session.held).insert(run.number, run.lease.clone());
+            self.arrived.push((job, run));
+        }
+    }
+
+    fn start_handlers(&mut self) {
+        for (job, run) in std::mem::take(&mut self.arrived) {
             if self.stopping {
                 self.pass_on(run, Err(shutting_down()));
             } else {
