@@ -185,7 +185,7 @@ def memory(semel: Path) -> list[str]:
     lines, misses = [], []
     inputs: list[tuple[str, Callable[[int], Path], int, tuple[int, int]]] = [
         ("", partial(rows_file, "invoice"), 1, (10_000, 100_000)),
-        (", half failing", half_failing, 2, (1_000, 10_000)),
+        (", half failing", half_failing, 2, (10_000, 40_000)),
     ]
     for label, rows, share, counts in inputs:
         workers = []

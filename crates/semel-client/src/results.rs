@@ -1,4 +1,4 @@
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -35,6 +35,8 @@ pub struct Results {
     connection: Connection,
     events: Events,
     watched: HashSet<String>,
+    /// Jobs that may not exist yet, and so cannot be looked up, with whether each will need to be.
+    announced: HashMap<String, bool>,
     unchecked: VecDeque<String>,
     lookups: FuturesUnordered<Lookup>,
     next_lookup: Instant,
@@ -48,6 +50,7 @@ impl<T> Queue<T> {
             connection: self.connection().clone(),
             events: self.events().await?,
             watched: HashSet::new(),
+            announced: HashMap::new(),
             unchecked: VecDeque::new(),
             lookups: FuturesUnordered::new(),
             next_lookup: Instant::now(),
@@ -59,7 +62,15 @@ impl<T> Queue<T> {
 impl Results {
     /// Watches jobs that have been added. One that the broker does not have is [`Gone`](Outcome::Gone).
     pub fn watch(&mut self, ids: impl IntoIterator<Item = String>) {
-        self.unchecked.extend(ids.into_iter().filter(|id| self.watched.insert(id.clone())));
+        let needs_lookup = |id: &String| self.announced.remove(id).unwrap_or_else(|| self.watched.insert(id.clone()));
+        self.unchecked.extend(ids.into_iter().filter(needs_lookup));
+    }
+
+    /// Starts listening for jobs before they are added, which saves [`watch`](Self::watch) a request for each.
+    ///
+    /// The ids must be new ones, and each must still be given to `watch` once its job has been added.
+    pub fn announce(&mut self, ids: impl IntoIterator<Item = String>) {
+        self.announced.extend(ids.into_iter().filter(|id| self.watched.insert(id.clone())).map(|id| (id, false)));
     }
 
     /// How many watched jobs have no outcome yet.
@@ -94,12 +105,15 @@ impl Results {
     }
 
     fn look_up_next(&mut self) {
-        if let Some(id) = self.unchecked.pop_front().filter(|id| self.watched.contains(id)) {
-            let job = self.connection.job(&id);
-            // A task, so that the call's deadline does not run out while the application is not polling.
-            let lookup = tokio::spawn(async move { job.outcome().await });
-            self.lookups.push(Box::pin(async move { (id, lookup.await.unwrap_or(Ok(None))) }));
+        let Some(id) = self.unchecked.pop_front().filter(|id| self.watched.contains(id)) else { return };
+        if let Some(needs_lookup) = self.announced.get_mut(&id) {
+            *needs_lookup = true;
+            return;
         }
+        let job = self.connection.job(&id);
+        // A task, so that the call's deadline does not run out while the application is not polling.
+        let lookup = tokio::spawn(async move { job.outcome().await });
+        self.lookups.push(Box::pin(async move { (id, lookup.await.unwrap_or(Ok(None))) }));
     }
 
     fn look_up_all(&mut self) -> Option<(String, Outcome)> {

@@ -13,10 +13,11 @@ pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(500);
 /// When no job has ended for this long, the broker is asked why.
 const SILENCE: Duration = Duration::from_secs(3);
 
-/// Jobs that were pushed, and where each one's outcome goes, with its place among `ids`.
-pub(super) struct Watch {
-    pub ids: Vec<String>,
-    pub outcomes: UnboundedSender<(usize, Outcome)>,
+pub(super) enum Watch {
+    /// Jobs that are about to be pushed, and where each one's outcome goes, with its place among them.
+    Pushing(Vec<String>, UnboundedSender<(usize, Outcome)>),
+    /// The same jobs, now that the broker has them.
+    Pushed(Vec<String>),
 }
 
 /// Runs until every sender of `watches` is gone.
@@ -30,11 +31,14 @@ pub(super) async fn collect(
     loop {
         tokio::select! {
             biased;
-            watch = watches.recv() => {
-                let Some(Watch { ids, outcomes }) = watch else { return };
-                results.watch(ids.clone());
-                waiting.extend(ids.into_iter().enumerate().map(|(place, id)| (id, (place, outcomes.clone()))));
-            }
+            watch = watches.recv() => match watch {
+                Some(Watch::Pushing(ids, outcomes)) => {
+                    results.announce(ids.clone());
+                    waiting.extend(ids.into_iter().enumerate().map(|(place, id)| (id, (place, outcomes.clone()))));
+                }
+                Some(Watch::Pushed(ids)) => results.watch(ids),
+                None => return,
+            },
             ended = timeout(SILENCE, results.next()), if results.pending() > 0 => match ended {
                 Ok(Ok(ended)) => {
                     if let Some((id, outcome)) = ended

@@ -101,9 +101,10 @@ impl<'a> Fleet<'a> {
         let ids: Vec<_> = errands.iter().map(new_id).collect();
         let mut outcomes = vec![None; errands.len()];
         let exchange = async {
-            self.push(errands, &ids).await?;
             let (sender, mut receiver) = unbounded_channel();
-            let _ = self.watches.send(Watch { ids: ids.clone(), outcomes: sender });
+            let _ = self.watches.send(Watch::Pushing(ids.clone(), sender));
+            self.push(errands, &ids).await?;
+            let _ = self.watches.send(Watch::Pushed(ids.clone()));
             while let Some((place, outcome)) = receiver.recv().await {
                 outcomes[place] = Some(outcome);
             }

@@ -12,6 +12,7 @@ on_every_broker!(
     a_lost_subscription_comes_back_with_a_gap,
     results_come_once_each_whenever_their_jobs_ended,
     results_are_found_after_an_outage,
+    announced_jobs_are_neither_gone_nor_missed,
 );
 
 async fn events_follow_a_job(broker: &Broker) {
@@ -73,9 +74,41 @@ async fn results_are_found_after_an_outage(broker: &Broker) {
     assert!(results.next().await.is_err());
     work_off(&queue).await;
     wire.mend();
+    assert_eq!(next_after_outage(&mut results).await, completed(&id, 1));
+}
+
+async fn announced_jobs_are_neither_gone_nor_missed(broker: &Broker) {
+    let (queue, wire) = (broker.queue(), broker.wire().await);
+    let mut results = wire.connection.queue::<Value>("work").results().await.unwrap();
+    let witness = add(&queue, json!(0), JobOptions::new()).await;
+    results.announce(["missed".into(), "late".into()]);
+    results.watch([witness.clone(), "nobody".into()]);
+    assert_eq!(results.next().await.unwrap(), Some(("nobody".into(), Outcome::Gone)));
+
+    wire.cut().await;
+    assert!(results.next().await.is_err());
+    add(&queue, json!(1), JobOptions::new().id("missed")).await;
+    work_off(&queue).await;
+    wire.mend();
+    assert_eq!(next_after_outage(&mut results).await, completed(&witness, 0));
+    results.watch(["missed".into()]);
+    assert_eq!(next_after_outage(&mut results).await, completed("missed", 1));
+
+    add(&queue, json!(2), JobOptions::new().id("late")).await;
+    work_off(&queue).await;
+    results.watch(["late".into()]);
+    assert_eq!(next_after_outage(&mut results).await, completed("late", 2));
+    assert_eq!(results.pending(), 0);
+}
+
+fn completed(id: &str, result: u32) -> Option<(String, Outcome)> {
+    Some((id.into(), Outcome::Completed(Payload::new(&result).unwrap())))
+}
+
+async fn next_after_outage(results: &mut Results) -> Option<(String, Outcome)> {
     loop {
         match results.next().await {
-            Ok(ended) => break assert_eq!(ended, Some((id, Outcome::Completed(Payload::new(&1).unwrap())))),
+            Ok(ended) => return ended,
             Err(error) => assert!(error.is_transient(), "{error}"),
         }
     }
