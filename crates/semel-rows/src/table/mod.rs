@@ -11,7 +11,7 @@ pub(crate) use self::delimited::Delimited;
 use self::header::Header;
 pub(crate) use self::header::Search;
 pub(crate) use self::row::{Kind, Row, TableRows};
-use self::totals::Likeness;
+use self::totals::{Above, Likeness};
 use crate::error::quoted;
 use crate::fields::Layout;
 use crate::item::{Fault, Items, checked_key};
@@ -22,6 +22,9 @@ use crate::{Code, ColumnType, DecimalMark, Error, Fields, Item, Options, Progres
 const ERROR_VALUES: &str = "#N/A #DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL! #SPILL! #CALC! #ERROR! \
     #NV #WERT! #BEZUG! #ZAHL! #VALEUR! #NOM? #NOMBRE! #N/D #¡DIV/0! #¡VALOR! #¡REF! #VALOR! #VALORE! #RIF! #N/B #WAARDE!";
 pub(crate) const FORMULA_FAILED: &str = "is a spreadsheet error; correct the cell's formula";
+pub(crate) const UNCALCULATED: &str = "=...";
+/// Shorter runs of `#` are typed by people, to mask a value.
+const OVERFLOW: &str = "########";
 
 pub(crate) fn read(
     header_row: &Row,
@@ -43,7 +46,7 @@ pub(crate) fn read(
         names_bytes: header.names.iter().map(|name| name.len() + r#""":"","#.len()).sum(),
         header,
         spelling: options.spelling,
-        previous_key: String::new(),
+        above: Above::default(),
         progress: progress.clone(),
     };
     Ok((fields, Box::new(table)))
@@ -54,7 +57,7 @@ struct Table {
     header: Header,
     spelling: Spelling,
     names_bytes: usize,
-    previous_key: String,
+    above: Above,
     /// The columns without a name in which no value has been met yet.
     unnoted: Vec<usize>,
     progress: Progress,
@@ -78,10 +81,13 @@ impl Table {
         if self.header.is_repeated_by(row)? {
             return Ok(None);
         }
-        let likeness = totals::likeness(row, &self.header, &self.previous_key);
+        let likeness = totals::likeness(row, &self.header, &self.above);
         if likeness == Likeness::Totals || (likeness == Likeness::TotalsIfLast && self.is_at_foot()) {
             self.progress.note(format!("line {} is a row of totals, and was left out", row.line));
             return Ok(None);
+        }
+        if likeness == Likeness::Doubtful {
+            self.progress.note(format!("line {} was read as data; if it is a row of totals, delete it", row.line));
         }
         if let Some(fault) = row.fault.clone().or_else(|| self.raggedness(row)) {
             return Ok(Some(Item::Reject(self.misshapen(row, fault))));
@@ -89,7 +95,7 @@ impl Table {
         self.note_unnamed(row);
         Ok(Some(match self.key(row) {
             Ok(key) => {
-                self.previous_key.clone_from(&key);
+                self.above.add(&key);
                 Item::new(row.line, key, self.json(row))
             }
             Err(fault) => Item::Reject(fault.at(row.line, None)),
@@ -97,7 +103,8 @@ impl Table {
     }
 
     fn is_at_foot(&mut self) -> bool {
-        let is_data = |row: &Row| totals::likeness(row, &self.header, &self.previous_key) == Likeness::Data;
+        let is_data =
+            |row: &Row| matches!(totals::likeness(row, &self.header, &self.above), Likeness::Data | Likeness::Doubtful);
         self.rows.peek().is_none_or(|next| !next.as_ref().is_ok_and(is_data))
     }
 
@@ -145,14 +152,25 @@ impl Table {
 
     fn key(&self, row: &Row) -> Result<String, Fault> {
         let Some(index) = self.header.key else { return Ok(String::new()) };
-        checked_key(&self.header.names[index], self.cell(row, index)?.0)
+        let (name, text) = (&self.header.names[index], self.cell(row, index)?.0);
+        if is_shortened_number(text) {
+            let cause = format!(
+                "the key {} is {text}, a long number that a spreadsheet has cut short; export the column as text",
+                quoted(name)
+            );
+            return Err(Fault::new(Code::Key, cause));
+        }
+        checked_key(name, text)
     }
 
     fn cell<'a>(&self, row: &'a Row, index: usize) -> Result<(&'a str, Kind), Fault> {
         let (text, kind) = row.cell(index);
         let problem = match kind {
             Kind::Broken(problem) => problem,
-            _ if text.starts_with('#') && ERROR_VALUES.split(' ').any(|error| error == text) => FORMULA_FAILED,
+            _ if is_error_value(text) => FORMULA_FAILED,
+            _ if text.starts_with(OVERFLOW) && text.bytes().all(|byte| byte == b'#') => {
+                "stands for a value that the spreadsheet could not show; widen or correct the column"
+            }
             _ => return Ok((text, kind)),
         };
         Err(Fault::new(Code::Cell, format!("in {}, {} {problem}", quoted(&self.header.names[index]), quoted(text))))
@@ -175,4 +193,17 @@ impl Table {
         json.push('}');
         Ok(json)
     }
+}
+
+/// LibreOffice numbers its own, as in `Err:502`.
+fn is_error_value(text: &str) -> bool {
+    (text.starts_with('#') && ERROR_VALUES.split(' ').any(|error| error == text))
+        || text.strip_prefix("Err:").is_some_and(|code| matches!(code.parse(), Ok(500..600_u16)))
+}
+
+/// Many different numbers of twelve digits or more are saved as the one text `1.23457E+15`.
+fn is_shortened_number(text: &str) -> bool {
+    text.split_once("E+").is_some_and(|(digits, exponent)| {
+        matches!(exponent.parse(), Ok(11_u8..)) && digits.replace(',', ".").parse::<f64>().is_ok()
+    })
 }

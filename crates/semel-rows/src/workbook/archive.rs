@@ -13,6 +13,8 @@ use crate::limits::{FREE_UNPACK_BYTES, MAX_RESIDENT_PART_BYTES, MAX_UNPACK_RATIO
 pub(super) struct Survey {
     /// Whether a worksheet may hold a formula.
     pub(super) has_formulas: bool,
+    /// Whether its writer asks for every formula to be calculated on opening, and so has calculated none.
+    pub(super) awaits_calculation: bool,
 }
 
 /// Unpacks everything once, keeping nothing. The sizes that an archive declares cannot be trusted, and this also
@@ -21,7 +23,7 @@ pub(super) fn survey(mut file: &File) -> Result<Survey, Error> {
     let packed_bytes = file.metadata().map_err(Error::Read)?.len();
     let mut allowance = packed_bytes.saturating_mul(MAX_UNPACK_RATIO).max(FREE_UNPACK_BYTES);
     let mut archive = ZipArchive::new(BufReader::new(file)).map_err(damaged)?;
-    let mut formulas = FormulaSpotter::default();
+    let (mut formulas, mut settings) = (FormulaSpotter::default(), Vec::new());
     for index in 0..archive.len() {
         let part = archive.by_index(index).map_err(damaged)?;
         let name = String::from_utf8_lossy(part.name_raw()).to_ascii_lowercase();
@@ -30,7 +32,11 @@ pub(super) fn survey(mut file: &File) -> Result<Survey, Error> {
         }
         let is_streamed = name.contains("worksheets/");
         let limit = if is_streamed { allowance } else { allowance.min(MAX_RESIDENT_PART_BYTES) };
-        let sink: &mut dyn Write = if is_streamed { &mut formulas } else { &mut io::sink() };
+        let sink: &mut dyn Write = match name.as_str() {
+            "xl/workbook.xml" => &mut settings,
+            _ if is_streamed => &mut formulas,
+            _ => &mut io::sink(),
+        };
         let bytes = io::copy(&mut part.take(limit.saturating_add(1)), sink).map_err(damaged)?;
         if bytes > limit {
             return Err(Error::Workbook(format!(
@@ -42,7 +48,8 @@ pub(super) fn survey(mut file: &File) -> Result<Survey, Error> {
         allowance -= bytes;
     }
     file.rewind().map_err(Error::Read)?;
-    Ok(Survey { has_formulas: formulas.seen })
+    let is_set = |value| memmem::find(&settings, format!(r#"fullCalcOnLoad="{value}""#).as_bytes()).is_some();
+    Ok(Survey { has_formulas: formulas.seen, awaits_calculation: is_set("1") || is_set("true") })
 }
 
 /// Watches XML go by for the end of an `f` element, with or without a prefix.

@@ -7,7 +7,7 @@ use jiff::civil::{Date, DateTime, Time};
 use rust_decimal::Decimal;
 
 use super::number::NumberFormat;
-use crate::table::{FORMULA_FAILED, Kind};
+use crate::table::{FORMULA_FAILED, Kind, UNCALCULATED};
 
 const SECONDS_A_DAY: f64 = 86_400.0;
 /// The day after 31 December 9999.
@@ -42,7 +42,7 @@ impl<'a> Cell<'a> {
 
     pub(super) fn uncalculated() -> Self {
         Self::broken(
-            "=...",
+            UNCALCULATED,
             "is a formula that was never calculated; open the workbook in a spreadsheet program and save it",
         )
     }

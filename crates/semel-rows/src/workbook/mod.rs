@@ -39,7 +39,11 @@ pub(crate) fn open(mut file: File, options: &Options, progress: &Progress) -> Re
     let survey = archive::survey(&file)?;
     let mut book = Xlsx::new(BufReader::new(file)).map_err(damaged)?;
     let (sheet, header) = choose_sheet(&mut book, options)?;
-    let uncalculated = if survey.has_formulas { sheet::find_uncalculated(&mut book, &sheet)? } else { Vec::new() };
+    let uncalculated = if survey.has_formulas {
+        sheet::find_uncalculated(&mut book, &sheet, survey.awaits_calculation)?
+    } else {
+        Vec::new()
+    };
     let scan = Scan { uncalculated, report: Some((progress.clone(), header.line)) };
     let progress = progress.clone();
     let rows = stream(book, sheet, scan, header.line)?.inspect(move |row| {

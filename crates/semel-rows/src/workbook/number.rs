@@ -15,7 +15,7 @@ pub(super) struct NumberFormat {
     /// The fewest and the most places shown, if the format sets them.
     places: Option<(u32, u32)>,
     percent: bool,
-    /// For a format that pads whole numbers with zeros: its text, with `None` for each digit.
+    /// For a format that pads whole numbers with zeros, or names them: its text, with `None` for each digit.
     mask: Vec<Option<char>>,
 }
 
@@ -49,7 +49,10 @@ impl NumberFormat {
         }
         let (whole, fraction) = symbols.split_once('.').unwrap_or((&symbols, ""));
         let count = |digits: &[char]| (fraction.matches(digits).count() as u32).min(MAX_PLACES);
-        if whole.matches('0').count() < 2 || symbols.contains(['#', '?', ',', '.', '%']) {
+        // `"INV-"0` is part of a number's name, where `"CHF "0` is dressing.
+        let prefix: String = mask.iter().map_while(|&place| place).collect();
+        let is_named = prefix.contains(char::is_alphabetic) && prefix.ends_with(['-', '/', '_']);
+        if (whole.matches('0').count() < 2 && !is_named) || symbols.contains(['#', '?', ',', '.', '%']) {
             mask.clear();
         }
         Self { places: Some((count(&['0']), count(&['0', '#', '?']))), percent: symbols.contains('%'), mask }

@@ -52,7 +52,7 @@ impl Scan {
             let place = stored.get_position();
             let (line, column) = (u64::from(place.0) + 1, place.1 as usize);
             let cell = match stored.get_value() {
-                DataRef::Empty if self.uncalculated.binary_search(&place).is_ok() => Cell::uncalculated(),
+                _ if self.uncalculated.binary_search(&place).is_ok() => Cell::uncalculated(),
                 value => Cell::new(value, formats.get(style).and_then(Option::as_ref).unwrap_or(&general)),
             };
             if cell.text.is_empty() {
@@ -71,9 +71,10 @@ impl Scan {
                 && line > *header_line
                 && rounded_columns.insert(column)
             {
-                let (column, shown) = (column + 1, &cell.text);
-                progress
-                    .note(format!("column {column} is read as the sheet shows it: {exact} on line {line} is {shown}"));
+                let (column, shown, unit) = (column + 1, &cell.text, if cell.text.ends_with('%') { "%" } else { "" });
+                progress.note(format!(
+                    "column {column} is read as the sheet shows it: {exact}{unit} on line {line} is {shown}"
+                ));
             }
             put(&mut row, column, &cell);
         }
@@ -96,12 +97,17 @@ fn put(row: &mut Row, column: usize, cell: &Cell<'_>) {
     row.push(&cell.text, cell.kind);
 }
 
-/// Programs that write formulas do not calculate them. Read as they are, such cells would pass for empty ones.
-pub(super) fn find_uncalculated(book: &mut Book, sheet: &str) -> Result<Vec<Place>, Error> {
+/// Programs that write formulas do not calculate them. Read as they are, such cells would pass for empty ones,
+/// or for the zero that some put there in a workbook that `awaits_calculation`.
+pub(super) fn find_uncalculated(book: &mut Book, sheet: &str, awaits_calculation: bool) -> Result<Vec<Place>, Error> {
     let mut cells = book.worksheet_cells_reader(sheet).map_err(damaged)?;
     let mut places = Vec::new();
     while let Some(cell) = cells.next_cell_with_formula_metadata().map_err(damaged)? {
-        if cell.formula.is_some() && cell.value == DataRef::Empty {
+        let is_zero = match &cell.value {
+            DataRef::DateTime(serial) => serial.as_f64() == 0.0,
+            value => matches!(value, DataRef::Int(0) | DataRef::Float(0.0)),
+        };
+        if cell.formula.is_some() && (cell.value == DataRef::Empty || (awaits_calculation && is_zero)) {
             places.push(cell.pos);
         }
     }

@@ -116,6 +116,33 @@ fn a_customer_called_total_is_not_a_total() {
 }
 
 #[test]
+fn under_codes_a_total_may_have_more_words() {
+    let labels = ["Total,EUR", "Total EUR,", "Total März 2026,", "Report total,", "Total for A1,", "SUMME (2),EUR"];
+    for label in labels {
+        let read = read(format!("id,currency,n\nA1,EUR,5\nA2,EUR,7\n{label},12\n"), &keyed("id"));
+        assert_eq!(read.keys(), [(2, "A1"), (3, "A2")], "{label}");
+        assert_eq!(read.notes, ["line 4 is a row of totals, and was left out"]);
+    }
+}
+
+#[test]
+fn what_may_be_a_total_is_kept_and_noted() {
+    for text in ["id,city,n\nBP,London,5\nTotal Energies,,7\n", "id,item,n\nA1,nuts,5\nA1,Subtotal,5\n"] {
+        let read = read(text, &keyed("id"));
+        assert_eq!(read.values().len(), 2);
+        assert_eq!(read.notes, ["line 3 was read as data; if it is a row of totals, delete it"]);
+    }
+}
+
+#[test]
+fn what_a_spreadsheet_has_damaged_is_a_reject() {
+    let read = read("id;n\n1.23457E+15;1\n1,2E+11;1\na;Err:502\nb;##########\n1E5;####\n", &keyed("id"));
+    let (key, cell) = (Code::Key, Code::Cell);
+    assert_eq!(read.faults(), [(2, None, key), (3, None, key), (4, Some("a"), cell), (5, Some("b"), cell)]);
+    assert_eq!(read.keys(), [(6, "1E5")]);
+}
+
+#[test]
 fn a_misspelt_name_lists_the_columns() {
     let message = r#"there is no column "invoce no" (did you mean "Invoice No"?); the columns are "Invoice No", "Customer", "Amount""#;
     let text = format!("March, 2026\n{}A-3;a;b;c\n", CLEAN.replace(',', ";"));

@@ -17,6 +17,7 @@ pub(crate) struct Book {
     sheets: Vec<(String, String)>,
     formats: Vec<String>,
     from_1904: bool,
+    awaits_calculation: bool,
 }
 
 impl Book {
@@ -65,6 +66,7 @@ impl Book {
             add(&mut styles, format!(r#"<xf numFmtId="{id}"/>"#));
         }
         let epoch = format!(r#"<workbookPr date1904="{}"/>"#, u8::from(self.from_1904));
+        let calculation = format!(r#"<calcPr fullCalcOnLoad="{}"/>"#, u8::from(self.awaits_calculation));
         part(
             "_rels/.rels",
             format!("<Relationships>{}</Relationships>", link("b", "officeDocument", "xl/workbook.xml")),
@@ -72,7 +74,7 @@ impl Book {
         part("xl/_rels/workbook.xml.rels", format!("<Relationships>{links}</Relationships>"));
         part(
             "xl/workbook.xml",
-            format!(r#"<workbook xmlns:r="{RELATIONS}">{epoch}<sheets>{sheets}</sheets></workbook>"#),
+            format!(r#"<workbook xmlns:r="{RELATIONS}">{epoch}<sheets>{sheets}</sheets>{calculation}</workbook>"#),
         );
         let styles = format!(r#"<numFmts>{formats}</numFmts><cellXfs><xf numFmtId="0"/>{styles}</cellXfs>"#);
         part("xl/styles.xml", format!("<styleSheet>{styles}</styleSheet>"));
@@ -97,6 +99,8 @@ fn a_cell_is_what_the_sheet_shows_without_its_dressing() {
         ("731@00000", "00731"),
         ("1234567@00000", "1234567"),
         ("42@\"INV-\"0000", "INV-0042"),
+        ("42@\"INV-\"0", "INV-42"),
+        ("42@\"CHF \"0", "42"),
         ("12345678@00000\\-0000", "01234-5678"),
         ("0.19@0%", "19%"),
         ("1234567@#,##0,", "1234567"),
@@ -161,6 +165,17 @@ fn a_cell_without_a_value_is_a_reject_on_its_row() {
     assert_eq!(read.faults(), [cell(4, "a"), cell(5, "b"), cell(6, "c"), cell(7, "d"), (8, Some("e"), Code::Ragged)]);
     assert_says(&read.rejects[1].cause, "never calculated");
     assert_eq!(read.keys(), [(10, "f")]);
+}
+
+#[test]
+fn a_zero_that_only_holds_a_formulas_place_is_a_reject() {
+    let formula = |value| format!("<c><f>X1</f><v>{value}</v></c>");
+    let rows = format!("id|n\na|{}\nb|{}\nc|0@0\nTotal|{}", formula(0), formula(5), formula(0));
+    let unopened =
+        read(Book { awaits_calculation: true, ..Book::default() }.sheet("Data", &rows).bytes(), &keyed("id"));
+    assert_eq!(unopened.faults(), [(2, Some("a"), Code::Cell)]);
+    assert_eq!(unopened.keys(), [(3, "b"), (4, "c")]);
+    assert_eq!(read(single(&rows), &keyed("id")).values()[0], json!({"id": "a", "n": "0"}));
 }
 
 #[test]
