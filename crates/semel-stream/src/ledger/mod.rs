@@ -160,6 +160,11 @@ impl Ledger {
         KeyedState(self)
     }
 
+    /// The number and digest of the key's current revision, if it has been issued.
+    pub fn revision(&mut self, key: &str) -> Result<Option<(u32, Digest)>, LedgerError> {
+        Ok(self.entries(&[key])?.pop().flatten().map(|(_, entry)| (entry.revision, entry.receipt.sha256)))
+    }
+
     /// Each key's fingerprint and entry.
     pub(crate) fn entries(&mut self, keys: &[&str]) -> Result<Vec<Option<(Digest, Entry)>>, LedgerError> {
         let read = |key, stored: StoredReceipt| Ok((stored.fingerprint, parse("receipt", key, &stored.json)?));

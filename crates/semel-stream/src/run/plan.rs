@@ -7,9 +7,9 @@ use semel_core::Digest;
 use super::intake::{Intake, Place, Request};
 use super::{Run, RunError};
 use crate::key::fold;
-use crate::ledger::{Binding, Changes, Entry, Origin, Table};
+use crate::ledger::{Binding, Changes, Entry, Listing, Origin, Table};
 use crate::record::{Amounts, Outline};
-use crate::{Failure, Manifest, code};
+use crate::{Failure, Manifest, OutputKey, code};
 
 pub(super) enum Step {
     Reject(Failure, NonZero<u32>),
@@ -41,8 +41,17 @@ pub(super) enum OnChange {
 pub(super) struct Candidate {
     pub request: Request,
     pub entry: Option<Entry>,
+    /// For a document whose ledger and file are both lost, what `SHA256SUMS` says of it.
+    pub lost: Option<Listing>,
     pub origin: Origin,
     pub amounts: Option<Amounts>,
+}
+
+impl Candidate {
+    pub(super) fn issued(&self) -> Option<(&OutputKey, Digest)> {
+        let by_receipt = self.entry.as_ref().map(|entry| (&entry.receipt.target.key, entry.receipt.sha256));
+        by_receipt.or(self.lost.as_ref().map(|listing| (&listing.name, listing.sha256)))
+    }
 }
 
 pub(super) struct Order {
@@ -53,22 +62,22 @@ pub(super) struct Order {
 }
 
 impl Order {
-    /// For a document that has a receipt, only the same bytes will do.
+    /// For a document that was issued, only the same bytes will do.
     pub(super) fn pinned_manifest(&self) -> Manifest {
         let mut manifest = self.candidate.request.manifest.clone();
-        if let Some(entry) = &self.candidate.entry {
-            manifest.content_hash = Some(entry.receipt.sha256.to_string());
+        if let Some((_, sha256)) = self.candidate.issued() {
+            manifest.content_hash = Some(sha256.to_string());
         }
         manifest
     }
 
     /// The rejection of a record that would alter what was issued.
-    pub(super) fn altered(&self, entry: &Entry) -> Failure {
+    pub(super) fn altered(&self, name: &OutputKey) -> Failure {
         let changed = match self.changes.join(", ") {
+            _ if self.candidate.lost.is_some() => "unknown, as its ledger is lost".into(),
             names if names.is_empty() => "the order or spelling of its values".into(),
             names => names,
         };
-        let name = &entry.receipt.target.key;
         let message = format!(
             "it would alter {name}, which is issued. Changed: {changed}. Undo that, or reissue it with --overwrite"
         );
@@ -179,14 +188,16 @@ impl Run<'_> {
         let origin = binding
             .as_ref()
             .map_or(if was_there_first { Origin::Found } else { Origin::Known }, |binding| binding.origin);
-        let mut candidate = Candidate { request, entry, origin, amounts };
+        let listing = binding.as_ref().and_then(|binding| binding.issued.as_ref());
+        let lost = listing.filter(|listing| listing.key.is_none() && entry.is_none() && size_bytes.is_none()).cloned();
+        let mut candidate = Candidate { request, entry, lost, origin, amounts };
         if is_intact {
             return Ok(Step::Reuse(candidate.into()));
         }
         if let Some(letter) = self.earlier_letters.get(&place.offset).filter(|_| place.offset <= self.resumed_from) {
             return Ok(Step::Reject(letter.failure.clone(), letter.attempts));
         }
-        let may_change = candidate.entry.is_some() || size_bytes.is_some();
+        let may_change = candidate.issued().is_some() || size_bytes.is_some();
         if may_change && on_change == OnChange::Defer {
             return Ok(Step::Defer(candidate.request.into()));
         }
@@ -213,19 +224,19 @@ impl Run<'_> {
             outline.restore_order(&mut manifest.variables, issued);
             changes = outline.changes_since(issued);
         }
-        let mut is_surely_altered = false;
         if let Some(entry) = &candidate.entry {
             changes.extend_from_slice(self.sources.changed(self.ledger, entry.sources, &manifest.template)?);
-            let pins_other_bytes =
-                manifest.content_hash.as_ref().is_some_and(|hash| *hash != entry.receipt.sha256.to_string());
-            is_surely_altered = entry.receipt.target.key != *name || pins_other_bytes;
         }
+        let is_renamed = candidate.entry.as_ref().is_some_and(|entry| entry.receipt.target.key != *name);
+        let pinned = manifest.content_hash.clone();
 
         let order = Box::new(Order { candidate, outline, changes });
         let is_contested = self.seen.first(&place.key).is_some_and(|first| first.is_contested);
-        let step = match &order.candidate.entry {
+        let step = match order.candidate.issued() {
             _ if may_change && on_change == OnChange::Reissue && !is_contested => Step::Reissue(order),
-            Some(entry) if is_surely_altered => return Ok(Step::reject(order.altered(entry))),
+            Some((name, sha256)) if is_renamed || pinned.is_some_and(|hash| hash != sha256.to_string()) => {
+                return Ok(Step::reject(order.altered(name)));
+            }
             _ => Step::Issue(order),
         };
         if binding.is_none() {

@@ -36,12 +36,13 @@ pub(super) struct Booking {
 impl Booking {
     /// Bytes that were issued before keep their receipt.
     pub(super) fn new(order: &Order, receipt: Receipt, sources: Sources) -> Self {
-        let Candidate { request, entry, origin, amounts } = &order.candidate;
+        let Candidate { request, entry, lost, origin, amounts } = &order.candidate;
         let (receipt, revision) = match entry {
             Some(old) if (old.receipt.sha256, &old.receipt.target.key) == (receipt.sha256, &receipt.target.key) => {
                 (old.receipt.clone(), old.revision)
             }
             Some(old) => (receipt, old.revision + 1),
+            None if lost.as_ref().is_some_and(|listing| listing.sha256 != receipt.sha256) => (receipt, 2),
             None => (receipt, 1),
         };
         Self {
@@ -84,16 +85,16 @@ impl Run<'_> {
                 Step::Repeat => self.repeat(&place, &mut settlement)?,
                 Step::Defer(request) => self.defer(&place, &Intake::Request(request))?,
                 Step::Reuse(candidate) => {
-                    let Candidate { request, entry, origin, amounts } = *candidate;
+                    let Candidate { request, entry, origin, amounts, .. } = *candidate;
                     let entry = entry.expect("only a document with a receipt is reused");
                     self.accept(&place, request.manifest, &entry, origin, amounts.as_ref(), &mut settlement)?;
                     self.summary.counts.reused += 1;
                     settlement.reused_amounts.extend(amounts.map(|amounts| (Amounts::state_key(&place.key), amounts)));
                 }
                 Step::Issue(order) => {
-                    let outcome = match (outcomes.next().unwrap_or(Outcome::Abandoned), &order.candidate.entry) {
-                        (Outcome::Rejected(failure, _), Some(entry)) if failure.code == code::COMMIT_INTEGRITY => {
-                            Outcome::rejected(order.altered(entry))
+                    let outcome = match (outcomes.next().unwrap_or(Outcome::Abandoned), order.candidate.issued()) {
+                        (Outcome::Rejected(failure, _), Some((name, _))) if failure.code == code::COMMIT_INTEGRITY => {
+                            Outcome::rejected(order.altered(name))
                         }
                         (outcome, _) => outcome.and_then(|issued| {
                             Outcome::Done((

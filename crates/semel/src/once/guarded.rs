@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
+use std::ops::RangeInclusive;
 use std::os::unix::process::ExitStatusExt;
 use std::pin::{Pin, pin};
 use std::process::{ExitStatus, Stdio};
@@ -18,6 +19,8 @@ use super::tether::Tether;
 
 /// How long a command may take to end after a forwarded signal.
 const GRACE: Duration = Duration::from_secs(10);
+/// A shell exits with 128 + n when the program that it waited for was ended by signal n.
+const SHELL_SIGNAL_CODES: RangeInclusive<i32> = 129..=192;
 
 pub(crate) type Interruption = Pin<Box<dyn Future<Output = Signal> + Send>>;
 
@@ -29,6 +32,8 @@ pub(crate) struct Guarded {
     pub(crate) env: Vec<(OsString, OsString)>,
     /// Whether its stdout also goes to ours as it comes.
     pub(crate) echo: bool,
+    /// Whether the program is a shell that we put around the user's command, where it hides a signal.
+    pub(crate) is_our_shell: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -73,6 +78,7 @@ pub(crate) async fn run_until(
             let program = guarded.command.first().cloned().unwrap_or_default();
             Failure::Retryable(CommandFailure::NotStarted { program, source })
         })?;
+        let is_our_shell = guarded.is_our_shell;
         let mut finishing = pin!(finish(child, guarded));
         let (finished, forwarded) = tokio::select! {
             finished = &mut finishing => (finished, None),
@@ -83,8 +89,10 @@ pub(crate) async fn run_until(
             }
         };
         let (status, stdout) = finished.map_err(CommandFailure::Lost)?;
+        let hidden =
+            status.code().filter(|code| is_our_shell && SHELL_SIGNAL_CODES.contains(code)).map(|code| code - 128);
         // An interrupted command that exits non-zero has not said how far it got.
-        if let Some(signal) = status.signal().or(forwarded).filter(|_| !status.success()) {
+        if let Some(signal) = status.signal().or(hidden).or(forwarded).filter(|_| !status.success()) {
             return Err(Failure::Unknown(CommandFailure::Signalled(signal)));
         }
         tether.release();

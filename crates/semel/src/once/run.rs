@@ -69,7 +69,7 @@ pub(super) async fn run(args: Args, location: Location) -> exit::Outcome {
         operation = operation.with_takeover();
     }
     let database = Database::open_or_create(&location.address_to_create()?).await?;
-    let guarded = Guarded { command: args.command, stdin: None, env: Vec::new(), echo: true };
+    let guarded = Guarded { command: args.command, stdin: None, env: Vec::new(), echo: true, is_our_shell: false };
     let error = match guarded::run_until(database, &operation, guarded, interruption).await {
         Ok(outcome) if outcome.was_replayed() => return replay(outcome.value()),
         Ok(_) => return Ok(ExitCode::SUCCESS),
@@ -88,12 +88,10 @@ pub(super) async fn run(args: Args, location: Location) -> exit::Outcome {
     eprintln!("error: {error}");
     if code == OUTCOME_UNKNOWN {
         let id = operation.id();
-        eprintln!(
-            "The outcome is unknown. When you know it, say so:\n  semel once resolve --scope={} --key={}{} --as done|not-done",
-            shell_word(&id.scope),
-            shell_word(&id.key),
-            location.as_flag(),
-        );
+        let (scope, key) = (shell_word(&id.scope), shell_word(&id.key));
+        let resolve = format!("semel once resolve --scope={scope} --key={key}{}", location.as_flag());
+        eprintln!("The outcome is unknown. When you know it, say so.");
+        eprintln!("  if it happened: {resolve} --as done\n  if it did not:  {resolve} --as not-done");
     }
     Ok(ExitCode::from(code))
 }

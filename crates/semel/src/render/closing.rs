@@ -17,7 +17,7 @@ use super::courier::Deliveries;
 use crate::exit;
 use crate::terminal::{printable, shell_word};
 
-const VANISHED_SHOWN: usize = 10;
+const KEYS_SHOWN: usize = 10;
 
 pub(super) struct Closing<'a> {
     pub args: &'a Args,
@@ -109,12 +109,7 @@ impl Closing<'_> {
         let out = args.out.trim_end_matches('/');
         let mut lines: Vec<_> = self.notes.iter().map(|note| format!("note: {note}")).collect();
         if !vanished.is_empty() {
-            let more = if vanished.len() > VANISHED_SHOWN { ", ..." } else { "" };
-            let shown = vanished[..vanished.len().min(VANISHED_SHOWN)].join(", ");
-            lines.push(format!(
-                "Issued earlier and not in this input: {} ({shown}{more}).",
-                plural(vanished.len() as u64, "key")
-            ));
+            lines.push(format!("Issued earlier and not in this input: {}.", some_keys(vanished)));
         }
         if let Some(totals) = totals.as_ref().filter(|totals| totals.documents < *issued && !args.dry_run) {
             lines.push(format!(
@@ -139,6 +134,12 @@ impl Closing<'_> {
             if deliveries.failed > 0 {
                 lines.push("The same command tries the failed deliveries again.".into());
             }
+            if !deliveries.not_in_input.is_empty() {
+                lines.push(format!(
+                    "Of those not in this input, the ledger has no delivery for {}. To deliver them, run a file that holds their rows.",
+                    some_keys(&deliveries.not_in_input)
+                ));
+            }
             for open in &deliveries.ambiguous {
                 lines.push(format!(
                     "ambiguous: {} may or may not have been delivered, and waits until you say. Its provider key is {}.\n  if it was:     {}\n  if it was not: {}",
@@ -159,6 +160,11 @@ impl Closing<'_> {
         });
         lines
     }
+}
+
+fn some_keys(keys: &[String]) -> String {
+    let more = if keys.len() > KEYS_SHOWN { ", ..." } else { "" };
+    format!("{} ({}{more})", plural(keys.len() as u64, "key"), keys[..keys.len().min(KEYS_SHOWN)].join(", "))
 }
 
 fn write_totals(text: &mut String, scope: &str, totals: &Totals) -> std::fmt::Result {

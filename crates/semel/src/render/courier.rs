@@ -8,7 +8,8 @@ use futures_util::{StreamExt, stream};
 use indicatif::ProgressBar;
 use semel_core::Digest;
 use semel_once::{Error, Filter, Operation, Retention, State, codec};
-use semel_stream::commit::Receipt;
+use semel_stream::commit::{Committer, Receipt};
+use semel_stream::ledger::Ledger;
 use semel_stream::run::{BoxError, Parcel};
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -29,7 +30,7 @@ pub(super) struct Courier {
     database: Database,
     state: String,
     scope: String,
-    location: String,
+    committer: Arc<dyn Committer>,
     command: String,
     at_once: usize,
     keep_going: bool,
@@ -42,11 +43,13 @@ pub(super) struct Deliveries {
     /// By this run.
     pub sent: u64,
     pub sent_before: u64,
-    /// The command said that it failed, so the next run tries again.
+    /// The command said that it failed, or the file is damaged, so the next run tries again.
     pub failed: u64,
     pub ambiguous: Vec<Ambiguity>,
     /// Not started, because the run was stopped.
     pub skipped: u64,
+    /// Keys that were issued and never delivered, and cannot be until their records come again.
+    pub not_in_input: Vec<String>,
 }
 
 /// A delivery that may or may not have happened, and the commands that settle it.
@@ -74,13 +77,13 @@ impl Courier {
         args: &Args,
         command: &str,
         state: &str,
-        location: String,
+        committer: Arc<dyn Committer>,
         stop: Arc<AtomicBool>,
     ) -> Result<Self, BoxError> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         // One PostgreSQL database may hold the ledgers of many outputs.
         let scope = if state.contains("://") {
-            format!("delivery:{:.16}", Digest::of(&location).to_string())
+            format!("delivery:{:.16}", Digest::of(committer.location()).to_string())
         } else {
             "delivery".into()
         };
@@ -89,7 +92,7 @@ impl Courier {
             runtime,
             state: state.into(),
             scope,
-            location,
+            committer,
             command: command.into(),
             at_once: args.then_jobs.into(),
             keep_going: args.keep_going,
@@ -103,7 +106,8 @@ impl Courier {
     }
 
     pub(super) fn deliver(&mut self, parcels: &[Parcel], bar: &ProgressBar) -> Result<(), BoxError> {
-        let attempts = stream::iter(parcels).map(|parcel| self.attempt(parcel)).buffered(self.at_once);
+        let parcels = self.sound_and_unsent(parcels, bar)?;
+        let attempts = stream::iter(&parcels).map(|parcel| self.attempt(parcel)).buffered(self.at_once);
         for (parcel, attempt) in parcels.iter().zip(self.runtime.block_on(attempts.collect::<Vec<_>>())) {
             let deliveries = &mut self.deliveries;
             match attempt {
@@ -113,12 +117,7 @@ impl Courier {
                 Err(
                     error @ (Error::Callback(CommandFailure::Exited(_) | CommandFailure::NotStarted { .. })
                     | Error::Failed { .. }),
-                ) => {
-                    deliveries.failed += 1;
-                    if deliveries.failed <= FAILURES_SHOWN {
-                        say(bar, &format!("not delivered: {}: {error}", parcel.manifest.key()));
-                    }
-                }
+                ) => self.fail(parcel, &error.to_string(), bar),
                 // These are listed at the end, from the database.
                 Err(Error::Callback(_) | Error::Ambiguous(_) | Error::InProgress(_) | Error::Stale(_)) => {}
                 Err(error) => return Err(error.into()),
@@ -134,6 +133,34 @@ impl Courier {
         Ok(())
     }
 
+    /// A run reuses a file by its size. That is too little for a delivery, which cannot be taken back.
+    fn sound_and_unsent<'a>(&mut self, parcels: &'a [Parcel], bar: &ProgressBar) -> Result<Vec<&'a Parcel>, BoxError> {
+        let mut unsent = Vec::new();
+        for parcel @ Parcel { manifest, receipt, revision, .. } in parcels {
+            let name = &receipt.target.key;
+            if self.state_of(manifest.key(), *revision, receipt.sha256)? == Some(State::Done) {
+                self.deliveries.sent_before += 1;
+            } else if self.committer.digest(name.as_str())? == Some(receipt.sha256) {
+                unsent.push(parcel);
+            } else {
+                self.fail(parcel, &format!("{name} is not what was issued; move it away, and it is made again"), bar);
+            }
+        }
+        Ok(unsent)
+    }
+
+    fn state_of(&self, key: &str, revision: u32, sha256: Digest) -> Result<Option<State>, BoxError> {
+        let key = operation_key(key, revision, sha256);
+        Ok(self.runtime.block_on(semel_once::get(self.database.clone(), &self.scope, &key))?.map(|record| record.state))
+    }
+
+    fn fail(&mut self, parcel: &Parcel, cause: &str, bar: &ProgressBar) {
+        self.deliveries.failed += 1;
+        if self.deliveries.failed <= FAILURES_SHOWN {
+            say(bar, &format!("not delivered: {}: {cause}", parcel.manifest.key()));
+        }
+    }
+
     /// Whether the command ran now, or `None` if the run is stopping.
     async fn attempt(
         &self,
@@ -142,11 +169,11 @@ impl Courier {
         if self.stop.load(Ordering::Relaxed) {
             return Ok(None);
         }
-        let key = format!("{}@{revision}-{:.12}", manifest.key(), receipt.sha256.to_string());
+        let key = operation_key(manifest.key(), *revision, receipt.sha256);
         let operation = Operation::new(&self.scope, key, receipt.sha256.into())?
             .with_retention(Retention::Forever)?
             .with_codec(codec::Bytes);
-        let path = format!("{}/{}", self.location.trim_end_matches('/'), receipt.target.key);
+        let path = format!("{}/{}", self.committer.location().trim_end_matches('/'), receipt.target.key);
         let envelope =
             Envelope { key: manifest.key(), path: &path, revision: *revision, receipt, record: &manifest.variables };
         let mut stdin = serde_json::to_vec(&envelope).expect("an envelope has text keys and no fallible field");
@@ -161,11 +188,19 @@ impl Courier {
             stdin: Some(stdin),
             env: env.map(|(name, value)| (name.into(), value.into())).into(),
             echo: false,
+            is_our_shell: true,
         };
         Ok(Some(guarded::run(self.database.clone(), &operation, guarded).await?.was_executed()))
     }
 
-    pub(super) fn finish(mut self) -> Result<Deliveries, BoxError> {
+    pub(super) fn finish(mut self, ledger: &mut Ledger, vanished: &[String]) -> Result<Deliveries, BoxError> {
+        for key in vanished {
+            if let Some((revision, sha256)) = ledger.revision(key)?
+                && !matches!(self.state_of(key, revision, sha256)?, Some(State::Done | State::Ambiguous))
+            {
+                self.deliveries.not_in_input.push(key.clone());
+            }
+        }
         let (database, scope) = (database_word(&self.state), &self.scope);
         for record in self.list(State::Ambiguous)? {
             let resolve =
@@ -191,6 +226,10 @@ impl Courier {
             }
         }
     }
+}
+
+fn operation_key(key: &str, revision: u32, sha256: Digest) -> String {
+    format!("{key}@{revision}-{:.12}", sha256.to_string())
 }
 
 /// The ledger's address for a command that is printed. One that holds a password is left to a variable.

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use semel_stream::audit::write_proof;
-use semel_stream::commit::PreviewCommitter;
+use semel_stream::commit::{Committer, PreviewCommitter};
 use semel_stream::fleet::Fleet;
 use semel_stream::ledger::Access;
 use semel_stream::run::{BoxError, Press, Processor, RunError, RunOptions, Unrecorded};
@@ -41,10 +41,11 @@ pub(crate) fn run(args: &Args) -> exit::Outcome {
     let options = options(args, &source)?;
 
     let mut ledger = output.ledger(&state, if args.dry_run { Access::Preview } else { Access::Write })?;
-    let committer = if args.dry_run { Box::new(PreviewCommitter::new(output.committer)) } else { output.committer };
+    let committer: Arc<dyn Committer> =
+        if args.dry_run { Arc::new(PreviewCommitter::new(output.committer)) } else { output.committer.into() };
     let then = args.then.as_ref().filter(|_| !args.dry_run);
     let courier = then
-        .map(|command| Courier::open(args, command, &state, committer.location(), options.stop.clone()))
+        .map(|command| Courier::open(args, command, &state, committer.clone(), options.stop.clone()))
         .transpose()?;
     let reading = source.reading.clone();
     let mut watcher = Watcher::new(reading.clone(), args.dry_run, courier);
@@ -64,7 +65,8 @@ pub(crate) fn run(args: &Args) -> exit::Outcome {
         write_proof(&mut ledger, &*committer, &summary, &input).map_err(explain)?;
     }
 
-    let deliveries = watcher.courier.take().map(Courier::finish).transpose()?;
+    let deliveries =
+        watcher.courier.take().map(|courier| courier.finish(&mut ledger, &summary.vanished)).transpose()?;
     let (main_cause, rejects) = (watcher.main_cause().to_owned(), watcher.kept.take());
     drop(watcher);
     Closing { args, summary, elapsed: started.elapsed(), notes: input.notes, main_cause, rejects, deliveries }.print()

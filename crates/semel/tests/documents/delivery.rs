@@ -106,6 +106,40 @@ fn deliveries_in_flight_at_a_crash_wait_for_the_commands_that_settle_them() {
 }
 
 #[test]
+fn a_script_that_is_killed_is_ambiguous_though_the_shell_survives() {
+    let desk = Desk::with_items(&ROWS[..1]);
+    desk.write("dying", "echo A/1 - >> attempts; kill -9 $$");
+    for _ in 0..2 {
+        Ran::of(desk.command(ISSUE).args(["--then", "sh dying; exit"])).assert(1, &["0 failed, 1 ambiguous"]);
+    }
+    assert_eq!(attempted(&desk), "A/1");
+}
+
+#[test]
+fn a_file_that_was_altered_in_place_is_not_delivered() {
+    let desk = Desk::with_items(&ROWS);
+    desk.render(ISSUE);
+    let mut bytes = fs::read(desk.path("out/B.pdf")).unwrap();
+    bytes[100] ^= 1;
+    fs::write(desk.path("out/B.pdf"), bytes).unwrap();
+    Ran::of(&mut mail(&desk, "")).assert(1, &["2 sent", "1 failed", "B.pdf is not what was issued"]);
+    fs::remove_file(desk.path("out/B.pdf")).unwrap();
+    Ran::of(&mut mail(&desk, "")).assert(0, &["1 sent, 2 sent before"]);
+    assert_eq!(attempted(&desk), "A/1 C/1 B/1");
+}
+
+#[test]
+fn undelivered_documents_are_named_when_the_input_lacks_them() {
+    let desk = Desk::with_items(&ROWS[..3]);
+    desk.write("fail-B", "");
+    Ran::of(&mut mail(&desk, "")).assert(1, &["1 sent", "1 failed"]);
+    desk.write_items(&ROWS);
+    desk.render(ISSUE);
+    desk.write_items(&["D,EUR,pins,1.00"]);
+    Ran::of(&mut mail(&desk, "")).assert(0, &["1 sent", "no delivery for 2 keys (B, C)"]);
+}
+
+#[test]
 fn documents_that_the_ledger_has_no_record_of_need_an_explicit_flag() {
     for (were, expected) in [("sent", "C/1"), ("unsent", "A/1 B/1 C/1")] {
         let desk = Desk::with_items(&ROWS[..3]);

@@ -34,6 +34,20 @@ fn a_lost_ledger_drops_no_document_from_the_sums() {
 }
 
 #[test]
+fn a_document_that_only_the_sums_remember_is_still_not_altered() {
+    let desk = Desk::with_items(&ROWS);
+    desk.render(ISSUE);
+    let sums = desk.read("out/SHA256SUMS");
+    fs::remove_dir_all(desk.path("out/.semel")).unwrap();
+    ["out/B.pdf", "out/C.pdf"].iter().for_each(|name| fs::remove_file(desk.path(name)).unwrap());
+    desk.correct("5.00", "6.00");
+    desk.run(ISSUE).assert(1, &["1 rendered, 1 reused, 1 rejected", "would alter B.pdf"]);
+    assert_eq!(desk.read("out/SHA256SUMS"), sums);
+    desk.run(&format!("{ISSUE} --overwrite")).assert(0, &["1 rendered (1 reissued)"]);
+    desk.run("verify out").assert(0, &["3 documents intact"]);
+}
+
+#[test]
 fn a_document_that_is_reissued_under_another_name_is_listed_once() {
     let desk = Desk::with_items(&ROWS);
     desk.render(ISSUE);
