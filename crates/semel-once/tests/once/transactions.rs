@@ -149,7 +149,8 @@ async fn a_snapshot_older_than_the_record_never_executes() {
 async fn a_call_whose_error_is_boxed_can_be_spawned() {
     type Boxed = Box<dyn std::error::Error + Send + Sync>;
 
-    let pool = SqlxSqlite::create().await.store;
+    let backend = SqlxSqlite::create().await;
+    let pool = backend.store.clone();
     let calls = tokio::spawn(async move {
         let (order, refusal) = (operation("k", ""), String::from("no"));
         let fail = || Err::<i64, Boxed>(refusal.as_str().into());
