@@ -81,6 +81,12 @@ fn chosen_ids_follow_the_jobs_number() {
 }
 
 #[test]
+fn each_planned_job_keeps_its_queue() {
+    let plan = Plan::new(&Flow::chain(["first", "second"].map(|queue| FlowJob::new(queue, "n", &json!({}))))).unwrap();
+    assert_eq!(plan.jobs().iter().map(|job| job.queue()).collect::<Vec<_>>(), ["first", "second"]);
+}
+
+#[test]
 fn reserved_data_keys_and_options_are_refused() {
     let with_data = |data: Value| FlowJob::new("q", "n", &data);
     for key in ["name", "__parentId", "__", "__anything"] {
