@@ -35,7 +35,7 @@ def panels(markdown: str) -> list[tuple[str, list[Bar]]]:
     """Return the unit and the bars of each table of ratios."""
     found = []
     for is_table, lines in groupby(markdown.splitlines(), lambda line: line.startswith("|")):
-        header, *rows = ([cell.strip(" *`") for cell in line.strip()[1:-1].split("|")] for line in lines)
+        header, *rows = ([cell.strip(" *").replace("`", "") for cell in line[1:-1].split("|")] for line in lines)
         if is_table and header[-1] == RATIO_HEADING:
             found.append((header[-2], [Bar(row[0], row[-2], row[0].startswith("semel")) for row in rows[1:]]))
     return found

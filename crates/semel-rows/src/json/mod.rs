@@ -76,6 +76,7 @@ impl Parser {
     /// Reads until every name in the options has been met, so that a misspelt one is one error, not a reject a row.
     fn check_names(&mut self, texts: &mut dyn Iterator<Item = Result<Line, Error>>) -> Result<Vec<Item>, Error> {
         let (mut head, mut bytes, mut columns) = (Vec::new(), 0, Vec::new());
+        let mut wrapper = None;
         while self.unmet_name().is_some() && head.len() < HEAD_ROWS && bytes < MAX_ROW_BYTES {
             let Some(line) = texts.next().transpose()? else { break };
             let text = line.text.as_deref().unwrap_or_default();
@@ -85,7 +86,14 @@ impl Parser {
             if columns.is_empty() && (!self.key_found || matches!(item, Some(Item::Record(_)))) {
                 columns = path::list(text, LISTED_LEVELS);
             }
+            if head.is_empty() && !self.key_found {
+                wrapper = self.key.as_ref().and_then(|key| path::wrapper(text, key)).map(|name| (line.number, name));
+            }
             head.extend(item);
+        }
+        if let Some((line, name)) = wrapper.filter(|_| !self.key_found) {
+            let cause = format!("the records seem to be inside the field {}; give that array alone", quoted(&name));
+            return Err(Error::Structure { line, cause });
         }
         match self.unmet_name() {
             Some(name) if !columns.is_empty() => Err(Error::NoColumn { name: name.clone(), columns }),

@@ -17,6 +17,15 @@ pub(super) fn find<'a>(members: &Members<'a>, path: &str) -> Vec<&'a RawValue> {
     inner.filter_map(|(rest, value)| Some(find(&Members::parse(value.get()).ok()?, rest))).flatten().collect()
 }
 
+/// The field of `json` that holds a list of records with `key`, as in a web service's `{"data": [...]}`.
+pub(super) fn wrapper(json: &str, key: &str) -> Option<String> {
+    let has_key = |list: &RawValue| {
+        let items: Vec<&RawValue> = serde_json::from_str(list.get()).unwrap_or_default();
+        items.first().and_then(|item| Members::parse(item.get()).ok()).is_some_and(|item| !find(&item, key).is_empty())
+    };
+    Members::parse(json).ok()?.0.into_iter().find(|(_, value)| has_key(value)).map(|(name, _)| name.into())
+}
+
 fn below<'a>(path: &'a str, name: &str) -> Option<&'a str> {
     path.strip_prefix(name)?.strip_prefix('.')
 }

@@ -72,6 +72,13 @@ fn an_array_that_breaks_off_stops_the_run() {
 }
 
 #[test]
+fn records_inside_a_wrapper_are_pointed_out() {
+    let text = r#"{"page": 1, "tags": ["a"], "data": [{"id": 1}]}"#;
+    assert_says(&refusal(text, &keyed("id")), r#"inside the field "data""#);
+    assert_says(&refusal(text, &keyed("no")), "there is no column");
+}
+
+#[test]
 fn the_key_may_be_a_path() {
     let text = "{\"invoice\":{\"no\":\"A\"}}\n{\"invoice.no\":\"B\"}\n{\"invoice\":{\"no\":9007199254740993}}";
     assert_eq!(read(text, &keyed("invoice.no")).keys(), [(1, "A"), (2, "B"), (3, "9007199254740993")]);
