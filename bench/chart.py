@@ -31,11 +31,16 @@ class Bar:
         return float(self.figure.replace(",", ""))
 
 
+def cells(line: str) -> list[str]:
+    """Return the cells of a table's row, without their markup."""
+    return [cell.strip(" *").replace("`", "") for cell in line.strip()[1:-1].split("|")]
+
+
 def panels(markdown: str) -> list[tuple[str, list[Bar]]]:
     """Return the unit and the bars of each table of ratios."""
     found = []
     for is_table, lines in groupby(markdown.splitlines(), lambda line: line.startswith("|")):
-        header, *rows = ([cell.strip(" *").replace("`", "") for cell in line[1:-1].split("|")] for line in lines)
+        header, *rows = map(cells, lines)
         if is_table and header[-1] == RATIO_HEADING:
             found.append((header[-2], [Bar(row[0], row[-2], row[0].startswith("semel")) for row in rows[1:]]))
     return found
