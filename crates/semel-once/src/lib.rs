@@ -69,6 +69,7 @@
 //! | `sqlx-postgres`, `sqlx-sqlite` | sqlx pools, connections and transactions as stores |
 //! | `tokio-postgres` | Its clients and transactions as stores; see [`postgres`] |
 //! | `postgres-connect` | [`postgres::connect`], which honours `sslmode` and `sslrootcert` |
+//! | `database` | [`Database`], which opens an SQLite file or a PostgreSQL URL and outlasts a dropped connection |
 //! | `memory` | A transactional store for your own tests, in [`memory`] |
 //! | `http` | A tower layer for the `Idempotency-Key` header, in [`http`] |
 
@@ -96,6 +97,8 @@ mod store;
 pub use admin::{Filter, forget, get, list, migrate, prune, prune_one};
 pub use atomic::{Transactional, execute, execute_tx, record};
 pub use claim::{Claim, Outcome, claim};
+#[cfg(feature = "database")]
+pub use drivers::database::{Database, OpenError};
 #[cfg(feature = "memory")]
 pub use drivers::memory;
 #[cfg(feature = "tokio-postgres")]

@@ -4,10 +4,11 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use semel_client::outbox::{self, Relay, RelayEvent, SCHEMA};
+use semel_once::Database;
 
 use crate::connect::{self, BrokerArgs};
-use crate::once::database::{Database, describe};
 use crate::once::schema::SchemaArgs;
+use crate::once::with_hint;
 use crate::signal::Interruptions;
 use crate::terminal::{counted, say};
 use crate::{duration, exit};
@@ -60,15 +61,16 @@ pub(crate) fn run(args: Args) -> exit::Outcome {
 
 async fn relay(args: Args) -> exit::Outcome {
     let (broker, address) = (args.broker.connection()?, args.db.unwrap_or_default());
-    let mut database = Database::open(&address).await?;
-    let located = |error| format!("{}: {error}", describe(&address));
+    let mut database = Database::open(&address).await.map_err(with_hint)?;
+    let place = Database::describe(&address);
+    let located = |error| format!("{place}: {error}");
     if args.migrate {
         outbox::migrate(&mut database).await.map_err(located)?;
     } else if !SCHEMA.is_current(&mut database).await.map_err(located)? {
-        return Err(format!("{} has no outbox; check --db, or add --migrate to create one", describe(&address)).into());
+        return Err(format!("{place} has no outbox; check --db, or add --migrate to create one").into());
     }
     broker.ping().await?;
-    let route = format!("relaying from {} to {}", describe(&address), broker.address());
+    let route = format!("relaying from {place} to {}", broker.address());
     let relay = Relay::new(database, broker).interval(args.interval).on_event(|event| match event {
         RelayEvent::Refused { row, reason, .. } => say(&format!("row {row} was refused: {reason}")),
         RelayEvent::Waiting(error) => say(&format!("warning: {error}; trying again")),

@@ -1,5 +1,7 @@
 #[cfg(feature = "postgres-connect")]
 mod connect;
+#[cfg(feature = "database")]
+pub(crate) mod database;
 #[cfg(feature = "memory")]
 pub mod memory;
 #[cfg(feature = "tokio-postgres")]

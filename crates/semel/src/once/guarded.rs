@@ -14,7 +14,7 @@ use semel_once::{Error, Failure, Lease, Operation, Outcome};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, ChildStdout, Command};
 
-use super::database::Database;
+use super::Database;
 use super::tether::Tether;
 
 /// How long a command may take to end after a forwarded signal.

@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use semel_once::{Filter, Record, State};
 use serde::Serialize;
 
+use super::Database;
 use super::Name;
-use super::database::Database;
 use crate::exit;
 use crate::terminal::{harmless, print, print_result};
 

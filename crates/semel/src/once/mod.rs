@@ -1,6 +1,5 @@
 //! `semel once`: idempotent operations for shell scripts, and an operator's view of any store of them.
 
-pub(crate) mod database;
 pub(crate) mod guarded;
 mod inspect;
 mod run;
@@ -13,9 +12,8 @@ use std::process::ExitCode;
 use std::{env, fs};
 
 use semel_once::sql::OPERATIONS;
-use semel_once::{Record, Resolution, State};
+use semel_once::{Database, OpenError, Record, Resolution, State};
 
-use self::database::Database;
 use self::schema::SchemaArgs;
 use crate::exit;
 use crate::terminal::{print_result, shell_word};
@@ -169,7 +167,7 @@ impl Name {
 
 impl Location {
     async fn open(&self) -> Fallible<Database> {
-        Database::open_operations(&self.address()?).await
+        Database::open_operations(&self.address()?).await.map_err(with_hint)
     }
 
     fn address(&self) -> Fallible<String> {
@@ -194,6 +192,14 @@ impl Location {
             Some(file) => format!(" --db={}", shell_word(file)),
             None => String::new(),
         }
+    }
+}
+
+/// Names the flag when the address is probably mistyped.
+pub(crate) fn with_hint(error: OpenError) -> Box<dyn Error + Send + Sync> {
+    match error {
+        OpenError::Missing(_) | OpenError::NoOperations(_) => format!("{error}; check --db").into(),
+        _ => error.into(),
     }
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use semel_once::codec::{Bytes, MAX_RESULT_BYTES};
 use semel_once::{Error, Fingerprint, Operation, Retention};
 
-use super::database::Database;
+use super::Database;
 use super::guarded::{self, CommandFailure, Guarded, Interruption};
 use super::{Location, Name};
 use crate::signal::Interruptions;

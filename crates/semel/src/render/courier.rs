@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use futures_util::{StreamExt, stream};
 use indicatif::ProgressBar;
 use semel_core::Digest;
-use semel_once::{Error, Filter, Operation, Retention, State, codec};
+use semel_once::{Database, Error, Filter, Operation, Retention, State, codec};
 use semel_stream::commit::{Committer, Receipt};
 use semel_stream::ledger::Ledger;
 use semel_stream::run::{BoxError, Parcel};
@@ -17,7 +17,6 @@ use tokio::runtime::Runtime;
 
 use super::args::Args;
 use super::watcher::say;
-use crate::once::database::Database;
 use crate::once::guarded::{self, CommandFailure, Guarded};
 use crate::terminal::shell_word;
 
