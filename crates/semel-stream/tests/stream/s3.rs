@@ -112,6 +112,62 @@ fn a_busy_server_is_tried_again() {
 }
 
 #[test]
+fn an_upload_that_s3_gave_up_on_is_tried_again() {
+    let (server, committer) = start();
+    server.state().faults.extend([Fault::TimeOut; 2]);
+    assert!(!committer.commit(commit(&committer, "a.pdf", b"one")).unwrap().unwrap().reused);
+    assert_eq!((stored(&committer, "a.pdf").unwrap(), server.state().faults.len()), (b"one".into(), 0));
+}
+
+#[test]
+fn a_bucket_with_object_lock_takes_every_write() {
+    let locked = || {
+        let server = Server::start();
+        server.state().has_object_lock = true;
+        server
+    };
+    suite(|| Box::new(locked().connect("s3://bucket/out", &[]).unwrap()));
+    let plain = locked().connect("s3://bucket/out", &[("AWS_REQUEST_CHECKSUM_CALCULATION", "WHEN_REQUIRED")]).unwrap();
+    assert!(plain.commit(commit(&plain, "a.pdf", b"one")).unwrap_err().to_string().contains("InvalidRequest"));
+}
+
+#[test]
+fn an_encryption_key_is_used_or_refused() {
+    let (kms, own) = (("AWS_SSE_KMS_KEY_ID", "key-7"), ("AWS_SSE_CUSTOMER_KEY_BASE64", "a2V5"));
+    let kind = |kind| ("AWS_SERVER_SIDE_ENCRYPTION", kind);
+    let used = [
+        (&[kms][..], "", "aws:kms"),
+        (&[kms], "-aws-kms-key-id", "key-7"),
+        (&[kms, kind("aws:kms:dsse")], "", "aws:kms:dsse"),
+        (&[own], "-customer-key", "a2V5"),
+    ];
+    for (settings, header, value) in used {
+        let server = Server::start();
+        let committer = server.connect("s3://bucket", settings).unwrap();
+        committer.commit(commit(&committer, "a.pdf", b"one")).unwrap().unwrap();
+        assert_eq!(server.state().objects["a.pdf"].headers[&format!("x-amz-server-side-encryption{header}")], value);
+    }
+    for settings in [[kms, kind("AES256")], [own, kind("aws:kms")], [kms, own]] {
+        let refusal = Server::start().connect("s3://bucket", &settings).map(drop).unwrap_err().to_string();
+        assert!(refusal.contains("would not be used"), "{refusal}");
+    }
+}
+
+#[test]
+fn keys_that_other_programs_wrote_are_listed_as_they_are() {
+    let (server, committer) = start();
+    let names = [" a.pdf ", "../up", "/a.pdf", "100%41 <Key>&.pdf", "Icon\r", "a\u{1}b", "a//b", "b.pdf"];
+    server.state().objects.extend(names.map(|name| (format!("out/{name}"), Object::default())));
+    assert_eq!(committer.list().unwrap(), names);
+}
+
+#[test]
+fn connecting_leaves_the_choice_of_cryptography_to_the_program() {
+    let _connected = start();
+    assert!(rustls::crypto::CryptoProvider::get_default().is_none());
+}
+
+#[test]
 fn a_server_that_says_no_fails_the_batch_at_once() {
     let (server, committer) = start();
     for status in [400, 403] {

@@ -15,6 +15,8 @@ use semel_stream::commit::{CommitError, S3Committer};
 pub(crate) enum Fault {
     /// Answers with this status, and stores nothing.
     Refuse(u16),
+    /// Answers as S3 does when an upload stalls, and stores nothing.
+    TimeOut,
     /// Stores it, and answers with this status.
     StoreAndFail(u16),
     /// Stores it, and resets the connection without an answer.
@@ -28,7 +30,7 @@ pub(crate) enum Fault {
 #[derive(Clone, Default)]
 pub(crate) struct Object {
     pub(crate) bytes: Vec<u8>,
-    /// Its content type and metadata.
+    /// Its content type, metadata and encryption.
     pub(crate) headers: HashMap<String, String>,
 }
 
@@ -37,6 +39,8 @@ pub(crate) struct State {
     pub(crate) objects: BTreeMap<String, Object>,
     pub(crate) faults: VecDeque<Fault>,
     pub(crate) ignored_header: &'static str,
+    /// Refuses a write without a checksum, as a bucket with a default retention does.
+    pub(crate) has_object_lock: bool,
     /// Each request's method and key.
     pub(crate) requests: Vec<String>,
     /// Uploads of documents wait until this many are under way at once.
@@ -98,6 +102,7 @@ impl Server {
             let fault = if is_document { state.faults.pop_front() } else { None };
             let (status, object) = match fault {
                 Some(Fault::Refuse(status)) => (status, Object::default()),
+                Some(Fault::TimeOut) => error(400, "RequestTimeout"),
                 Some(Fault::LoseTo(bytes)) => state.answer(&Request { body: bytes.into(), ..request.bare() }),
                 _ => state.answer(&request),
             };
@@ -114,19 +119,24 @@ impl Server {
     }
 }
 
+fn error(status: u16, code: &str) -> (u16, Object) {
+    (status, Object { bytes: format!("<Error><Code>{code}</Code></Error>").into(), ..Object::default() })
+}
+
 fn e_tag(object: &Object) -> String {
     format!("\"{}\"", Digest::of(&object.bytes))
 }
 
 fn reply(method: &str, status: u16, object: &Object) -> Vec<u8> {
-    let length = if matches!(method, "GET" | "HEAD") { object.bytes.len() } else { 0 };
+    let has_body = method == "GET" || (method == "PUT" && status >= 400);
+    let length = if has_body || method == "HEAD" { object.bytes.len() } else { 0 };
     let headers: String = object.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
     let head = format!(
         "HTTP/1.1 {status} S3\r\ncontent-length: {length}\r\netag: {}\r\n\
          last-modified: Thu, 01 Jan 2026 00:00:00 GMT\r\n{headers}\r\n",
         e_tag(object)
     );
-    [head.as_bytes(), if method == "GET" { &object.bytes } else { &[] }].concat()
+    [head.as_bytes(), if has_body { &object.bytes } else { &[] }].concat()
 }
 
 fn decoded(text: &str) -> String {
@@ -143,14 +153,18 @@ impl State {
         let Some(key) = request.target.strip_prefix("/bucket/").map(decoded) else { return empty(404) };
         self.requests.push(format!("{} {key}", request.method));
         let condition = |name| request.headers.get(name).filter(|_| name != self.ignored_header);
+        let has_checksum = request.headers.keys().any(|name| name.starts_with("x-amz-checksum-"));
         match (request.method.as_str(), self.objects.get(&key)) {
+            ("PUT", _) if self.has_object_lock && !has_checksum => error(400, "InvalidRequest"),
             ("PUT", Some(_)) if condition("if-none-match").is_some() => empty(412),
             ("PUT", found) if condition("if-match").is_some_and(|tag| found.map(e_tag).as_ref() != Some(tag)) => {
                 empty(412)
             }
             ("PUT", _) => {
                 let mut headers = request.headers.clone();
-                headers.retain(|name, _| name.starts_with("x-amz-meta-") || name == "content-type");
+                headers.retain(|name, _| {
+                    ["x-amz-meta-", "x-amz-server-side-", "content-type"].iter().any(|kept| name.starts_with(kept))
+                });
                 let object = Object { bytes: request.body.clone(), headers };
                 self.objects.insert(key, object.clone());
                 (200, object)
@@ -162,7 +176,7 @@ impl State {
 
     fn listing(&self, prefix: &str) -> Object {
         let entries = self.objects.iter().filter(|(key, _)| key.starts_with(prefix)).map(|(key, object)| {
-            let (key, size) = (key.replace('&', "&amp;"), object.bytes.len());
+            let (key, size) = (key.replace('&', "&amp;").replace('<', "&lt;").replace('\r', "&#13;"), object.bytes.len());
             format!("<Contents><Key>{key}</Key><Size>{size}</Size><LastModified>2026-01-01T00:00:00Z</LastModified></Contents>")
         });
         let xml = format!("<ListBucketResult>{}</ListBucketResult>", entries.collect::<String>());

@@ -1,8 +1,10 @@
 //! The requests that make a commit, and what their answers mean.
 
 use std::error::Error as _;
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
 use object_store::aws::AmazonS3;
 use object_store::client::HttpError;
 use object_store::limit::LimitStore;
@@ -54,9 +56,16 @@ impl Bucket {
         attributes.insert(Attribute::Metadata(DIGEST.into()), commit.sha256.to_string().into());
         attributes.insert(Attribute::Metadata(WRITE_ID.into()), write_id.clone().into());
 
-        let mut found = if commit.replaces.is_some() { self.find(path).await? } else { None };
-        let mut retry = Retry::new();
-        loop {
+        let last_sent = Mutex::new(None);
+        let last_sent = || last_sent.lock().unwrap_or_else(PoisonError::into_inner);
+        let attempt = || async {
+            let sent = *last_sent();
+            let found = if sent.is_some() || commit.replaces.is_some() { self.find(path).await? } else { None };
+            let is_own =
+                |found: &Found| found.write_id.as_ref() == Some(&write_id) && found.digest == Some(commit.sha256);
+            if let Some(action) = sent.filter(|_| found.as_ref().is_some_and(is_own)) {
+                return Ok(Ok(action));
+            }
             if found.as_ref().is_some_and(|found| found.digest.is_none()) {
                 let reason = format!("an object of over {} GiB has its name", MAX_COMPARED_BYTES >> 30);
                 return Ok(Err(Refusal::Unsupported { key: commit.target.key.clone(), reason }));
@@ -67,19 +76,10 @@ impl Bucket {
             };
             let mode = found.map_or(PutMode::Create, |found| PutMode::Update(found.version));
             let options = PutOptions { mode, attributes: attributes.clone(), ..PutOptions::default() };
-            let error = match self.0.put_opts(path, payload.clone(), options).await {
-                Ok(_) => return Ok(Ok(action)),
-                Err(error) if is_refused(&error) || is_unanswered(&error) => error,
-                Err(error) => return Err(error),
-            };
-            retry.allow(error).await?;
-            found = self.find(path).await?;
-            let is_own =
-                |found: &Found| found.write_id.as_ref() == Some(&write_id) && found.digest == Some(commit.sha256);
-            if found.as_ref().is_some_and(is_own) {
-                return Ok(Ok(action));
-            }
-        }
+            *last_sent() = Some(action);
+            self.0.put_opts(path, payload.clone(), options).await.map(|_| Ok(action))
+        };
+        until_settled(attempt).await
     }
 
     /// Whether the server refuses to write over the object at `path` under `mode`, which must not hold for it.
@@ -90,41 +90,29 @@ impl Bucket {
     }
 
     async fn is_written(&self, path: &Path, mode: PutMode) -> Result<bool> {
-        let mut retry = Retry::new();
-        loop {
+        let attempt = || async {
             let payload = PutPayload::from_static(b"semel tests conditional writes on this object.\n");
             match self.0.put_opts(path, payload, mode.clone().into()).await {
-                Ok(_) => return Ok(true),
-                Err(error) if is_unanswered(&error) => retry.allow(error).await?,
-                Err(error) if !is_refused(&error) => return Err(error),
+                Ok(_) => Ok(true),
                 // A refusal proves nothing unless the object is there: a busy server says 409 too.
-                Err(_) if unless_missing(self.0.head(path).await)?.is_some() => return Ok(false),
-                Err(error) => retry.allow(error).await?,
+                Err(error) if is_refused(&error) && unless_missing(self.0.head(path).await)?.is_some() => Ok(false),
+                Err(error) => Err(error),
             }
-        }
+        };
+        until_settled(attempt).await
     }
 }
 
-/// For the faults that the client does not retry by itself, because it cannot know that a second write is harmless.
-struct Retry {
-    started: Instant,
-    pause: Duration,
-}
-
-impl Retry {
-    fn new() -> Self {
-        Self { started: Instant::now(), pause: Duration::ZERO }
-    }
-
-    /// Waits for the next attempt, which is at once the first time, or gives `error` back when time is up.
-    async fn allow(&mut self, error: Error) -> Result<()> {
-        if self.started.elapsed() > PATIENCE {
-            return Err(error);
-        }
-        tokio::time::sleep(self.pause.mul_f64(fastrand::f64())).await;
-        self.pause = (self.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
-        Ok(())
-    }
+/// Repeats what the client does not retry by itself, because it cannot know that a second write is harmless.
+async fn until_settled<T, F: Future<Output = Result<T>>>(attempt: impl FnMut() -> F) -> Result<T> {
+    let started = Instant::now();
+    let growing = ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_delay(LONGEST_PAUSE);
+    // The first refusal is mostly a name that is taken, which needs a look and no wait.
+    let pauses = std::iter::once(Duration::ZERO).chain(growing.with_jitter().without_max_times().build());
+    attempt
+        .retry(pauses)
+        .when(|error| (is_refused(error) || is_unanswered(error)) && started.elapsed() < PATIENCE)
+        .await
 }
 
 /// 412, or the 409 that S3 gives while another write to the name is under way.

@@ -3,6 +3,8 @@
 mod blocking;
 mod bucket;
 mod settings;
+mod tls;
+mod transport;
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -22,6 +24,7 @@ use tokio::sync::OnceCell;
 use self::blocking::{Blocking, Download};
 use self::bucket::{Bucket, FIRST_PAUSE, LONGEST_PAUSE, PATIENCE, content_type, unless_missing};
 use self::settings::{Address, Settings};
+use self::transport::listed_key;
 use super::{Action, Commit, CommitError, Committer, Receipt, Refusal};
 use crate::OutputKey;
 
@@ -66,9 +69,6 @@ impl S3Committer {
         settings: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
     ) -> Result<Self, CommitError> {
         let unusable = |reason: String| CommitError::Unusable { location: url.into(), reason };
-        // An error only says that the program has already chosen its cryptography.
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds without CMake")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
         let Address { bucket, prefix } = Address::parse(url).map_err(unusable)?;
         let settings = Settings::new(settings.into_iter().map(|(name, value)| (name.into(), value.into())));
         let builder = settings.builder(&bucket).map_err(unusable)?;
@@ -81,10 +81,12 @@ impl S3Committer {
 
         // A wrong address should fail in a moment, so this one request is not given the usual patience.
         let impatient = client(3)?;
+        let profile = settings.profile().map(|name| format!(", as the profile in {name} is not read"));
+        let profile = profile.unwrap_or_default();
         blocking.run(impatient.list(Some(&prefix.clone().join(".semel"))).try_next()).map_err(|error| {
             unusable(format!(
                 "it cannot be listed; check that the bucket exists, and AWS_ENDPOINT_URL, AWS_REGION and the \
-                 credentials ({error})"
+                 credentials{profile} ({error})"
             ))
         })?;
         Ok(Self {
@@ -216,7 +218,11 @@ impl Committer for S3Committer {
 
     fn list(&self) -> Result<Vec<String>, CommitError> {
         let name = |path: &Path| {
-            path.as_ref().strip_prefix(self.prefix.as_ref()).map(|name| name.trim_start_matches('/').to_owned())
+            let key = listed_key(path);
+            if self.prefix.as_ref().is_empty() {
+                return Some(key);
+            }
+            Some(key.strip_prefix(self.prefix.as_ref())?.strip_prefix('/')?.to_owned())
         };
         let objects = self.bucket.0.list(Some(&self.prefix)).map_ok(|object| (name(&object.location), object.size));
         let objects: Vec<_> = self.blocking.run(objects.try_collect()).map_err(self.failed("list", ""))?;
@@ -226,7 +232,8 @@ impl Committer for S3Committer {
         let folders = objects.iter().flat_map(|(name, _)| name.match_indices('/').map(|(end, _)| &name[..end]));
         let folders: HashSet<&str> = folders.chain([""]).collect();
         let is_listed = |(name, size): &&(String, u64)| {
-            !name.starts_with(PRIVATE_PREFIX) && (*size > 0 || !folders.contains(name.as_str()))
+            let is_folder = *size == 0 && (name.ends_with('/') || folders.contains(name.as_str()));
+            !is_folder && !name.starts_with(PRIVATE_PREFIX)
         };
         Ok(objects.iter().filter(is_listed).map(|(name, _)| name.clone()).collect())
     }

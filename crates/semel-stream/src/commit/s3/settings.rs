@@ -2,19 +2,28 @@
 
 use std::collections::BTreeMap;
 
-use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key, Checksum};
 use object_store::path::Path;
-use object_store::{Certificate, ClientOptions};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use url::Url;
 
-/// Any of these says where credentials come from.
-const CREDENTIAL_SOURCES: [&[&str]; 5] = [
-    &["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"],
-    &["AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"],
+use super::transport::Connector;
+
+/// Credentials that AWS's own tools prefer to a profile's.
+const OWN_CREDENTIALS: [&[&str]; 2] =
+    [&["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"], &["AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"]];
+/// The role of the machine or container, which they use only if no profile is named.
+const MACHINE_CREDENTIALS: [&[&str]; 3] = [
     &["AWS_CONTAINER_CREDENTIALS_RELATIVE_URI"],
     &["AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"],
     &["AWS_METADATA_ENDPOINT"],
 ];
+const EXPORT_PROFILE: &str = "aws configure export-credentials --format env";
+const ENCRYPTION: &str = "AWS_SERVER_SIDE_ENCRYPTION";
+/// Each kind of key, and the encryptions that use it. The first is meant where none is named.
+const ENCRYPTION_KEYS: [(&str, &[&str]); 2] =
+    [("AWS_SSE_KMS_KEY_ID", &["aws:kms", "aws:kms:dsse"]), ("AWS_SSE_CUSTOMER_KEY_BASE64", &["sse-c"])];
 /// These go into a request's address or headers.
 const ONE_WORD_SETTINGS: [&str; 4] = ["AWS_ACCESS_KEY_ID", "AWS_SESSION_TOKEN", "AWS_REGION", "AWS_DEFAULT_REGION"];
 
@@ -52,8 +61,13 @@ impl Settings {
     /// The builder, or what to change. No message repeats a setting's value, which may be a secret.
     pub(super) fn builder(&self, bucket: &str) -> Result<AmazonS3Builder, String> {
         self.check_credentials()?;
-        let mut builder = AmazonS3Builder::new().with_client_options(self.client_options()?);
-        for (name, value) in &self.0 {
+        let mut builder = AmazonS3Builder::new().with_http_connector(Connector { authorities: self.authorities()? });
+        // A bucket with Object Lock refuses a write that has no checksum.
+        if !self.is("AWS_REQUEST_CHECKSUM_CALCULATION", "when_required") {
+            builder = builder.with_checksum_algorithm(Checksum::SHA256);
+        }
+        let settings = self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        for (name, value) in settings.chain(self.encryption()?.map(|kind| (ENCRYPTION, kind))) {
             if let Ok(key) = name.to_ascii_lowercase().parse() {
                 builder = builder.with_config(key, value);
             }
@@ -76,24 +90,48 @@ impl Settings {
                 return Err(format!("{name} holds a space or another character that it cannot have; correct it"));
             }
         }
-        let has_source = CREDENTIAL_SOURCES.iter().any(|names| names.iter().all(|name| self.0.contains_key(*name)));
-        let on_ec2 = self.0.get("AWS_EC2_METADATA_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("false"));
-        if has_source || on_ec2 {
-            return Ok(());
+        let has = |sources: &[&[&str]]| sources.iter().any(|names| names.iter().all(|name| self.0.contains_key(*name)));
+        match self.profile() {
+            _ if has(&OWN_CREDENTIALS) => Ok(()),
+            // The machine's role would be another identity than the one that was asked for.
+            Some(name) => Err(format!(
+                "there are no credentials, as {name} names a profile and profiles are not supported; run \
+                 `eval \"$({EXPORT_PROFILE})\"` and set AWS_REGION, or unset {name}"
+            )),
+            None if has(&MACHINE_CREDENTIALS) || self.is("AWS_EC2_METADATA_DISABLED", "false") => Ok(()),
+            None => Err(format!(
+                "there are no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY (profiles in ~/.aws are not \
+                 supported, but `{EXPORT_PROFILE}` prints them), or AWS_EC2_METADATA_DISABLED=false to use an EC2 \
+                 instance's role"
+            )),
         }
-        Err("there are no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY (for a profile, \
-             `aws configure export-credentials --format env` prints them), or AWS_EC2_METADATA_DISABLED=false to use \
-             an EC2 instance's role"
-            .into())
     }
 
-    fn client_options(&self) -> Result<ClientOptions, String> {
-        let Some(path) = self.0.get("AWS_CA_BUNDLE") else { return Ok(ClientOptions::new()) };
-        let unreadable =
-            |cause: &dyn std::fmt::Display| format!("cannot read the file that AWS_CA_BUNDLE names: {cause}");
-        let bundle = std::fs::read(path).map_err(|error| unreadable(&error))?;
-        let certificates = Certificate::from_pem_bundle(&bundle).map_err(|error| unreadable(&error))?;
-        Ok(certificates.into_iter().fold(ClientOptions::new(), ClientOptions::with_root_certificate))
+    /// The setting that names a profile, if one does.
+    pub(super) fn profile(&self) -> Option<&'static str> {
+        ["AWS_PROFILE", "AWS_DEFAULT_PROFILE"].into_iter().find(|name| self.0.contains_key(*name))
+    }
+
+    fn is(&self, name: &str, value: &str) -> bool {
+        self.0.get(name).is_some_and(|found| found.eq_ignore_ascii_case(value))
+    }
+
+    /// The client drops a key in silence unless the encryption that uses it is named too.
+    fn encryption(&self) -> Result<Option<&str>, String> {
+        let mut chosen = self.0.get(ENCRYPTION).map(|kind| (ENCRYPTION, kind.as_str()));
+        for (key, kinds) in ENCRYPTION_KEYS.into_iter().filter(|(key, _)| self.0.contains_key(*key)) {
+            let (chosen_by, kind) = *chosen.get_or_insert((key, kinds[0]));
+            if !kinds.contains(&kind) {
+                return Err(format!("{key} would not be used, as {chosen_by} asks for another encryption; unset one"));
+            }
+        }
+        Ok(chosen.map(|(_, kind)| kind))
+    }
+
+    fn authorities(&self) -> Result<Vec<CertificateDer<'static>>, String> {
+        let Some(path) = self.0.get("AWS_CA_BUNDLE") else { return Ok(Vec::new()) };
+        let authorities = CertificateDer::pem_file_iter(path).and_then(Iterator::collect);
+        authorities.map_err(|error| format!("cannot read the file that AWS_CA_BUNDLE names: {error}"))
     }
 }
 
@@ -124,6 +162,15 @@ mod tests {
             assert!(builder(pairs).unwrap_err().contains("there are no credentials"), "{pairs:?}");
         }
         assert!(builder(&KEYS).is_ok());
+    }
+
+    #[test]
+    fn a_profile_is_named_as_unsupported_and_no_other_identity_stands_in_for_it() {
+        for other in [("AWS_REGION", "eu-west-1"), ("AWS_EC2_METADATA_DISABLED", "false")] {
+            let message = builder(&[("AWS_PROFILE", "work"), other]).unwrap_err();
+            assert!(message.contains("AWS_PROFILE names a profile and profiles are not supported"), "{message}");
+        }
+        assert!(builder(&[KEYS[0], KEYS[1], ("AWS_PROFILE", "work")]).is_ok());
     }
 
     #[test]
