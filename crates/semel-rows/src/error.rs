@@ -18,6 +18,14 @@ pub enum Error {
     /// Reading failed part of the way.
     #[error("cannot read the input")]
     Read(#[source] io::Error),
+    /// The file is no longer what it was when it was opened. No record came from the changed bytes.
+    #[error("{} {change} while it was being read; let whatever writes it finish, then run again", path.display())]
+    Changed {
+        /// The file.
+        path: PathBuf,
+        /// What happened to it.
+        change: crate::Change,
+    },
     /// A scratch file could not be written or read back.
     #[error("cannot use a scratch file in {}; it needs room for a few times the size of the input", folder.display())]
     Spill {

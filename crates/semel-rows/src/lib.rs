@@ -24,6 +24,7 @@
 mod error;
 mod fields;
 mod group;
+mod input_file;
 mod item;
 mod json;
 mod limits;
@@ -38,6 +39,7 @@ mod workbook;
 
 pub use error::Error;
 pub use fields::Fields;
+pub use input_file::{Change, InputFile};
 pub use item::{Code, Item, Record, Reject};
 pub use limits::MAX_RECORD_BYTES;
 pub use names::column_name;

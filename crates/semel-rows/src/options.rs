@@ -1,12 +1,13 @@
 //! What the caller says about a file.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// How to read a file. It serializes to everything that can change the records.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Options {
     /// The column that identifies a record; for JSON, a field or a dotted path. Without one, every key is empty.
@@ -28,8 +29,14 @@ pub struct Options {
     pub spill_dir: Option<PathBuf>,
 }
 
+impl Options {
+    pub(crate) fn scratch_folder(&self) -> PathBuf {
+        self.spill_dir.clone().unwrap_or_else(std::env::temp_dir)
+    }
+}
+
 /// The kind of file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Format {
     /// A table separated by commas, semicolons, tabs or bars.
@@ -42,8 +49,14 @@ pub enum Format {
     Json,
 }
 
+impl Format {
+    pub(crate) fn of_path(path: &Path) -> Option<Self> {
+        path.extension()?.to_str()?.parse().ok()
+    }
+}
+
 /// A typed column, written `NAME:TYPE`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Column {
     /// The column; for JSON, a field or a dotted path, which passes through arrays.
@@ -60,7 +73,7 @@ impl Column {
 }
 
 /// What a column holds. Values stay JSON strings, so that money never passes through a float.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum ColumnType {
     /// Anything, as typed. This is what every column is unless told otherwise.
@@ -72,7 +85,8 @@ pub enum ColumnType {
 }
 
 /// How a file writes numbers and dates. What is left open is accepted only where it can mean one thing.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Spelling {
     /// Settles `1,234` and `1.234`.
@@ -82,7 +96,7 @@ pub struct Spelling {
 }
 
 /// The character before the fraction of a number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DecimalMark {
     /// `1,234.50`
     Point,
@@ -91,7 +105,7 @@ pub enum DecimalMark {
 }
 
 /// The order of the parts of a date written in digits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DateOrder {
     /// `31/12/2026`
     DayFirst,

@@ -1,21 +1,22 @@
 //! Opening a file: which reader it needs, and the stream of its items.
 
 use std::fmt;
-use std::fs::File;
-use std::io::{self, Cursor, Read};
-use std::path::{Path, PathBuf};
+use std::io::{Cursor, Read};
+use std::path::Path;
 
+use crate::input_file::{self, CheckedReader};
 use crate::item::Items;
 use crate::lines::{Input, Lines, Text};
 use crate::table::{self, Delimited};
 use crate::workbook::{self, COMPOUND_SIGNATURE, ZIP_SIGNATURE};
-use crate::{Error, Fields, Format, Item, Options, Progress, group, json};
+use crate::{Error, Fields, Format, InputFile, Item, Options, Progress, group, json};
 
 /// The items of a file, in the order of their first lines. It ends after an [`Error`].
 pub struct Rows {
     items: Option<Items>,
     fields: Fields,
     progress: Progress,
+    file: Option<CheckedReader>,
 }
 
 impl Rows {
@@ -28,25 +29,20 @@ impl Rows {
     /// If the file cannot be read, or lacks a column that the options name.
     pub fn open(path: impl AsRef<Path>, options: &Options) -> Result<Self, Error> {
         let path = path.as_ref();
-        let cannot_open = |source| Error::Open { path: path.to_owned(), source };
-        let file = File::open(path).map_err(cannot_open)?;
-        let metadata = file.metadata().map_err(cannot_open)?;
-        if metadata.is_dir() {
-            return Err(cannot_open(io::ErrorKind::IsADirectory.into()));
+        let (mut file, bytes) = input_file::open(path)?;
+        let head = Head::read(&mut file)?;
+        if head.is_workbook() && bytes.is_some() {
+            return InputFile::new(file, path)?.rows(options);
         }
-        let by_name = path.extension().and_then(|extension| extension.to_str()?.parse().ok());
-        let seekable = metadata.is_file().then(|| file.try_clone()).transpose().map_err(cannot_open)?;
-        let progress = Progress::default();
-        progress.start(if metadata.is_file() { metadata.len() } else { 0 });
-        Self::start(Box::new(file), seekable, by_name, options, progress)
+        Self::of_stream(&head, Box::new(file), bytes, Format::of_path(path), options)
     }
 
     /// Like [`open`](Self::open), for a stream such as standard input. A workbook is first copied to a scratch file.
     ///
     /// # Errors
     /// If the stream cannot be read, or lacks a column that the options name.
-    pub fn from_reader(reader: impl Read + Send + 'static, options: &Options) -> Result<Self, Error> {
-        Self::start(Box::new(reader), None, None, options, Progress::default())
+    pub fn from_reader(mut reader: impl Read + Send + 'static, options: &Options) -> Result<Self, Error> {
+        Self::of_stream(&Head::read(&mut reader)?, Box::new(reader), None, None, options)
     }
 
     /// A handle that tells how far the reading has come.
@@ -59,35 +55,68 @@ impl Rows {
         self.fields.clone()
     }
 
-    fn start(
-        mut input: Input,
-        seekable: Option<File>,
+    pub(crate) fn of_checked(file: CheckedReader, by_name: Option<Format>, options: &Options) -> Result<Self, Error> {
+        let mut reader = file.clone();
+        let rows = Head::read(&mut reader).and_then(|head| {
+            if !head.is_workbook() {
+                return Self::of_stream(&head, Box::new(reader), Some(file.size()), by_name, options);
+            }
+            Self::start(options, |progress| {
+                let (header, rows) = workbook::open(reader, options, progress)?;
+                table::read(&header, rows, options, progress)
+            })
+        });
+        file.verdict()?;
+        Ok(Self { file: Some(file), ..rows? })
+    }
+
+    /// `rest` is what follows `head`, and `bytes` the length of both.
+    fn of_stream(
+        head: &Head,
+        rest: Input,
+        bytes: Option<u64>,
         by_name: Option<Format>,
         options: &Options,
-        progress: Progress,
     ) -> Result<Self, Error> {
+        let input: Input = Box::new(Cursor::new(head.0.clone()).chain(rest));
+        if head.is_workbook() {
+            return InputFile::copy_of(input, options)?.rows(options);
+        }
+        Self::start(options, |progress| {
+            if options.format == Some(Format::Xlsx) {
+                return Err(Error::Workbook("the input is not an XLSX workbook; leave out --format".into()));
+            } else if options.sheet.is_some() {
+                return Err(Error::Options("--sheet is for workbooks, and the input is text; leave it out".into()));
+            }
+            progress.start(bytes.unwrap_or(0));
+            let text = Text::new(input, &head.0, options.encoding.as_deref(), progress.clone())?;
+            read_text(text, options.format.or(by_name), options, progress)
+        })
+    }
+
+    fn start(options: &Options, read: impl FnOnce(&Progress) -> Result<(Fields, Items), Error>) -> Result<Self, Error> {
         if options.group && options.key.is_none() {
             return Err(Error::Options("--group needs --key, the column that the rows of a document share".into()));
         }
-        let mut head = Vec::new();
-        input.by_ref().take(4).read_to_end(&mut head).map_err(Error::Read)?;
-        let input: Input = Box::new(Cursor::new(head.clone()).chain(input));
+        let progress = Progress::default();
+        let (fields, items) = read(&progress)?;
+        let items = if options.group { group::group(items, options.scratch_folder(), &progress)? } else { items };
+        Ok(Self { items: Some(items), fields, progress, file: None })
+    }
+}
 
-        // The first bytes outrank the name: exports called `.xlsx` are often text, and the reverse happens too.
-        let (fields, items) = if head == ZIP_SIGNATURE || head == COMPOUND_SIGNATURE {
-            let file = seekable.map_or_else(|| copy_to_scratch(input, options), Ok)?;
-            let (header, rows) = workbook::open(file, options, &progress)?;
-            table::read(&header, rows, options, &progress)?
-        } else if options.format == Some(Format::Xlsx) {
-            return Err(Error::Workbook("the input is not an XLSX workbook; leave out --format".into()));
-        } else if options.sheet.is_some() {
-            return Err(Error::Options("--sheet is for workbooks, and the input is text; leave it out".into()));
-        } else {
-            let text = Text::new(input, &head, options.encoding.as_deref(), progress.clone())?;
-            read_text(text, options.format.or(by_name), options, &progress)?
-        };
-        let items = if options.group { group::group(items, spill_dir(options), &progress)? } else { items };
-        Ok(Self { items: Some(items), fields, progress })
+/// The first bytes, which outrank the name: exports called `.xlsx` are often text, and the reverse happens too.
+struct Head(Vec<u8>);
+
+impl Head {
+    fn read(input: &mut impl Read) -> Result<Self, Error> {
+        let mut head = Vec::new();
+        input.take(4).read_to_end(&mut head).map_err(Error::Read)?;
+        Ok(Self(head))
+    }
+
+    fn is_workbook(&self) -> bool {
+        self.0 == ZIP_SIGNATURE || self.0 == COMPOUND_SIGNATURE
     }
 }
 
@@ -111,22 +140,12 @@ fn read_text(
     }
 }
 
-fn spill_dir(options: &Options) -> PathBuf {
-    options.spill_dir.clone().unwrap_or_else(std::env::temp_dir)
-}
-
-fn copy_to_scratch(mut input: Input, options: &Options) -> Result<File, Error> {
-    let folder = spill_dir(options);
-    tempfile::tempfile_in(&folder)
-        .and_then(|mut file| io::copy(&mut input, &mut file).map(|_| file))
-        .map_err(|source| Error::Spill { folder, source })
-}
-
 impl Iterator for Rows {
     type Item = Result<Item, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
         let item = self.items.as_mut()?.next();
+        let item = self.file.as_ref().and_then(|file| file.verdict().err()).map(Err).or(item);
         if item.is_none() {
             self.progress.finish();
         }

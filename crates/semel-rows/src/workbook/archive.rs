@@ -1,13 +1,13 @@
 //! The check of a workbook's container, made before any of it is held in memory.
 
-use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, Write};
+use std::io::{self, BufReader, Read, Write};
 
 use memchr::memmem;
 use zip::ZipArchive;
 
 use super::damaged;
 use crate::Error;
+use crate::input_file::CheckedReader;
 use crate::limits::{FREE_UNPACK_BYTES, MAX_RESIDENT_PART_BYTES, MAX_UNPACK_RATIO};
 
 pub(super) struct Survey {
@@ -19,8 +19,8 @@ pub(super) struct Survey {
 
 /// Unpacks everything once, keeping nothing. The sizes that an archive declares cannot be trusted, and this also
 /// tests every checksum, so that a damaged file is refused before its first row.
-pub(super) fn survey(mut file: &File) -> Result<Survey, Error> {
-    let packed_bytes = file.metadata().map_err(Error::Read)?.len();
+pub(super) fn survey(file: CheckedReader) -> Result<Survey, Error> {
+    let packed_bytes = file.size();
     let mut allowance = packed_bytes.saturating_mul(MAX_UNPACK_RATIO).max(FREE_UNPACK_BYTES);
     let mut archive = ZipArchive::new(BufReader::new(file)).map_err(damaged)?;
     let (mut formulas, mut settings) = (FormulaSpotter::default(), Vec::new());
@@ -47,7 +47,6 @@ pub(super) fn survey(mut file: &File) -> Result<Survey, Error> {
         }
         allowance -= bytes;
     }
-    file.rewind().map_err(Error::Read)?;
     let is_set = |value| memmem::find(&settings, format!(r#"fullCalcOnLoad="{value}""#).as_bytes()).is_some();
     Ok(Survey { has_formulas: formulas.seen, awaits_calculation: is_set("1") || is_set("true") })
 }

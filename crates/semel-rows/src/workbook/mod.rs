@@ -6,7 +6,6 @@ mod number;
 mod sheet;
 
 use std::fmt::Display;
-use std::fs::File;
 use std::io::{BufReader, Read, Seek};
 use std::ops::ControlFlow;
 use std::sync::mpsc;
@@ -16,6 +15,7 @@ use calamine::{Reader, SheetType, SheetVisible, Xlsx, XlsxError};
 
 use self::sheet::{Book, Scan};
 use crate::error::{listed, quoted};
+use crate::input_file::CheckedReader;
 use crate::table::{Row, Search, TableRows};
 use crate::{Error, Options, Progress};
 
@@ -27,7 +27,7 @@ const BATCH_ROWS: usize = 256;
 const BATCH_BYTES: usize = 1 << 20;
 
 /// The header of the right sheet, and the rows below it.
-pub(crate) fn open(mut file: File, options: &Options, progress: &Progress) -> Result<(Row, TableRows), Error> {
+pub(crate) fn open(mut file: CheckedReader, options: &Options, progress: &Progress) -> Result<(Row, TableRows), Error> {
     let mut signature = [0; 4];
     file.rewind().and_then(|()| file.read_exact(&mut signature)).and_then(|()| file.rewind()).map_err(Error::Read)?;
     if signature == COMPOUND_SIGNATURE {
@@ -36,7 +36,7 @@ pub(crate) fn open(mut file: File, options: &Options, progress: &Progress) -> Re
             _ => "the input is in the old XLS format; save it as XLSX or CSV".into(),
         }));
     }
-    let survey = archive::survey(&file)?;
+    let survey = archive::survey(file.clone())?;
     let mut book = Xlsx::new(BufReader::new(file)).map_err(damaged)?;
     let (sheet, header) = choose_sheet(&mut book, options)?;
     let uncalculated = if survey.has_formulas {

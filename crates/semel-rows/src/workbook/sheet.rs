@@ -1,7 +1,6 @@
 //! A worksheet's cells, streamed and gathered into rows.
 
 use std::collections::HashSet;
-use std::fs::File;
 use std::io::BufReader;
 use std::ops::ControlFlow;
 
@@ -10,12 +9,13 @@ use calamine::{DataRef, Xlsx};
 use super::cell::Cell;
 use super::damaged;
 use super::number::NumberFormat;
+use crate::input_file::CheckedReader;
 use crate::item::Fault;
 use crate::limits::{MAX_COLUMNS, MAX_ROW_BYTES};
 use crate::table::{Kind, Row};
 use crate::{Error, Progress};
 
-pub(super) type Book = Xlsx<BufReader<File>>;
+pub(super) type Book = Xlsx<BufReader<CheckedReader>>;
 
 /// A row and a column, counted from zero.
 type Place = (u32, u32);

@@ -4,6 +4,7 @@
 mod csv_files;
 mod fuzz;
 mod groups;
+mod input_files;
 mod json_files;
 mod values;
 mod vectors;
