@@ -14,6 +14,9 @@ use crate::{Failure, Manifest};
 /// A record that uses its data as field names must not make the ledger as large as itself.
 const MAX_FIELDS: usize = 256;
 const OTHER_FIELDS: &str = "other fields";
+/// The names under which a manifest's options stand among its record's fields. They are stored.
+const OPTIONS: [&str; 5] =
+    ["the template's name", "the file name", "the locale", "the PDF standard", "the document date"];
 
 /// The digest of a record, in which the order of a group's rows plays no part.
 pub(crate) fn identity(record: &RawValue, is_grouped: bool) -> Digest {
@@ -44,14 +47,15 @@ impl Outline {
             }
             None => outline.add(&mut String::new(), &record),
         }
-        let options = [
-            ("the template's name", Some(manifest.template.clone())),
-            ("the file name", Some(manifest.output_key.clone())),
-            ("the locale", manifest.locale.clone()),
-            ("the PDF standard", manifest.conformance.clone()),
-            ("the document date", manifest.date.map(|date| date.to_string())),
+        let values = [
+            Some(manifest.template.clone()),
+            Some(manifest.output_key.clone()),
+            manifest.locale.clone(),
+            manifest.conformance.clone(),
+            manifest.date.map(|date| date.to_string()),
         ];
-        outline.fields.extend(options.into_iter().filter_map(|(name, value)| Some((name.into(), short(&value?)))));
+        let options = OPTIONS.into_iter().zip(values);
+        outline.fields.extend(options.filter_map(|(name, value)| Some((name.into(), short(&value?)))));
         Ok(outline)
     }
 
@@ -86,6 +90,11 @@ impl Outline {
         }
         let names: BTreeSet<_> = self.fields.keys().chain(earlier.fields.keys()).collect();
         names.into_iter().filter(|&name| self.fields.get(name) != earlier.fields.get(name)).cloned().collect()
+    }
+
+    /// Whether the record is that of an earlier outline, whatever has happened to the options.
+    pub(crate) fn has_record_of(&self, earlier: &Self) -> bool {
+        self.rows == earlier.rows && self.changes_since(earlier).iter().all(|name| OPTIONS.contains(&name.as_str()))
     }
 
     /// If `record` has the rows that were issued in another order, puts it and this outline in the issued order.
