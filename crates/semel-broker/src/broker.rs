@@ -9,15 +9,16 @@ use socket2::{Domain, Socket, Type};
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use crate::handle::Handle;
 use crate::health::Health;
+use crate::inbox::{Inbox, Message};
 use crate::limits::FLUSH_TIME;
 use crate::net::{self, Acceptor};
 use crate::store::{self, Database};
-use crate::tasks::Tasks;
 use crate::webhook::Webhooks;
-use crate::writer::{Inbox, Message, Writer};
+use crate::writer::Writer;
 use crate::{Error, Options, http};
 
 /// A running broker. It has threads of its own, so it can be used from any program, async or not.
@@ -84,7 +85,7 @@ struct Running {
     runtime: Runtime,
     handle: Arc<Handle>,
     writer: JoinHandle<Box<dyn Database>>,
-    tasks: Tasks,
+    tasks: TaskTracker,
 }
 
 impl Running {
@@ -104,7 +105,7 @@ impl Running {
         let (inbox, messages) = Inbox::new();
         let (database, snapshots) = store::open(&options.storage, &inbox)?;
 
-        let (health, tasks) = (Arc::new(Health::new()), Tasks::new());
+        let (health, tasks) = (Arc::new(Health::new()), TaskTracker::new());
         let webhooks = Webhooks::new(options.allow_private_webhooks, inbox.clone(), tasks.clone());
         let handle = Handle::new(options, snapshots, inbox, health.clone(), random()?);
         let writer = Writer::new(database, Engine::new(options.rules(), random()?), health, webhooks);
@@ -136,11 +137,13 @@ impl Running {
         let Self { runtime, handle, writer, tasks } = self;
         runtime.block_on(async {
             handle.stopping.cancelled().await;
-            handle.intakes.ended().await;
+            handle.intakes.close();
+            handle.intakes.wait().await;
         });
         handle.inbox.send(Message::Stop);
         let database = writer.join();
-        if runtime.block_on(async { tokio::time::timeout(FLUSH_TIME, tasks.ended()).await }).is_err() {
+        tasks.close();
+        if runtime.block_on(async { tokio::time::timeout(FLUSH_TIME, tasks.wait()).await }).is_err() {
             tracing::warn!("leaving replies or webhook calls undelivered");
         }
         runtime.shutdown_timeout(FLUSH_TIME);

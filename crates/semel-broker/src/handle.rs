@@ -4,21 +4,24 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use backon::{ConstantBuilder, Retryable};
 use bytes::Bytes;
+use semel_queue::store::StoreError;
 use semel_queue::{Config, Host};
 use semel_wire::command::{Command, Local, Read, ReqId, Request};
 use semel_wire::{frame, reply};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use crate::auth::Tokens;
+use crate::clock::system_time_ms;
 use crate::health::{Fault, Health};
+use crate::inbox::{Inbox, Message, Pending, Requester, Subscription};
 use crate::limits::{LARGE_REQUESTS_BYTES, OUTAGE_PATIENCE, READERS, REQUEST_OVERHEAD_BYTES, UNSENT_TOTAL_BYTES};
-use crate::net::Outboxes;
+use crate::outbox::Outboxes;
 use crate::session::{INTERNAL_ERROR, Session};
-use crate::store::{Snapshots, is_outage, system_time_ms};
-use crate::tasks::Tasks;
-use crate::writer::{Inbox, Message, Pending, Requester, Subscription};
+use crate::store::{Snapshots, is_outage};
 use crate::{Options, lock, webhook};
 
 pub(crate) struct Handle {
@@ -27,7 +30,7 @@ pub(crate) struct Handle {
     /// Cancelled when the broker starts to shut down.
     pub(crate) stopping: CancellationToken,
     /// The connections that may still send something to the writer.
-    pub(crate) intakes: Tasks,
+    pub(crate) intakes: TaskTracker,
     /// Cancelled once the writer has given its last answer.
     pub(crate) writer_ended: CancellationToken,
     /// Open TCP connections.
@@ -67,7 +70,7 @@ impl Handle {
             tokens: Tokens::new(&options.tokens),
             health,
             stopping: CancellationToken::new(),
-            intakes: Tasks::new(),
+            intakes: TaskTracker::new(),
             writer_ended: CancellationToken::new(),
             connections: AtomicUsize::new(0),
             inbox,
@@ -172,26 +175,25 @@ impl Handle {
     /// Answers a read from a snapshot, waiting out a short outage as writes do.
     pub(crate) async fn read(self: &Arc<Self>, id: ReqId, read: Read) -> Vec<u8> {
         let (request, arrived) = (Arc::new((id, read)), Instant::now());
-        loop {
-            let permit = self.readers.clone().acquire_owned().await;
+        let attempt = || {
             let (handle, asked) = (self.clone(), request.clone());
-            let answer = tokio::task::spawn_blocking(move || {
-                let (_permit, host, (id, read)) = (permit, handle.host(), &*asked);
-                handle.snapshots.read(&|snapshot, now| semel_queue::read(snapshot, now, &handle.rules, &host, id, read))
-            });
-            match answer.await {
-                Ok(Ok(reply)) => return reply,
-                Ok(Err(error)) if is_outage(&error) && arrived.elapsed() < OUTAGE_PATIENCE => {
-                    tokio::time::sleep(Duration::from_millis(100)).await;
-                    if !self.stopping.is_cancelled() {
-                        continue;
-                    }
-                }
-                Ok(Err(error)) => tracing::error!(%error, "cannot read"),
-                Err(_) => tracing::error!("a read panicked"),
+            async move {
+                let permit = handle.readers.clone().acquire_owned().await;
+                let answer = tokio::task::spawn_blocking(move || {
+                    let (_permit, host, (id, read), rules) = (permit, handle.host(), &*asked, &handle.rules);
+                    handle.snapshots.read(&|snapshot, now| semel_queue::read(snapshot, now, rules, &host, id, read))
+                });
+                answer.await.unwrap_or_else(|_| Err(StoreError::Failed("a read panicked".into())))
             }
-            return reply::error(&request.0, INTERNAL_ERROR);
-        }
+        };
+        let pauses = ConstantBuilder::new().with_delay(Duration::from_millis(100)).without_max_times();
+        let passing = |error: &StoreError| {
+            is_outage(error) && arrived.elapsed() < OUTAGE_PATIENCE && !self.stopping.is_cancelled()
+        };
+        attempt.retry(pauses).when(passing).await.unwrap_or_else(|error| {
+            tracing::error!(%error, "cannot read");
+            reply::error(&request.0, INTERNAL_ERROR)
+        })
     }
 
     fn host(&self) -> Host {

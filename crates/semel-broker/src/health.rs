@@ -3,10 +3,11 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
+use prometheus_client::metrics::histogram::Histogram;
 use semel_queue::store::StoreError;
 
+use crate::clock::system_time_ms;
 use crate::lock;
-use crate::store::system_time_ms;
 
 const COMMIT_SECONDS: &[f64] = &[0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0];
 const BATCH_JOBS: &[f64] = &[1.0, 4.0, 16.0, 64.0, 256.0, 1024.0, 4096.0];
@@ -26,58 +27,30 @@ impl Fault {
     }
 }
 
-#[derive(Debug, Clone)]
-pub(crate) struct Histogram {
-    /// Each upper bound, with how many observations were at or below it.
-    pub(crate) buckets: Vec<(f64, u64)>,
-    pub(crate) count: u64,
-    pub(crate) sum: f64,
-}
-
-impl Histogram {
-    fn new(bounds: &[f64]) -> Self {
-        Self { buckets: bounds.iter().map(|&bound| (bound, 0)).collect(), count: 0, sum: 0.0 }
-    }
-
-    fn observe(&mut self, value: f64) {
-        self.buckets.iter_mut().filter(|(bound, _)| value <= *bound).for_each(|(_, count)| *count += 1);
-        self.count += 1;
-        self.sum += value;
-    }
-}
-
-/// The batches that wrote something, since the broker started.
-#[derive(Debug, Clone)]
-pub(crate) struct Commits {
-    /// The time to write and sync a batch.
-    pub(crate) seconds: Histogram,
-    /// The jobs that a batch's commands named.
-    pub(crate) jobs: Histogram,
-}
-
 pub(crate) struct Health {
     fault: Mutex<Option<Fault>>,
-    commits: Mutex<Commits>,
+    /// The time to write and sync each batch that wrote something.
+    pub(crate) commit_seconds: Histogram,
+    /// The jobs that the commands of each such batch named.
+    pub(crate) commit_jobs: Histogram,
 }
 
 impl Health {
     pub(crate) fn new() -> Self {
-        let commits = Commits { seconds: Histogram::new(COMMIT_SECONDS), jobs: Histogram::new(BATCH_JOBS) };
-        Self { fault: Mutex::new(None), commits: Mutex::new(commits) }
+        Self {
+            fault: Mutex::new(None),
+            commit_seconds: Histogram::new(COMMIT_SECONDS.iter().copied()),
+            commit_jobs: Histogram::new(BATCH_JOBS.iter().copied()),
+        }
     }
 
     pub(crate) fn fault(&self) -> Option<Fault> {
         *lock(&self.fault)
     }
 
-    pub(crate) fn commits(&self) -> Commits {
-        lock(&self.commits).clone()
-    }
-
     pub(crate) fn committed(&self, took: Duration, jobs: usize) {
-        let mut commits = lock(&self.commits);
-        commits.seconds.observe(took.as_secs_f64());
-        commits.jobs.observe(jobs as f64);
+        self.commit_seconds.observe(took.as_secs_f64());
+        self.commit_jobs.observe(jobs as f64);
     }
 
     /// Logs the first of a run of faults as an error, so that an outage does not flood the log.

@@ -16,16 +16,19 @@
 
 mod auth;
 mod broker;
+mod clock;
 mod error;
 mod handle;
 mod health;
 mod http;
+mod inbox;
 mod limits;
 mod net;
+mod news;
 mod options;
+mod outbox;
 mod session;
 mod store;
-mod tasks;
 mod webhook;
 mod writer;
 

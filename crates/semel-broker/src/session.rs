@@ -1,4 +1,4 @@
-//! One client of the engine: a connection, or one request made through the [`Handle`](crate::handle::Handle).
+//! One client of the engine: a connection, or one request made through the HTTP API.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
@@ -7,7 +7,7 @@ use semel_wire::command::ReqId;
 use semel_wire::reply;
 use tokio::sync::{Notify, OwnedSemaphorePermit};
 
-use crate::net::Outbox;
+use crate::outbox::Outbox;
 
 /// All that a client is told about a storage fault. The log has the rest.
 pub(crate) const INTERNAL_ERROR: &str = "Internal server error";

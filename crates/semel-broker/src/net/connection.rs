@@ -14,12 +14,12 @@ use tokio::time::timeout;
 use super::Stream;
 use super::frames::Frames;
 use crate::handle::{Handle, Routed};
+use crate::inbox::{Message, Pending};
 use crate::limits::{
     ANONYMOUS_REQUESTS, AUTHENTICATION_TIME, FLUSH_TIME, REQUEST_OVERHEAD_BYTES, SMALL_FRAME_BYTES,
     SMALL_REQUESTS_BYTES,
 };
 use crate::session::Session;
-use crate::writer::{Message, Pending};
 
 const NOT_AUTHENTICATED: &str = "Not authenticated";
 
@@ -76,7 +76,7 @@ struct Intake<'a> {
 impl Intake<'_> {
     async fn run(mut self, frames: &mut Frames<ReadHalf<Stream>>) {
         let (handle, session) = (self.handle, self.session);
-        let _reading = handle.intakes.enter();
+        let _reading = handle.intakes.token();
         let lost = tokio::select! {
             biased;
             () = handle.stopping.cancelled() => false,

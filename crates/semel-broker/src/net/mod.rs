@@ -2,7 +2,6 @@
 
 mod connection;
 mod frames;
-mod outbox;
 pub(crate) mod tls;
 
 use std::sync::Arc;
@@ -14,12 +13,11 @@ use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use crate::limits::AUTHENTICATION_TIME;
-use crate::tasks::Tasks;
 
 pub(crate) use connection::serve;
-pub(crate) use outbox::{Outbox, Outboxes};
 
 pub(crate) type Stream = Either<TcpStream, Box<TlsStream<TcpStream>>>;
 
@@ -28,7 +26,7 @@ pub(crate) struct Acceptor {
     pub(crate) tls: Option<TlsAcceptor>,
     pub(crate) max_connections: usize,
     pub(crate) stopping: CancellationToken,
-    pub(crate) tasks: Tasks,
+    pub(crate) tasks: TaskTracker,
 }
 
 impl Acceptor {
@@ -58,14 +56,13 @@ impl Acceptor {
             };
             full = false;
             let (acceptor, serve) = (self.clone(), serve.clone());
-            let entered = self.tasks.enter();
-            tokio::spawn(async move {
+            self.tasks.spawn(async move {
                 match acceptor.stopping.run_until_cancelled(acceptor.prepare(socket)).await {
                     Some(Ok(stream)) => serve(stream).await,
                     Some(Err(error)) => tracing::debug!(%peer, %error, "cannot set up a connection"),
                     None => {}
                 }
-                drop((slot, entered));
+                drop(slot);
             });
         }
     }

@@ -7,7 +7,8 @@ use semel_queue::store::{
     Begun, Changes, JobRow, Keys, Loaded, MemoryStore, Position, Record, Scan, Snapshot, Store, StoreError,
 };
 
-use super::{Database, Opened, ReadFn, Snapshots, system_time_ms};
+use super::{Database, Opened, ReadFn, Snapshots};
+use crate::clock::system_time_ms;
 use crate::lock;
 
 #[derive(Clone, Default)]

@@ -6,11 +6,11 @@ pub(crate) mod sqlite;
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use semel_queue::store::{Snapshot, Store, StoreError};
 
-use crate::writer::{Inbox, News};
+use crate::inbox::Inbox;
+use crate::news::News;
 use crate::{Error, Storage};
 
 /// The writer loop's handle on a database.
@@ -72,9 +72,4 @@ pub(crate) fn open(storage: &Storage, inbox: &Inbox) -> Result<Opened, Error> {
         Storage::Sqlite(path) => sqlite::open(path),
         Storage::Postgres { url, namespace } => postgres::open(url, namespace, inbox),
     }
-}
-
-/// This machine's time in Unix milliseconds.
-pub(crate) fn system_time_ms() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_millis() as i64)
 }

@@ -10,6 +10,7 @@ use std::error::Error;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
+use backon::Retryable;
 use bytes::Bytes;
 use hmac::{Hmac, KeyInit, Mac};
 use semel_queue::{Call, Notice};
@@ -17,9 +18,9 @@ use semel_wire::msgpack::{MapWriter, Value, to_vec};
 use semel_wire::payload::Payload;
 use sha2::Sha256;
 use tokio::sync::Semaphore;
+use tokio_util::task::TaskTracker;
 
-use crate::tasks::Tasks;
-use crate::writer::{Inbox, Message, Pending};
+use crate::inbox::{Inbox, Message, Pending};
 
 pub(crate) use target::vet;
 
@@ -47,11 +48,11 @@ pub(crate) struct Webhooks {
     lanes: HashMap<String, Weak<Lane>>,
     backlog: Arc<Semaphore>,
     runtime: tokio::runtime::Handle,
-    tasks: Tasks,
+    tasks: TaskTracker,
 }
 
 impl Webhooks {
-    pub(crate) fn new(allow_private: bool, inbox: Inbox, tasks: Tasks) -> Self {
+    pub(crate) fn new(allow_private: bool, inbox: Inbox, tasks: TaskTracker) -> Self {
         Self {
             sender: Arc::new(Sender { allow_private, inbox, client: OnceLock::new() }),
             lanes: HashMap::new(),
@@ -72,11 +73,11 @@ impl Webhooks {
                 sender.record(&notice, false);
                 continue;
             }
-            let entered = self.tasks.enter();
-            self.runtime.spawn(async move {
+            let call = async move {
                 sender.record(&notice, sender.call(&notice, body, &lane).await);
-                drop((memory, entered));
-            });
+                drop(memory);
+            };
+            self.tasks.spawn_on(call, &self.runtime);
         }
     }
 
@@ -102,6 +103,10 @@ fn body(notice: &Notice) -> Vec<u8> {
     body
 }
 
+fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
+    error.source().map_or(error, root_cause)
+}
+
 fn signature(secret: &str, body: &[u8]) -> Result<String, Failure> {
     Ok(hex::encode(Hmac::<Sha256>::new_from_slice(secret.as_bytes())?.chain_update(body).finalize().into_bytes()))
 }
@@ -123,20 +128,16 @@ impl Sender {
         let json = Bytes::from(Payload::from(Value::trusted(&body)).to_json());
         drop(body);
         let delivery = format!("{:016x}{:016x}", fastrand::u64(..), fastrand::u64(..));
-        let mut waits = RETRY_SECONDS.into_iter();
-        loop {
-            let turn = lane.requests.acquire().await;
-            let Err(error) = Box::pin(self.attempt(notice, &delivery, json.clone())).await else { return true };
-            drop(turn);
-            let causes = std::iter::successors(Some(&*error as &(dyn Error + 'static)), |&error| error.source());
-            let (forbidden, cause) =
-                causes.last().map(|cause| (cause.is::<target::BadUrl>(), cause.to_string())).unzip();
-            let Some(seconds) = waits.next().filter(|_| forbidden != Some(true)) else {
-                tracing::warn!(webhook = %notice.webhook.id, error = cause, "a webhook call failed");
-                return false;
-            };
-            tokio::time::sleep(Duration::from_secs(seconds)).await;
+        let attempt = || async {
+            let _turn = lane.requests.acquire().await;
+            Box::pin(self.attempt(notice, &delivery, json.clone())).await
+        };
+        let waits = RETRY_SECONDS.into_iter().map(Duration::from_secs);
+        let outcome = attempt.retry(waits).when(|error| !root_cause(&**error).is::<target::BadUrl>()).await;
+        if let Err(error) = &outcome {
+            tracing::warn!(webhook = %notice.webhook.id, error = %root_cause(&**error), "a webhook call failed");
         }
+        outcome.is_ok()
     }
 
     async fn attempt(&self, notice: &Notice, delivery: &str, json: Bytes) -> Result<(), Failure> {

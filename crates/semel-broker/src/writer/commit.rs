@@ -8,12 +8,14 @@ use semel_queue::store::StoreError;
 use semel_queue::{Answer, Outcome};
 use semel_wire::reply;
 
+use super::Writer;
 use super::decide::Decisions;
 use super::parked::Subject;
-use super::{EventFrame, News, Pending, Writer};
+use crate::clock::system_time_ms;
+use crate::inbox::Pending;
 use crate::limits::OUTAGE_PATIENCE;
+use crate::news::{EventFrame, News};
 use crate::session::INTERNAL_ERROR;
-use crate::store::system_time_ms;
 
 /// The pause before the loop tries a failing database again.
 const REST: Duration = Duration::from_millis(100);

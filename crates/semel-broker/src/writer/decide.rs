@@ -7,8 +7,8 @@ use semel_queue::store::StoreError;
 use semel_queue::{Answer, Batch};
 use semel_wire::reply;
 
-use super::inbox::Pending;
 use super::parked::{Parked, Subject};
+use crate::inbox::Pending;
 use crate::limits::{BATCH_BYTES, BATCH_JOBS};
 
 /// The calls of one batch. Whatever goes wrong, each is in one of these lists, or parked, or answered.

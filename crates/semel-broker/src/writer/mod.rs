@@ -4,8 +4,6 @@
 
 mod commit;
 mod decide;
-mod inbox;
-mod news;
 mod parked;
 mod subscribers;
 #[cfg(test)]
@@ -18,17 +16,15 @@ use std::time::{Duration, Instant};
 
 use semel_queue::{Call, Engine};
 
+use crate::clock::system_time_ms;
 use crate::health::Health;
+use crate::inbox::{Message, Pending, Requester};
 use crate::limits::{BATCH_BYTES, BATCH_JOBS};
 use crate::session::Session;
-use crate::store::{Database, system_time_ms};
+use crate::store::Database;
 use crate::webhook::Webhooks;
 use parked::{Parked, Subject};
 use subscribers::Subscribers;
-
-pub(crate) use inbox::{Inbox, Message, Pending, Requester};
-pub(crate) use news::{EventFrame, News};
-pub(crate) use subscribers::Subscription;
 
 /// The longest sleep. It bounds the harm of a clock that jumps, and of a lost nudge from another broker.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use semel_queue::Wake;
 use semel_queue::store::JobKey;
 
-use super::inbox::Pending;
+use crate::inbox::Pending;
 use crate::limits::{PARKED, PARKED_PER_CONNECTION};
 
 /// What a call waits on.

@@ -5,15 +5,10 @@ use std::sync::Arc;
 
 use semel_wire::event::EventKind;
 
-use super::news::EventFrame;
-use crate::net::Outbox;
+use crate::inbox::Subscription;
+use crate::news::EventFrame;
+use crate::outbox::Outbox;
 use crate::session::Session;
-
-pub(crate) struct Subscription {
-    pub(crate) queue: String,
-    /// `None` for all kinds.
-    pub(crate) kinds: Option<Vec<EventKind>>,
-}
 
 struct Subscriber {
     outbox: Arc<Outbox>,

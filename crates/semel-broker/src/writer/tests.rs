@@ -9,13 +9,14 @@ use semel_queue::store::{
 use semel_queue::{Config, Engine};
 use semel_wire::command::{Command, Request};
 use semel_wire::msgpack::{MapWriter, Value};
+use tokio_util::task::TaskTracker;
 
-use super::{Inbox, Message, Pending, Requester, Writer};
+use super::Writer;
 use crate::health::Health;
-use crate::net::Outboxes;
+use crate::inbox::{Inbox, Message, Pending, Requester};
+use crate::outbox::Outboxes;
 use crate::session::Session;
 use crate::store::Database;
-use crate::tasks::Tasks;
 use crate::webhook::Webhooks;
 
 /// Refuses a batch with a job that says "poison", and keeps but does not confirm one that says "unsure".
@@ -82,7 +83,7 @@ async fn push_together(payloads: &[&str]) -> (Vec<String>, Vec<usize>) {
         sessions.push(session);
     }
     inbox.send(Message::Stop);
-    let (kept, webhooks) = (database.kept.clone(), Webhooks::new(false, inbox, Tasks::new()));
+    let (kept, webhooks) = (database.kept.clone(), Webhooks::new(false, inbox, TaskTracker::new()));
     Writer::new(Box::new(database), Engine::new(Config::default(), 1), Arc::new(Health::new()), webhooks)
         .run(&messages);
 

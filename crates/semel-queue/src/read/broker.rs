@@ -1,10 +1,8 @@
 //! Questions about the whole broker.
 
-use std::fmt::Write;
 use std::ops::Range;
 
 use semel_wire::command::{BrokerQuery, ReqId};
-use semel_wire::job::State;
 use semel_wire::msgpack::MapWriter;
 
 use super::queue::write_counts;
@@ -138,7 +136,7 @@ impl Tx<'_> {
     }
 
     /// Each queue, with the time since which its oldest ready job has been due.
-    fn with_oldest(&mut self, queues: Vec<Queue>) -> Done<Vec<(Option<i64>, Queue)>> {
+    pub(super) fn with_oldest(&mut self, queues: Vec<Queue>) -> Done<Vec<(Option<i64>, Queue)>> {
         queues.into_iter().map(|queue| Ok((self.oldest_ready_at(&queue)?, queue))).collect()
     }
 
@@ -210,46 +208,5 @@ impl Tx<'_> {
             let live = workers.iter().filter(|worker| worker.is_live(now)).count();
             write_workers(data.map("workers").put("total", workers.len()).put("active", live), "list", &workers, now);
         })
-    }
-
-    /// The text exposition format. A queue's name has no character that would need escaping in a label.
-    fn prometheus(&mut self, host: &Host) -> Done<String> {
-        let queues = self.queues()?;
-        let (now, queues, workers) = (self.now, self.with_oldest(queues)?, self.workers()?);
-        let mut text = String::new();
-        let mut family = |name: &str, help: &str, samples: Vec<(String, f64)>| {
-            let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-            _ = writeln!(text, "# HELP semel_{name} {help}\n# TYPE semel_{name} {kind}");
-            samples.iter().for_each(|(labels, value)| _ = writeln!(text, "semel_{name}{labels} {value}"));
-        };
-        let by_queue = |value: &dyn Fn(Option<i64>, &Queue) -> f64| {
-            queues
-                .iter()
-                .map(|(oldest, queue)| (format!("{{queue=\"{}\"}}", queue.name), value(*oldest, queue)))
-                .collect()
-        };
-        let by_state = queues.iter().flat_map(|(_, queue)| {
-            State::ALL
-                .iter()
-                .map(|state| (format!("{{queue=\"{}\",state=\"{state}\"}}", queue.name), queue.count(*state) as f64))
-        });
-        family("jobs", "Jobs by queue and state.", by_state.collect());
-        let age = by_queue(&|oldest, _| oldest.map_or(0, |at| (now - at).max(0)) as f64 / 1000.0);
-        family("oldest_ready_job_age_seconds", "How long the oldest ready job has been due.", age);
-        family("queue_paused", "Whether the queue is paused.", by_queue(&|_, queue| u8::from(queue.paused).into()));
-        family("jobs_pushed_total", "Jobs added.", by_queue(&|_, queue| queue.totals.pushed as f64));
-        family("jobs_pulled_total", "Deliveries to workers.", by_queue(&|_, queue| queue.totals.pulled as f64));
-        family("jobs_completed_total", "Jobs completed.", by_queue(&|_, queue| queue.totals.completed as f64));
-        family("jobs_failed_total", "Jobs that failed for good.", by_queue(&|_, queue| queue.totals.failed as f64));
-        let live = workers.iter().filter(|worker| worker.is_live(now)).count();
-        for (name, help, value) in [
-            ("workers", "Registered workers that are not stale.", live as f64),
-            ("connections", "Clients connected to this broker.", host.connections as f64),
-            ("storage_bytes", "The size of the store.", host.storage_bytes as f64),
-            ("uptime_seconds", "How long this broker has run.", host.uptime_ms as f64 / 1000.0),
-        ] {
-            family(name, help, vec![(String::new(), value)]);
-        }
-        Ok(text)
     }
 }

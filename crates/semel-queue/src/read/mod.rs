@@ -4,6 +4,7 @@ mod broker;
 mod dead;
 mod job;
 mod listing;
+mod metrics;
 mod queue;
 mod throughput;
 mod why;

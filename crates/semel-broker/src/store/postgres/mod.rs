@@ -17,7 +17,8 @@ use tokio_postgres::error::SqlState;
 
 use super::{Database, Opened, Peers};
 use crate::Error;
-use crate::writer::{Inbox, Message, News};
+use crate::inbox::{Inbox, Message};
+use crate::news::News;
 use link::{FROZEN_SECONDS, Link, Server, outage};
 use peers::Neighbourhood;
 use write::Writes;

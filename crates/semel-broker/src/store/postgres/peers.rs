@@ -9,7 +9,7 @@ use tokio_postgres::{Row, Statement};
 
 use super::link::{Link, NOW};
 use super::write::Writes;
-use crate::writer::News;
+use crate::news::News;
 
 const HEARTBEAT: Duration = Duration::from_secs(5);
 

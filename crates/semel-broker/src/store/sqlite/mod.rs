@@ -13,7 +13,8 @@ use std::sync::Mutex;
 use rusqlite::{Connection, ErrorCode, ffi};
 use semel_queue::store::{Begun, Changes, JobRow, Keys, Loaded, Position, Record, Scan, Snapshot, Store, StoreError};
 
-use super::{Database, Opened, ReadFn, Snapshots, system_time_ms};
+use super::{Database, Opened, ReadFn, Snapshots};
+use crate::clock::system_time_ms;
 use crate::{Error, lock};
 
 pub use file::backup;

@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use semel_queue::Call;
 use semel_wire::command::{ReqId, Write};
+use semel_wire::event::EventKind;
 
-use super::subscribers::Subscription;
 use crate::session::{Session, Ticket};
 
 pub(crate) enum Message {
@@ -20,6 +20,12 @@ pub(crate) enum Message {
     News,
     /// Answer everything sent so far, then end.
     Stop,
+}
+
+pub(crate) struct Subscription {
+    pub(crate) queue: String,
+    /// `None` for all kinds.
+    pub(crate) kinds: Option<Vec<EventKind>>,
 }
 
 /// The way in to the writer loop. Its length is bounded by the memory permits that tickets hold.
@@ -47,16 +53,16 @@ pub(crate) struct Requester {
 
 /// A call that has not been answered.
 pub(crate) struct Pending {
-    pub(super) call: Call,
+    pub(crate) call: Call,
     /// `None` for the broker's own calls.
-    pub(super) requester: Option<Requester>,
-    pub(super) jobs: usize,
-    pub(super) bytes: usize,
+    pub(crate) requester: Option<Requester>,
+    pub(crate) jobs: usize,
+    pub(crate) bytes: usize,
     /// Whether this is a pull or a `WaitJob`: a small request with a large reply, and useless to a client that left.
-    pub(super) fetches: bool,
-    pub(super) arrived: Instant,
+    pub(crate) fetches: bool,
+    pub(crate) arrived: Instant,
     /// Whether it was in a batch that failed, and must now have one to itself.
-    pub(super) suspect: bool,
+    pub(crate) suspect: bool,
 }
 
 impl Pending {
@@ -70,17 +76,17 @@ impl Pending {
         Self { call, requester: None, jobs: 1, bytes: 0, fetches: false, arrived: Instant::now(), suspect: false }
     }
 
-    pub(super) fn session(&self) -> Option<&Arc<Session>> {
+    pub(crate) fn session(&self) -> Option<&Arc<Session>> {
         self.requester.as_ref().map(|requester| &requester.session)
     }
 
-    pub(super) fn answer(self, frame: Vec<u8>) {
+    pub(crate) fn answer(self, frame: Vec<u8>) {
         if let Some(session) = self.session() {
             session.outbox.send(frame.into());
         }
     }
 
-    pub(super) fn refuse(self, error: &str) {
+    pub(crate) fn refuse(self, error: &str) {
         if let Some(Requester { session, id, .. }) = &self.requester {
             session.refuse(id, error);
         }
