@@ -70,6 +70,7 @@
 //! | `tokio-postgres` | Its clients and transactions as stores; see [`postgres`] |
 //! | `postgres-connect` | [`postgres::connect`], which honours `sslmode` and `sslrootcert` |
 //! | `database` | [`Database`], which opens an SQLite file or a PostgreSQL URL and outlasts a dropped connection |
+//! | `command` | A child process as a leased operation, in [`command`] |
 //! | `memory` | A transactional store for your own tests, in [`memory`] |
 //! | `http` | A tower layer for the `Idempotency-Key` header, in [`http`] |
 
@@ -79,6 +80,8 @@ mod atomic;
 pub mod blocking;
 mod claim;
 pub mod codec;
+#[cfg(all(feature = "command", unix))]
+pub mod command;
 mod drivers;
 mod error;
 mod event;

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use rustix::process::Signal;
+use semel_once::command::Signal;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use tokio::signal::unix;
 
@@ -23,8 +23,8 @@ impl Interruptions {
 
     pub(crate) async fn next(&mut self) -> Signal {
         tokio::select! {
-            _ = self.interrupts.recv() => Signal::INT,
-            _ = self.terminations.recv() => Signal::TERM,
+            _ = self.interrupts.recv() => Signal::Interrupt,
+            _ = self.terminations.recv() => Signal::Terminate,
         }
     }
 }

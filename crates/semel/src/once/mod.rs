@@ -1,10 +1,8 @@
 //! `semel once`: idempotent operations for shell scripts, and an operator's view of any store of them.
 
-pub(crate) mod guarded;
 mod inspect;
 mod run;
 pub(crate) mod schema;
-pub(crate) mod tether;
 
 use std::error::Error;
 use std::path::PathBuf;

@@ -1,15 +1,14 @@
 //! `semel once run`.
 
 use std::ffi::OsString;
-use std::io;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use semel_once::codec::{Bytes, MAX_RESULT_BYTES};
+use semel_once::command::{Command, CommandError, Signal};
 use semel_once::{Error, Fingerprint, Operation, Retention};
 
 use super::Database;
-use super::guarded::{self, CommandFailure, Guarded, Interruption};
 use super::{Location, Name};
 use crate::signal::Interruptions;
 use crate::terminal::{print_result, shell_word};
@@ -69,20 +68,18 @@ pub(super) async fn run(args: Args, location: Location) -> exit::Outcome {
         operation = operation.with_takeover();
     }
     let database = Database::open_or_create(&location.address_to_create()?).await?;
-    let guarded = Guarded { command: args.command, stdin: None, env: Vec::new(), echo: true, is_our_shell: false };
-    let error = match guarded::run_until(database, &operation, guarded, interruption).await {
+    let command = Command::new(&args.command[0]).args(&args.command[1..]).echo().interrupt_on(interruption());
+    let error = match command.run(database, &operation).await {
         Ok(outcome) if outcome.was_replayed() => return replay(outcome.value()),
         Ok(_) => return Ok(ExitCode::SUCCESS),
         Err(error) => error,
     };
     let code = match &error {
-        Error::Callback(CommandFailure::Exited(code)) => return Ok(ExitCode::from(u8::try_from(*code)?)),
+        Error::Callback(CommandError::Exited(code)) => return Ok(ExitCode::from(u8::try_from(*code)?)),
         Error::InProgress(_) => IN_PROGRESS,
         Error::Mismatch(_) => OTHER_INPUT,
-        Error::Ambiguous(_)
-        | Error::Stale(_)
-        | Error::Unrecorded { .. }
-        | Error::Callback(CommandFailure::Signalled(_) | CommandFailure::Lost(_)) => OUTCOME_UNKNOWN,
+        Error::Ambiguous(_) | Error::Stale(_) | Error::Unrecorded { .. } => OUTCOME_UNKNOWN,
+        Error::Callback(error) if error.is_unknown() => OUTCOME_UNKNOWN,
         _ => return Err(error.into()),
     };
     eprintln!("error: {error}");
@@ -103,7 +100,10 @@ fn replay(stdout: &[u8]) -> exit::Outcome {
     print_result(stdout)
 }
 
-fn interruption() -> io::Result<Interruption> {
-    let mut signals = Interruptions::listen()?;
-    Ok(Box::pin(async move { signals.next().await }))
+/// It listens from its first poll, just before the command starts. Until then a signal simply ends the process.
+async fn interruption() -> Signal {
+    match Interruptions::listen() {
+        Ok(mut signals) => signals.next().await,
+        Err(_) => std::future::pending().await,
+    }
 }

@@ -1,12 +1,12 @@
 //! `--then`: a command for each committed document, as a leased operation in the ledger's database.
 
-use std::ffi::OsString;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_util::{StreamExt, stream};
 use indicatif::ProgressBar;
 use semel_core::Digest;
+use semel_once::command::{Command, CommandError};
 use semel_once::{Database, Error, Filter, Operation, Retention, State, codec};
 use semel_stream::commit::{Committer, Receipt};
 use semel_stream::ledger::Ledger;
@@ -17,7 +17,6 @@ use tokio::runtime::Runtime;
 
 use super::args::Args;
 use super::watcher::say;
-use crate::once::guarded::{self, CommandFailure, Guarded};
 use crate::terminal::shell_word;
 
 const FAILURES_SHOWN: u64 = 10;
@@ -114,7 +113,7 @@ impl Courier {
                 Ok(Some(true)) => deliveries.sent += 1,
                 Ok(Some(false)) => deliveries.sent_before += 1,
                 Err(
-                    error @ (Error::Callback(CommandFailure::Exited(_) | CommandFailure::NotStarted { .. })
+                    error @ (Error::Callback(CommandError::Exited(_) | CommandError::NotStarted { .. })
                     | Error::Failed { .. }),
                 ) => self.fail(parcel, &error.to_string(), bar),
                 // These are listed at the end, from the database.
@@ -164,7 +163,7 @@ impl Courier {
     async fn attempt(
         &self,
         Parcel { manifest, receipt, revision, .. }: &Parcel,
-    ) -> Result<Option<bool>, Error<CommandFailure>> {
+    ) -> Result<Option<bool>, Error<CommandError>> {
         if self.stop.load(Ordering::Relaxed) {
             return Ok(None);
         }
@@ -182,14 +181,9 @@ impl Courier {
             ("SEMEL_DOCUMENT_KEY", manifest.key().into()),
             ("SEMEL_REVISION", revision.to_string()),
         ];
-        let guarded = Guarded {
-            command: ["/bin/sh", "-c", &self.command].map(OsString::from).into(),
-            stdin: Some(stdin),
-            env: env.map(|(name, value)| (name.into(), value.into())).into(),
-            echo: false,
-            is_our_shell: true,
-        };
-        Ok(Some(guarded::run(self.database.clone(), &operation, guarded).await?.was_executed()))
+        let command =
+            env.into_iter().fold(Command::shell(&self.command), |command, (name, value)| command.env(name, value));
+        Ok(Some(command.stdin(stdin).run(self.database.clone(), &operation).await?.was_executed()))
     }
 
     pub(super) fn finish(mut self, ledger: &mut Ledger, vanished: &[String]) -> Result<Deliveries, BoxError> {

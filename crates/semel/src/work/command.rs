@@ -8,18 +8,17 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use semel_client::{Job, JobError, Payload};
+use semel_once::command::{Pipe, Process};
 use serde::{Serialize, Serializer};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::process::{Child, ChildStderr, Command};
+use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
 use tokio::sync::watch;
-
-use crate::once::tether::Tether;
 
 /// `EX_DATAERR` and `EX_TEMPFAIL`, which are also how `semel once run` says "other input" and "in progress".
 const EXIT_HOPELESS: i32 = 65;
 const EXIT_LATER: i32 = 75;
 const LATER: Duration = Duration::from_secs(5);
-const MAX_STDOUT_BYTES: u64 = 10 * 1024 * 1024;
+const MAX_STDOUT_BYTES: usize = 10 * 1024 * 1024;
 const KEPT_STDERR_BYTES: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,6 +38,8 @@ pub(super) struct Runner {
 /// Why a process gave no result.
 enum Ended {
     Status(ExitStatus),
+    /// We ended it, for a reason that is no fault of the job's.
+    CutShort(&'static str),
     TooMuchOutput,
     Io(io::Error),
 }
@@ -69,29 +70,30 @@ impl Runner {
         let _ = self.phase.subscribe().wait_for(|phase| *phase >= wanted).await;
     }
 
-    /// Every way out but a clean exit drops the tether, which kills the command and all that it started.
+    /// Every way out but exit code 0 kills the command and all that it started.
     pub(super) async fn run(self: Arc<Self>, job: Job<Payload>) -> Result<Output, JobError> {
-        let (mut child, tether) = self.spawn(&job).map_err(|error| self.not_started(error))?;
-        let stderr = tokio::spawn(relay(child.stderr.take()));
-        let ended = tokio::select! {
-            ended = finish(&mut child, job.data.to_json() + "\n") => ended,
-            () = job.lease().lost() => return Err(JobError::retry("the lease was lost, so the command was killed")),
-            () = self.reached(Phase::Killing) => return Err(JobError::hand_back(Duration::ZERO, "the worker was stopped")),
+        let mut process = self.spawn(&job).map_err(|error| self.not_started(error))?;
+        let stderr = tokio::spawn(relay(process.stderr()));
+        let cut_short = async {
+            tokio::select! {
+                () = job.lease().lost() => "the lease was lost, so the command was killed",
+                () = self.reached(Phase::Killing) => "the worker was stopped",
+            }
         };
-        match ended {
+        match finish(&mut process, cut_short).await {
             Ok(stdout) => {
-                tether.release();
+                process.release().await;
                 last_words(stderr, Duration::from_millis(100)).await;
                 Ok(Output::new(stdout, self.always_text))
             }
             Err(ended) => {
-                drop(tether);
+                process.kill().await;
                 Err(failure(ended, &last_words(stderr, Duration::from_secs(5)).await))
             }
         }
     }
 
-    fn spawn(&self, job: &Job<Payload>) -> io::Result<(Child, Tether)> {
+    fn spawn(&self, job: &Job<Payload>) -> io::Result<Process> {
         let mut command = Command::new(&self.command[0]);
         command
             .args(&self.command[1..])
@@ -99,10 +101,9 @@ impl Runner {
             .env("SEMEL_JOB_NAME", job.name())
             .env("SEMEL_JOB_ATTEMPT", job.attempt().to_string())
             .env("SEMEL_QUEUE", &job.info().queue)
-            .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        Tether::spawn(&mut command, false)
+        Process::spawn(command, Some((job.data.to_json() + "\n").into()))
     }
 
     /// Only a job that is itself to blame is charged: a mistyped command must not turn a queue into dead letters.
@@ -119,44 +120,45 @@ impl Runner {
     }
 }
 
-async fn finish(child: &mut Child, input: String) -> Result<Vec<u8>, Ended> {
-    let (Some(mut stdin), Some(stdout)) = (child.stdin.take(), child.stdout.take()) else {
-        return Err(Ended::Io(ErrorKind::BrokenPipe.into()));
-    };
-    let feed = async move {
-        // A command is free not to read its input.
-        let _ = stdin.write_all(input.as_bytes()).await;
-        drop(stdin);
-        std::future::pending().await
-    };
-    let capture = async {
-        let mut bytes = Vec::new();
-        let len = stdout.take(MAX_STDOUT_BYTES + 1).read_to_end(&mut bytes).await.map_err(Ended::Io)?;
-        if len as u64 > MAX_STDOUT_BYTES { Err(Ended::TooMuchOutput) } else { Ok(bytes) }
-    };
+/// A command that has exited with 0 has done its job, so from then on nothing cuts it short.
+async fn finish(process: &mut Process, cut_short: impl Future<Output = &'static str>) -> Result<Vec<u8>, Ended> {
+    let stdout = capture(process.stdout());
     let exit = async {
-        let status = child.wait().await.map_err(Ended::Io)?;
-        if status.success() { Ok(()) } else { Err(Ended::Status(status)) }
+        tokio::select! {
+            biased;
+            status = process.wait() => match status.map_err(Ended::Io)? {
+                status if status.success() => Ok(()),
+                status => Err(Ended::Status(status)),
+            },
+            reason = cut_short => Err(Ended::CutShort(reason)),
+        }
     };
-    tokio::select! {
-        never = feed => never,
-        finished = async { tokio::try_join!(capture, exit) } => finished.map(|(stdout, ())| stdout),
+    tokio::try_join!(stdout, exit).map(|(stdout, ())| stdout)
+}
+
+async fn capture(mut stdout: Pipe) -> Result<Vec<u8>, Ended> {
+    let mut bytes = Vec::new();
+    while let Some(chunk) = stdout.next().await.map_err(Ended::Io)? {
+        if bytes.len() + chunk.len() > MAX_STDOUT_BYTES {
+            return Err(Ended::TooMuchOutput);
+        }
+        bytes.extend_from_slice(chunk);
     }
+    Ok(bytes)
 }
 
 /// Passes the command's stderr on to ours, and gives the end of it.
-async fn relay(stderr: Option<ChildStderr>) -> String {
-    let (mut kept, mut chunk, mut ours) = (Vec::new(), vec![0; 8192], tokio::io::stderr());
-    let Some(mut stderr) = stderr else { return String::new() };
-    while let Ok(len @ 1..) = stderr.read(&mut chunk).await {
-        let _ = ours.write_all(&chunk[..len]).await.and(ours.flush().await);
-        kept.extend_from_slice(&chunk[..len]);
+async fn relay(mut stderr: Pipe) -> String {
+    let (mut kept, mut ours) = (Vec::new(), tokio::io::stderr());
+    while let Ok(Some(chunk)) = stderr.next().await {
+        let _ = ours.write_all(chunk).await.and(ours.flush().await);
+        kept.extend_from_slice(chunk);
         kept.drain(..kept.len().saturating_sub(KEPT_STDERR_BYTES));
     }
     String::from_utf8_lossy(&kept).into_owned()
 }
 
-/// A daemon that the command left behind may hold stderr open for good.
+/// Our own stderr may have stalled, and a daemon that the command left behind may hold the pipe.
 async fn last_words(relay: tokio::task::JoinHandle<String>, patience: Duration) -> String {
     tokio::time::timeout(patience, relay).await.ok().and_then(Result::ok).unwrap_or_default()
 }
@@ -171,6 +173,7 @@ fn failure(ended: Ended, stderr: &str) -> JobError {
             Some(code) => JobError::retry(format!("exit code {code}{said}")),
             None => JobError::retry(format!("ended by signal {}{said}", status.signal().unwrap_or_default())),
         },
+        Ended::CutShort(reason) => JobError::hand_back(Duration::ZERO, reason),
         Ended::TooMuchOutput => {
             JobError::unrecoverable("stdout passed the 10 MiB that a result may have; log to stderr")
         }
