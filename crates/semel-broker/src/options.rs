@@ -59,6 +59,8 @@ pub struct Options {
     pub keep_completed: Option<Duration>,
     /// How many completed jobs each queue keeps. At first all.
     pub keep_completed_count: Option<u64>,
+    /// The IANA time zone that a schedule or repeating job is given if its pattern names none. At first UTC.
+    pub timezone: Option<String>,
     /// How many connections each address takes at once. At first 10,000.
     pub max_connections: usize,
 }
@@ -77,6 +79,7 @@ impl Options {
             allow_private_webhooks: false,
             keep_completed: None,
             keep_completed_count: None,
+            timezone: None,
             max_connections: 10_000,
         }
     }
@@ -96,6 +99,7 @@ impl Options {
         let mut rules = semel_queue::Config::default();
         rules.completed_max_age_ms = self.keep_completed.map(|age| age.as_millis().min(1 << 53) as i64);
         rules.completed_max_count = self.keep_completed_count;
+        rules.timezone.clone_from(&self.timezone);
         rules
     }
 }

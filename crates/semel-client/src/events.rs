@@ -67,7 +67,7 @@ pub struct Event {
     pub job_id: Option<String>,
     /// When. Absent for a [`Gap`](EventKind::Gap).
     pub timestamp: Option<Timestamp>,
-    /// The result of a completed job, unless that is null.
+    /// The result of a completed job or the data of a failed one, unless that is null.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub data: Option<Payload>,
     /// The error of a failed run.

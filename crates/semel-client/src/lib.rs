@@ -62,7 +62,7 @@ pub use job::{Cause, Child, JobHandle, JobInfo, JobState, LogEntry, LogLevel, Ou
 pub use monitor::{BrokerInfo, BrokerStats, QueueSummary, WorkerInfo};
 pub use queue::{
     Counts, DeadLetter, DeadLetterConfig, DeadLetterFilter, DeadLetterStats, FailedAttempt, Group, Limits, Listing,
-    NewJob, Queue, RateLimit, StallConfig,
+    NewJob, Queue, RateLimit, StallConfig, Submitted,
 };
 pub use results::Results;
 pub use schedule::{Schedule, ScheduleInfo};

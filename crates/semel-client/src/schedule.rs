@@ -34,7 +34,7 @@ impl Schedule {
         Self { interval: Some(interval), ..Self::default() }
     }
 
-    /// The IANA time zone in which the pattern is read.
+    /// The IANA time zone in which the pattern is read. The default is the broker's.
     pub fn time_zone(self, name: impl Into<String>) -> Self {
         Self { time_zone: Some(name.into()), ..self }
     }
@@ -60,7 +60,9 @@ impl Schedule {
         Self { immediately: Some(immediately), ..self }
     }
 
-    /// Whether a time that passed while the broker was stopped is skipped. The default is yes.
+    /// Whether a time that passed while the broker was stopped is skipped, and counted as missed. The default is yes.
+    ///
+    /// Otherwise one job makes up for all such times.
     pub fn skip_missed(self, skip: bool) -> Self {
         Self { skip_missed: Some(skip), ..self }
     }
@@ -100,7 +102,17 @@ pub struct ScheduleInfo {
     pub next_run: Timestamp,
     /// How many jobs it has added.
     pub executions: u64,
-    /// After how many it is deleted.
+    /// How many of its times passed while no broker was at work. bunqueue counts neither these nor the skipped.
+    #[serde(default)]
+    pub missed: u64,
+    /// The first time that was missed in the latest outage.
+    pub last_missed_at: Option<Timestamp>,
+    /// How many of its times added no job because the last was unfinished, or because there was no worker.
+    #[serde(default)]
+    pub skipped: u64,
+    /// The latest of those.
+    pub last_skipped_at: Option<Timestamp>,
+    /// After how many jobs it is deleted.
     #[serde(rename = "maxLimit")]
     pub limit: Option<u64>,
 }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use semel_wire::command::{ReqId, Sweep, Write};
 use semel_wire::event::Event;
 
-use crate::Webhook;
 use crate::rules::lease::Abandoned;
 use crate::rules::sweep::Swept;
 use crate::store::{Changes, JobKey, Position};
+use crate::{SkippedTicks, Webhook};
 
 /// One piece of work for the engine. Applying it does not use it up, so a batch that was rolled back can be run again.
 #[derive(Debug, Clone)]
@@ -121,6 +121,8 @@ pub struct Outcome {
     pub woken: Vec<Arc<str>>,
     /// The jobs that completed, failed for good or were removed.
     pub ended: Vec<JobKey>,
+    /// The ticks of schedules that added no job, which belong in the log.
+    pub skipped_ticks: Vec<SkippedTicks>,
     /// When to run a batch even if no call has come. It may be due already.
     pub next_timer: Option<i64>,
 }

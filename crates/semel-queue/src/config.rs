@@ -10,11 +10,13 @@ pub struct Config {
     pub completed_max_count: Option<u64>,
     /// How long a push's operation key is remembered. A day by default.
     pub operation_key_ms: i64,
+    /// The IANA time zone that a schedule or repeating job is given if its pattern names none. Otherwise that is UTC.
+    pub timezone: Option<String>,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { completed_max_age_ms: None, completed_max_count: None, operation_key_ms: DAY_MS }
+        Self { completed_max_age_ms: None, completed_max_count: None, operation_key_ms: DAY_MS, timezone: None }
     }
 }
 

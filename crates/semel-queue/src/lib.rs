@@ -40,4 +40,5 @@ pub use call::{Answer, Call, Notice, Outcome, Wake};
 pub use config::{Config, Host};
 pub use engine::{Batch, Engine};
 pub use read::read;
+pub use rules::schedule::{SkipReason, SkippedTicks};
 pub use rules::webhook::Webhook;

@@ -69,7 +69,7 @@ pub struct Event {
     pub job_id: String,
     /// When, in Unix milliseconds.
     pub timestamp: i64,
-    /// A completed job's result, as MessagePack.
+    /// A completed job's result or a failed job's data, as MessagePack.
     pub data: Option<Bytes>,
     /// Why an attempt failed.
     pub error: Option<String>,

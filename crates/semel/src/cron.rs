@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use jiff::tz::{Offset, TimeZone};
 use semel_client::{Connection, Payload, Schedule, ScheduleInfo};
 use serde_json::json;
 
@@ -27,7 +28,7 @@ pub(crate) struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Show every schedule with its next run
+    /// Show every schedule with its next run, and the runs that it missed or skipped
     #[command(after_help = "Example:\n  semel cron list --json")]
     List,
     Set(Box<SetArgs>),
@@ -61,9 +62,9 @@ struct SetArgs {
     /// A fixed interval, such as 5m
     #[arg(long, value_parser = duration::parse, value_name = "DURATION", conflicts_with_all = ["at", "tz"])]
     every: Option<Duration>,
-    /// The time zone of the pattern
-    #[arg(long, default_value = "UTC", value_name = "ZONE")]
-    tz: String,
+    /// The time zone of the pattern [default: the broker's --timezone, or UTC]
+    #[arg(long, value_name = "ZONE")]
+    tz: Option<String>,
     /// The name of its jobs [default: the schedule's]
     #[arg(long, value_name = "NAME")]
     job_name: Option<String>,
@@ -73,7 +74,7 @@ struct SetArgs {
     /// Add the first job now
     #[arg(long)]
     now: bool,
-    /// Add a job for a time that passed while the broker was stopped
+    /// After a stop of the broker, add one job for the times that passed, which are otherwise counted as missed
     #[arg(long)]
     catch_up: bool,
     /// Add a job even while the previous one is unfinished
@@ -94,11 +95,30 @@ pub(crate) fn run(Args { command, format, broker }: Args) -> exit::Outcome {
     })
 }
 
+/// Checks the name of a time zone.
+pub(crate) fn zone(name: &str) -> Result<String, &'static str> {
+    let zone = TimeZone::get(name).ok().and_then(|zone| zone.iana_name().map(str::to_owned));
+    zone.ok_or("there is no such time zone; write it like Europe/Berlin or UTC")
+}
+
+/// The zone that `TZ` or the system names, if its clocks show another time than UTC now or after their next change.
+pub(crate) fn local_zone_unless_utc() -> Option<String> {
+    let (zone, now) = (TimeZone::system(), jiff::Timestamp::now());
+    let differs = zone.to_offset(now) != Offset::UTC || zone.following(now).next().is_some();
+    differs.then(|| zone.iana_name().unwrap_or("local time").to_owned())
+}
+
+/// The ticks that added no job.
+fn passed_over(schedule: &ScheduleInfo) -> String {
+    let kinds =
+        [("missed", schedule.missed, schedule.last_missed_at), ("skipped", schedule.skipped, schedule.last_skipped_at)];
+    let told = kinds.map(|(kind, ticks, last)| Some(format!("{ticks} {kind}, last {}", when::both(last?))));
+    told.into_iter().flatten().collect::<Vec<_>>().join("; ")
+}
+
 fn timetable(schedule: &ScheduleInfo) -> String {
     match (&schedule.pattern, schedule.interval) {
-        (Some(pattern), _) => {
-            format!("{pattern} {}", schedule.time_zone.as_deref().unwrap_or_default()).trim_end().into()
-        }
+        (Some(pattern), _) => format!("{pattern} {}", schedule.time_zone.as_deref().unwrap_or("UTC")),
         (None, interval) => format!("every {}", when::exact(interval.unwrap_or_default())),
     }
 }
@@ -109,14 +129,16 @@ async fn list(connection: &Connection, format: Format) -> exit::Outcome {
     let row = |table: &mut Table, schedule: &ScheduleInfo| {
         let runs =
             format!("{}{}", schedule.executions, schedule.limit.map(|limit| format!("/{limit}")).unwrap_or_default());
-        table.row(&[&schedule.name, &schedule.queue, &timetable(schedule), &runs, &when::both(schedule.next_run)]);
+        let (timetable, next) = (timetable(schedule), when::both(schedule.next_run));
+        table.row(&[&schedule.name, &schedule.queue, &timetable, &runs, &next, &passed_over(schedule)]);
     };
-    format.list(&schedules, &["NAME", "QUEUE", "WHEN", "RUNS", "NEXT"], row, "no schedules; `semel cron set` makes one")
+    let headings = ["NAME", "QUEUE", "WHEN", "RUNS", "NEXT", "NOT RUN"];
+    format.list(&schedules, &headings, row, "no schedules; `semel cron set` makes one")
 }
 
 async fn set(connection: &Connection, args: SetArgs, format: Format) -> exit::Outcome {
     let schedule = match args.at {
-        Some(pattern) => Schedule::cron(pattern).time_zone(args.tz),
+        Some(pattern) => with(Schedule::cron(pattern), args.tz, Schedule::time_zone),
         None => Schedule::every(args.every.unwrap_or_default()),
     };
     let schedule = with(with(schedule, args.job_name, Schedule::job_name), args.limit, Schedule::limit)
@@ -125,6 +147,9 @@ async fn set(connection: &Connection, args: SetArgs, format: Format) -> exit::Ou
         .prevent_overlap(!args.allow_overlap)
         .options(args.flags.into_options());
     let stored = connection.queue(&args.queue).schedule(&args.name, schedule, &args.data).await?;
+    if let (Some(_), None, Some(local)) = (&stored.pattern, &stored.time_zone, local_zone_unless_utc()) {
+        eprintln!("note: the pattern is read in UTC, not in this machine's {local}; give --tz to choose");
+    }
     format.done(
         &stored,
         format!("{} adds its next job to {} at {}", stored.name, stored.queue, when::both(stored.next_run)),

@@ -64,6 +64,9 @@ pub(crate) struct Args {
     /// Keep only this many completed jobs in each queue [default: all]
     #[arg(long, env = "SEMEL_KEEP_COMPLETED_COUNT", value_name = "N")]
     keep_completed_count: Option<u64>,
+    /// The time zone that a schedule is given if it names none, such as Europe/Berlin [default: UTC]
+    #[arg(long, env = "SEMEL_TIMEZONE", value_name = "ZONE", value_parser = crate::cron::zone)]
+    timezone: Option<String>,
     /// Let webhooks reach loopback and private addresses
     #[arg(long, env = "SEMEL_ALLOW_PRIVATE_WEBHOOKS", value_parser = BoolishValueParser::new())]
     allow_private_webhooks: bool,
@@ -87,6 +90,11 @@ enum LogFormat {
 pub(crate) fn run(args: Args) -> Outcome {
     start_logging(args.log, args.log_format);
     raise_open_file_limit();
+    if let (None, Some(local)) = (&args.timezone, crate::cron::local_zone_unless_utc()) {
+        tracing::warn!(
+            "a schedule that names no time zone runs in UTC, not in this machine's {local}; give --timezone to choose"
+        );
+    }
     let stop = Arc::new(AtomicBool::new(false));
     stop_on_signal(&stop)?;
     // A file-size limit must fail the write, as a full disk does, and not end the process.
@@ -130,6 +138,7 @@ impl Args {
         options.allow_private_webhooks = self.allow_private_webhooks;
         options.keep_completed = self.keep_completed;
         options.keep_completed_count = self.keep_completed_count;
+        options.timezone = self.timezone;
         options.max_connections = self.max_connections.get();
         Ok(options)
     }

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
 use semel_queue::store::StoreError;
-use semel_queue::{Answer, Outcome};
+use semel_queue::{Answer, Outcome, SkipReason, SkippedTicks};
 use semel_wire::reply;
 
 use super::Writer;
@@ -101,6 +101,7 @@ impl Writer {
         events.iter().for_each(|event| self.subscribers.publish(event));
         self.webhooks.deliver(outcome.notices);
         outcome.ended.into_iter().for_each(|key| self.parked.wake(Subject::Job(key)));
+        outcome.skipped_ticks.iter().for_each(log_skipped_ticks);
         self.next_timer = outcome.next_timer;
         self.requeue(again.into_iter().chain(decisions.deferred).chain(decisions.open));
     }
@@ -142,5 +143,16 @@ impl Writer {
         let message = if matches!(error, StoreError::Full(_)) { "Storage is full" } else { INTERNAL_ERROR };
         retry.extract_if(.., |pending| pending.suspect).for_each(|pending| pending.refuse(message));
         self.requeue(retry.into_iter().map(|pending| Pending { suspect: true, ..pending }));
+    }
+}
+
+fn log_skipped_ticks(skipped: &SkippedTicks) {
+    let SkippedTicks { schedule, queue, due_at, ticks, reason, .. } = skipped;
+    match reason {
+        // The schedule asked for these.
+        SkipReason::Overlap | SkipReason::NoWorker => {
+            tracing::info!(schedule, %queue, due_at, ticks, "a schedule skipped a run: {reason}");
+        }
+        _ => tracing::warn!(schedule, %queue, due_at, ticks, "a schedule missed a run: {reason}"),
     }
 }

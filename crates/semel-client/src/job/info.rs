@@ -119,8 +119,8 @@ pub struct JobInfo {
     pub unique_key: Option<String>,
     /// Its group.
     pub group_id: Option<String>,
-    /// Its tags.
-    #[serde(default)]
+    /// Its tags. One that a producer did not give as text is shown as JSON.
+    #[serde(default, deserialize_with = "texts")]
     pub tags: Vec<String>,
     /// The job that waits for it.
     pub parent_id: Option<String>,
@@ -153,6 +153,11 @@ pub struct Transition {
 
 fn or_default<'de, D: serde::Deserializer<'de>, T: Deserialize<'de> + Default>(source: D) -> Result<T, D::Error> {
     Option::deserialize(source).map(Option::unwrap_or_default)
+}
+
+fn texts<'de, D: serde::Deserializer<'de>>(source: D) -> Result<Vec<String>, D::Error> {
+    let text = |value: serde_json::Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    Ok(Vec::deserialize(source)?.into_iter().map(text).collect())
 }
 
 impl JobInfo {

@@ -150,7 +150,8 @@ impl Parcel {
     fn new(row: i64, entry: Entry) -> Result<Self, String> {
         let data = Payload::from_json(&entry.data).map_err(|error| format!("data: {error}"))?;
         let options = match entry.options.as_deref().map(str::trim) {
-            None | Some("null") => JobOptions::new(),
+            // PHP writes an empty map as a list.
+            None | Some("null" | "[]") => JobOptions::new(),
             Some(json) => JobOptions::from_json(json).map_err(|error| format!("options: {error}"))?,
         };
         let job = NewJob { name: entry.name, data, options, operation_key: entry.key };

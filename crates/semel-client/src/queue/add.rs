@@ -52,6 +52,18 @@ impl<T: Serialize> NewJob<T> {
     }
 }
 
+/// The broker's answer for one job that was [submitted](Queue::submit).
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Submitted {
+    /// The id of the new job, or of the one that was there.
+    pub id: String,
+    /// Whether nothing was added, because the job's id, deduplication key or operation key was taken.
+    ///
+    /// bunqueue does not say, so with it this is always false.
+    pub duplicate: bool,
+}
+
 /// Puts an operation key on a whole request.
 pub(crate) fn keyed(request: Request, key: &str) -> Result<Request, Error> {
     check_name("operation key", key)?;
@@ -66,15 +78,29 @@ impl<T: Serialize> Queue<T> {
     }
 
     /// Adds a job, and gives its id. If the broker finds it to be a duplicate, that is the id of the job it has.
+    ///
+    /// [`submit`](Self::submit) also says which of the two it was.
     pub async fn add_job(&self, job: NewJob<T>) -> Result<String, Error> {
+        Ok(self.submit(job).await?.id)
+    }
+
+    /// Like [`add_job`](Self::add_job), and says whether the job was there already, so that nothing was added.
+    pub async fn submit(&self, job: NewJob<T>) -> Result<Submitted, Error> {
         let request = self.push(&job)?;
-        self.connection.call(request).await?.field("id")
+        let reply = self.connection.call(request).await?;
+        let duplicate = ["duplicate", "replayed"].into_iter().any(|flag| reply.get(flag).is_some());
+        Ok(Submitted { id: reply.field("id")?, duplicate })
     }
 
     /// Adds jobs in one command, and gives their ids in the same order. One invalid job refuses them all.
     ///
     /// Together they must fit in 64 MiB. About a thousand at a time is quickest.
     pub async fn add_bulk(&self, jobs: impl IntoIterator<Item = NewJob<T>>) -> Result<Vec<String>, Error> {
+        Ok(self.submit_bulk(jobs).await?.into_iter().map(|job| job.id).collect())
+    }
+
+    /// Like [`add_bulk`](Self::add_bulk), and says of each job whether it was there already.
+    pub async fn submit_bulk(&self, jobs: impl IntoIterator<Item = NewJob<T>>) -> Result<Vec<Submitted>, Error> {
         let (request, count) = self.push_bulk(jobs)?;
         if count == 0 {
             return Ok(Vec::new());
@@ -84,7 +110,11 @@ impl<T: Serialize> Queue<T> {
         if ids.len() != count {
             return Err(reply.malformed(format_args!("{count} jobs were sent, and {} ids came back", ids.len())));
         }
-        Ok(ids)
+        let mut jobs: Vec<_> = ids.into_iter().map(|id| Submitted { id, duplicate: false }).collect();
+        for place in reply.field::<Option<Vec<usize>>>("duplicates")?.unwrap_or_default() {
+            jobs.get_mut(place).ok_or_else(|| reply.malformed("a duplicate that was not sent"))?.duplicate = true;
+        }
+        Ok(jobs)
     }
 
     fn push(&self, job: &NewJob<impl Serialize>) -> Result<Request, Error> {

@@ -46,7 +46,7 @@ fn write_workers(map: &mut MapWriter<'_>, key: &str, workers: &[Worker], now: i6
 
 impl Tx<'_> {
     /// Straight from the store, a page at a time, so that only the decoded values are held.
-    fn all<T: Stored>(&mut self, mut span: Range<Key>) -> Done<Vec<T>> {
+    pub(super) fn all<T: Stored>(&mut self, mut span: Range<Key>) -> Done<Vec<T>> {
         const PAGE: usize = 2000;
         let mut values = Vec::new();
         loop {

@@ -9,13 +9,16 @@ use prometheus_client::registry::Registry;
 use semel_wire::job::State;
 
 use crate::Host;
+use crate::model::keys;
 use crate::model::queue::{Queue, Totals};
+use crate::rules::schedule::Schedule;
 use crate::rules::{Done, Tx};
 
 /// What one scrape found.
 struct Scrape {
     /// Each with the milliseconds for which its oldest ready job has been due.
     queues: Vec<(u64, Queue)>,
+    schedules: Vec<Schedule>,
     live_workers: usize,
     host: Host,
 }
@@ -27,8 +30,9 @@ impl Tx<'_> {
         let age = |(oldest, queue): (Option<i64>, Queue)| (oldest.map_or(0, |at| (now - at).max(0) as u64), queue);
         let queues = self.with_oldest(queues)?.into_iter().map(age).collect();
         let live_workers = self.workers()?.iter().filter(|worker| worker.is_live(now)).count();
+        let schedules = self.all(keys::schedules())?;
         let (mut registry, mut text) = (Registry::with_prefix("semel"), String::new());
-        registry.register_collector(Box::new(Scrape { queues, live_workers, host: host.clone() }));
+        registry.register_collector(Box::new(Scrape { queues, schedules, live_workers, host: host.clone() }));
         // Writing to a string cannot fail.
         _ = prometheus_text::encode(&mut text, &registry);
         Ok(text)
@@ -64,6 +68,17 @@ impl Collector for Scrape {
         counter("jobs_pulled", "Deliveries to workers.", |totals| totals.pulled)?;
         counter("jobs_completed", "Jobs completed.", |totals| totals.completed)?;
         counter("jobs_failed", "Jobs that failed for good.", |totals| totals.failed)?;
+        let mut ticks = |name, help, count: fn(&Schedule) -> u64| {
+            let mut family = page.encode_descriptor(name, help, None, Counter)?;
+            self.schedules.iter().try_for_each(|schedule| {
+                let name = schedule.name().to_owned();
+                family
+                    .encode_family(&[("schedule", name)])?
+                    .encode_counter::<NoLabelSet, _, u64>(&count(schedule), None)
+            })
+        };
+        ticks("schedule_ticks_missed", "Ticks that passed while no broker was at work.", Schedule::missed_ticks)?;
+        ticks("schedule_ticks_skipped", "Ticks that added no job for another reason.", Schedule::skipped_ticks)?;
         for (name, help, value) in [
             ("workers", "Registered workers that are not stale.", self.live_workers as u64),
             ("connections", "Clients connected to this broker.", self.host.connections),

@@ -1,32 +1,68 @@
 //! When something that recurs is next due.
 
+use croner::Cron;
 use croner::errors::CronError;
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
 use semel_wire::job::{Repeat, Timing};
 
-/// The first time after `after`, or `None` if there is none. An error says what is wrong with the pattern or zone.
+const FULL_NAMES: &str = "SUNDAY MONDAY TUESDAY WEDNESDAY THURSDAY FRIDAY SATURDAY \
+    JANUARY FEBRUARY MARCH APRIL JUNE JULY AUGUST SEPTEMBER OCTOBER NOVEMBER DECEMBER";
+
+/// A cron pattern in its time zone.
 ///
-/// A time of day that a clock change skips comes at the end of the gap, and one that it repeats comes once. A pattern
-/// with a wildcard or step in its time fields simply follows the clock.
-pub(super) fn next(timing: &Timing, zone: Option<&str>, after: i64) -> Result<Option<i64>, String> {
-    let pattern = match timing {
-        Timing::Every(interval) => return Ok(Some(after + interval)),
-        Timing::Pattern(pattern) => pattern,
+/// The times of day that a clock change skips come once, at the end of the gap, and those that it repeats come on
+/// their first pass. A pattern for every hour simply follows the clock.
+pub(super) struct Pattern {
+    cron: Cron,
+    zone: TimeZone,
+}
+
+impl Pattern {
+    /// An error says what is wrong with the pattern or zone.
+    pub(super) fn new(pattern: &str, zone: Option<&str>) -> Result<Self, String> {
+        let zone = match zone {
+            Some(name) => {
+                TimeZone::get(name).map_err(|_| format!("unknown time zone {name}; use one like Europe/Rome"))?
+            }
+            None => TimeZone::UTC,
+        };
+        let pattern = with_short_names(pattern);
+        let parse = |rule| {
+            let parser = CronParser::builder().seconds(Seconds::Optional).year(Year::Disallowed).sloppy_ranges(true);
+            parser.fixed_time_rule(rule).build().parse(&pattern).map_err(|error| error.to_string())
+        };
+        let cron = parse(FixedTimeRule::All)?;
+        let is_hourly = (0..24).all(|hour| cron.pattern.hour_match(hour).unwrap_or(false));
+        Ok(Self { cron: if is_hourly { parse(FixedTimeRule::SingleValue)? } else { cron }, zone })
+    }
+
+    /// The first time after `after`, or `None` if there is none.
+    pub(super) fn after(&self, after: i64) -> Result<Option<i64>, String> {
+        let after = Timestamp::from_second(after.div_euclid(1000)).map_err(|error| error.to_string())?;
+        match self.cron.find_next_occurrence(&ZonedDateTime::new(after, self.zone.clone()), false) {
+            Ok(next) => Ok(Some(next.timestamp().as_millisecond())),
+            Err(CronError::TimeSearchLimitExceeded) => Ok(None),
+            Err(error) => Err(error.to_string()),
+        }
+    }
+}
+
+/// The parser knows days and months only by their first three letters.
+fn with_short_names(pattern: &str) -> String {
+    let shorten = |pattern: String, name: &str| match pattern.contains(name) {
+        true => pattern.replace(name, &name[..3]),
+        false => pattern,
     };
-    let zone = match zone {
-        Some(name) => TimeZone::get(name).map_err(|_| format!("unknown time zone {name}; use one like Europe/Rome"))?,
-        None => TimeZone::UTC,
-    };
-    let parser = CronParser::builder().seconds(Seconds::Optional).year(Year::Disallowed).sloppy_ranges(true);
-    let cron =
-        parser.fixed_time_rule(FixedTimeRule::NoWildcard).build().parse(pattern).map_err(|error| error.to_string())?;
-    let after = Timestamp::from_second(after.div_euclid(1000)).map_err(|error| error.to_string())?;
-    match cron.find_next_occurrence(&ZonedDateTime::new(after, zone), false) {
-        Ok(next) => Ok(Some(next.timestamp().as_millisecond())),
-        Err(CronError::TimeSearchLimitExceeded) => Ok(None),
-        Err(error) => Err(error.to_string()),
+    FULL_NAMES.split(' ').fold(pattern.to_ascii_uppercase(), shorten)
+}
+
+/// The first time after `after`, or `None` if there is none. An error says what is wrong with the pattern or zone.
+fn next(timing: &Timing, zone: Option<&str>, after: i64) -> Result<Option<i64>, String> {
+    match timing {
+        Timing::Every(interval) => Ok(Some(after + interval)),
+        Timing::Pattern(pattern) => Pattern::new(pattern, zone)?.after(after),
     }
 }
 

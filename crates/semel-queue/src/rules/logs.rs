@@ -50,7 +50,12 @@ impl Tx<'_> {
 
     pub(crate) fn read_logs(&mut self, id: &ReqId, job: Option<&Job>, part: &RangeInclusive<usize>) -> Ruled<Frame> {
         let (key, all) = job.map(|job| (job.key(), job.extra().log_lines.clone())).unwrap_or_default();
-        let wanted = all.clone().enumerate().filter(|(index, _)| part.contains(index));
+        let place = |index: usize| match index as isize {
+            back @ ..0 => (all.end - all.start) as isize + back,
+            index => index,
+        };
+        let part = place(*part.start())..=place(*part.end());
+        let wanted = all.clone().enumerate().filter(|(index, _)| part.contains(&(*index as isize)));
         let records: Vec<_> = wanted.map(|(_, line)| keys::log_line(key, line)).collect();
         self.db.fetch(Wanted { records: records.clone(), ..Wanted::default() })?;
         let mut lines = Vec::new();

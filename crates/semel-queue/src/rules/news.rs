@@ -2,15 +2,20 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use foldhash::HashSet;
 use semel_wire::event::{Event, EventKind};
 
 use super::{Done, Tx};
+use crate::model::codec::unpack;
 use crate::model::job::Job;
 use crate::model::keys;
 use crate::model::queue::QueueId;
 use crate::store::{Changes, JobKey};
-use crate::{Notice, Outcome, Webhook};
+use crate::{Notice, Outcome, SkippedTicks, Webhook};
+
+/// How much job data the `failed` events of one batch may hold. Leases can run out by the thousand at once.
+const FAILED_DATA_BYTES: usize = 64 * 1024 * 1024;
 
 /// Who listens to one queue.
 struct Audience {
@@ -27,7 +32,10 @@ pub(crate) struct News<'a> {
     audience: Option<Audience>,
     events: Vec<Event>,
     notices: Vec<Notice>,
+    failed_data_bytes: usize,
     pub ended: Vec<JobKey>,
+    /// Only timers add to these, and nothing undoes a timer.
+    pub skipped_ticks: Vec<SkippedTicks>,
     woken: Vec<(QueueId, Arc<str>)>,
     /// The queues in `woken` past those that were taken.
     untaken: HashSet<QueueId>,
@@ -36,7 +44,19 @@ pub(crate) struct News<'a> {
 impl<'a> News<'a> {
     pub(super) fn new(wants_events: &'a dyn Fn(&str) -> bool) -> Self {
         let (webhooks, audience, events, notices, ended, woken, untaken) = Default::default();
-        Self { wants_events, webhooks, audience, events, notices, ended, woken, untaken }
+        let (failed_data_bytes, skipped_ticks) = Default::default();
+        Self {
+            wants_events,
+            webhooks,
+            audience,
+            events,
+            notices,
+            failed_data_bytes,
+            ended,
+            skipped_ticks,
+            woken,
+            untaken,
+        }
     }
 
     pub(super) fn mark(&self) -> [usize; 4] {
@@ -69,11 +89,11 @@ impl<'a> News<'a> {
     }
 
     pub(crate) fn into_outcome(self, changes: Changes, next_timer: Option<i64>) -> Outcome {
-        let Self { events, notices, ended, woken, .. } = self;
+        let Self { events, notices, ended, woken, skipped_ticks, .. } = self;
         let mut woken: Vec<_> = woken.into_iter().map(|(_, name)| name).collect();
         woken.sort_unstable();
         woken.dedup();
-        Outcome { changes, events, notices, woken, ended, next_timer }
+        Outcome { changes, events, notices, woken, ended, skipped_ticks, next_timer }
     }
 }
 
@@ -85,21 +105,35 @@ impl Tx<'_> {
 
     /// Reports something about a job. `describe` runs only if anyone listens.
     pub(super) fn emit(&mut self, kind: EventKind, job: &Job, describe: impl FnOnce(&mut Event)) -> Done {
+        let data = if kind == EventKind::Failed { self.data_of_failed(job)? } else { None };
         self.emit_in(job.queue, kind, |event| {
-            event.job_id = job.id().to_owned();
+            (event.job_id, event.data) = (job.id().to_owned(), data);
             describe(event);
         })
     }
 
-    pub(super) fn emit_in(&mut self, queue: QueueId, kind: EventKind, describe: impl FnOnce(&mut Event)) -> Done {
+    fn data_of_failed(&mut self, job: &Job) -> Done<Option<Bytes>> {
+        let bytes = self.news.failed_data_bytes + job.body_bytes as usize;
+        if bytes > FAILED_DATA_BYTES || !self.is_heard(job.queue, EventKind::Failed)? {
+            return Ok(None);
+        }
+        self.news.failed_data_bytes = bytes;
+        let body = self.db.body(job.key())?;
+        Ok(Some(body.slice_ref(unpack(&body)?.data.bytes())))
+    }
+
+    /// Whether a subscriber or a webhook listens for this kind of event in this queue.
+    pub(super) fn is_heard(&mut self, queue: QueueId, kind: EventKind) -> Done<bool> {
         if self.news.audience.as_ref().is_none_or(|audience| audience.queue != queue) {
             self.news.audience = Some(self.audience_of(queue)?);
         }
-        let Some(audience) = &self.news.audience else { return Ok(()) };
-        let mut webhooks = audience.webhooks.iter().filter(|webhook| webhook.events.contains(&kind)).peekable();
-        if !audience.subscribed && webhooks.peek().is_none() {
-            return Ok(());
-        }
+        let Some(Audience { subscribed, webhooks, .. }) = &self.news.audience else { return Ok(false) };
+        Ok(*subscribed || webhooks.iter().any(|webhook| webhook.events.contains(&kind)))
+    }
+
+    pub(super) fn emit_in(&mut self, queue: QueueId, kind: EventKind, describe: impl FnOnce(&mut Event)) -> Done {
+        let (true, Some(audience)) = (self.is_heard(queue, kind)?, &self.news.audience) else { return Ok(()) };
+        let webhooks = audience.webhooks.iter().filter(|webhook| webhook.events.contains(&kind));
         let mut event = Event::new(kind, audience.name.clone(), String::new(), self.now);
         describe(&mut event);
         if let Some(name) = kind.webhook_name() {

@@ -17,11 +17,21 @@ struct Operation {
     pushed: Vec<Pushed>,
 }
 
+impl Operation {
+    /// Release 0.1 stored a fingerprint of the bodies' very bytes, which still stands for those.
+    fn was_for(&self, style: PushStyle, jobs: &[NewJob]) -> bool {
+        self.style == style
+            && (self.fingerprint == fingerprint(jobs, NewJob::body_digest)
+                || self.fingerprint == fingerprint(jobs, |job| job.body.clone()))
+    }
+}
+
 /// Leaves out the options, because a retry may well compute its delay again.
-fn fingerprint(jobs: &[NewJob]) -> [u8; 32] {
+fn fingerprint<B: AsRef<[u8]>>(jobs: &[NewJob], body: impl Fn(&NewJob) -> B) -> [u8; 32] {
     let mut hash = Sha256::new();
     for job in jobs {
-        for part in [job.queue.as_bytes(), job.custom_id.as_deref().unwrap_or_default().as_bytes(), &job.body] {
+        let id = job.custom_id.as_deref().unwrap_or_default();
+        for part in [job.queue.as_bytes(), id.as_bytes(), body(job).as_ref()] {
             hash.update((part.len() as u64).to_be_bytes());
             hash.update(part);
         }
@@ -39,7 +49,7 @@ impl Tx<'_> {
     ) -> Ruled<Option<(i64, Vec<Pushed>)>> {
         let Some(key) = key else { return Ok(None) };
         let Some(earlier) = self.db.record::<Operation>(&keys::operation(key))? else { return Ok(None) };
-        if earlier.style != style || earlier.fingerprint != fingerprint(jobs) {
+        if !earlier.was_for(style, jobs) {
             refuse!("Operation key {key} was used for a different request");
         }
         Ok(Some((earlier.at, earlier.pushed)))
@@ -47,7 +57,8 @@ impl Tx<'_> {
 
     pub(super) fn remember(&mut self, key: Option<&str>, style: PushStyle, jobs: &[NewJob], pushed: &[Pushed]) {
         let Some(key) = key else { return };
-        let operation = Operation { style, fingerprint: fingerprint(jobs), at: self.now, pushed: pushed.to_vec() };
+        let fingerprint = fingerprint(jobs, NewJob::body_digest);
+        let operation = Operation { style, fingerprint, at: self.now, pushed: pushed.to_vec() };
         self.db.put_record(keys::operation(key), &operation);
         let forget_at = whole_second(self.now.saturating_add(self.local.config.operation_key_ms));
         self.move_timer(None, Some(forget_at), || Timer::Operation(key.to_owned()));

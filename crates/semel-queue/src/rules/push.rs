@@ -55,10 +55,11 @@ fn row(new: &NewJob, (key, id): Pushed, queue: QueueId, now: i64) -> Job {
 impl Tx<'_> {
     pub(crate) fn push(&mut self, id: &ReqId, push: &Push) -> Ruled<Frame> {
         let key = push.operation_key.as_deref();
+        let mut duplicates = Vec::new();
         let (at, pushed, replayed) = match self.recall(key, push.style, &push.jobs)? {
             Some((at, pushed)) => (at, pushed, true),
             None => {
-                let pushed = self.add_all(push)?;
+                let pushed = self.add_all(push, &mut duplicates)?;
                 self.remember(key, push.style, &push.jobs, &pushed);
                 (self.now, pushed, false)
             }
@@ -66,9 +67,11 @@ impl Tx<'_> {
         ok_with(id, |reply| {
             let mut ids = pushed.iter().map(|(key, id)| id.text(*key));
             match push.style {
-                PushStyle::One => _ = reply.put("id", ids.next()),
+                PushStyle::One => {
+                    _ = reply.put("id", ids.next()).put_some("duplicate", duplicates.first().map(|_| true))
+                }
                 PushStyle::Batch => {
-                    let mut list = reply.array("ids");
+                    let mut list = reply.put_some("duplicates", duplicates.first().and(Some(&duplicates))).array("ids");
                     ids.for_each(|id| _ = list.push(id));
                 }
                 // Made from the request, so that a replay can give them when the jobs are long gone.
@@ -85,12 +88,14 @@ impl Tx<'_> {
         })
     }
 
-    fn add_all(&mut self, push: &Push) -> Ruled<Vec<Pushed>> {
+    /// Notes in `duplicates` the place of each entry that adds nothing.
+    fn add_all(&mut self, push: &Push, duplicates: &mut Vec<usize>) -> Ruled<Vec<Pushed>> {
         let (mut pushed, mut linked) = (Vec::with_capacity(push.jobs.len()), Vec::new());
         let mut last_queue: Option<(&Arc<str>, QueueId)> = None;
         for new in &push.jobs {
             let (key, entry) = (new.operation_key.as_deref(), std::slice::from_ref(new));
             if let Some((_, earlier)) = self.recall(key, PushStyle::One, entry)? {
+                duplicates.push(pushed.len());
                 pushed.extend(earlier);
                 continue;
             }
@@ -104,6 +109,7 @@ impl Tx<'_> {
                 refuse!("Flow job {id} already exists");
             }
             let (job, is_new) = self.add(queue, new)?;
+            duplicates.extend((!is_new).then_some(pushed.len()));
             if is_new && new.linked {
                 linked.push((job.0, unpack(&new.body)?));
             }
@@ -141,7 +147,8 @@ impl Tx<'_> {
             }
             None => Id::generate(self.now, &mut self.local.random),
         };
-        let job = row(new, (key, id.clone()), queue, self.now);
+        let mut job = row(new, (key, id.clone()), queue, self.now);
+        self.give_default_zone(&mut job);
         self.db.add_body(key, new.body.clone());
         self.take_dedup_key(&job);
         self.tally(queue, |totals| totals.pushed += 1)?;

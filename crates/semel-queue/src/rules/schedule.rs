@@ -1,20 +1,95 @@
 //! Schedules. A tick's job and the move to the next tick are one change, so a tick fires once however many brokers run.
 
+use std::fmt;
+use std::iter::successors;
 use std::sync::Arc;
 
-use semel_wire::command::{NewJob, NewSchedule, ReqId};
+use semel_wire::command::{NewJob, NewSchedule, Refusal, ReqId};
 use semel_wire::job::{Settings, Timing};
 use semel_wire::msgpack::{Encode, MapWriter, Value};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{Done, Frame, Ruled, Tx, calendar, ok, ok_field};
 use crate::model::codec::{missing, unpack};
+use crate::model::job::Job;
 use crate::model::keys::{self, Timer};
 
 const MAX_SCHEDULES: u32 = 100_000;
 /// A tick is not missed if it is only this late, since another broker may have been about to fire it.
 const PUNCTUAL_MS: i64 = 1000;
+/// A pattern's ticks are counted by searching for each, so no more than these are counted for one outage.
+const COUNTED_TICKS: usize = 1000;
+/// How many such searches are as much work as a write.
+const SEARCHES_A_WRITE: usize = 10;
 pub(crate) const NO_SCHEDULE: &str = "Cron job not found";
+
+/// Ticks of a schedule that added no job.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SkippedTicks {
+    /// The schedule's name.
+    pub schedule: String,
+    /// Its queue.
+    pub queue: Arc<str>,
+    /// When the first of them was due, in Unix milliseconds.
+    pub due_at: i64,
+    /// How many there were.
+    pub ticks: u64,
+    /// Why.
+    pub reason: SkipReason,
+}
+
+/// Why a tick added no job.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SkipReason {
+    /// No broker was running at its time, or none could reach the store before the next tick.
+    Missed,
+    /// An earlier job, which holds the same deduplication key, has not ended.
+    Overlap,
+    /// The schedule asks for a worker, and its queue has none.
+    NoWorker,
+    /// The job was refused.
+    Refused(Refusal),
+}
+
+impl fmt::Display for SkipReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Missed => "no broker was at work at that time",
+            Self::Overlap => "its last job has not ended",
+            Self::NoWorker => "its queue has no worker",
+            Self::Refused(refusal) => refusal.as_str(),
+        })
+    }
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct Tally {
+    ticks: u64,
+    /// When the first tick of the latest run of them was due.
+    last_at: Option<i64>,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct LostTicks {
+    missed: Tally,
+    /// For any other reason.
+    skipped: Tally,
+}
+
+/// A record of release 0.1 ends before this field.
+fn none_if_absent<'de, D: Deserializer<'de>>(source: D) -> Result<LostTicks, D::Error> {
+    Ok(LostTicks::deserialize(source).unwrap_or_default())
+}
+
+struct Due {
+    ticks: u64,
+    /// What counting them took.
+    searches: usize,
+    /// The first tick that lies ahead.
+    next: Option<i64>,
+}
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Schedule {
@@ -31,6 +106,8 @@ pub(crate) struct Schedule {
     max_limit: Option<u64>,
     skip_if_no_worker: bool,
     skip_missed: bool,
+    #[serde(deserialize_with = "none_if_absent")]
+    lost: LostTicks,
 }
 
 impl Encode for Schedule {
@@ -45,30 +122,60 @@ impl Encode for Schedule {
             .put("executions", self.executions)
             .put("maxLimit", self.max_limit)
             .put("timezone", &self.timezone)
-            .put("priority", self.priority);
+            .put("priority", self.priority)
+            .put("missed", self.lost.missed.ticks)
+            .put("lastMissedAt", self.lost.missed.last_at)
+            .put("skipped", self.lost.skipped.ticks)
+            .put("lastSkippedAt", self.lost.skipped.last_at);
     }
 }
 
 impl Schedule {
-    /// The first tick after `after`.
-    fn tick_after(&self, after: i64) -> Option<i64> {
-        match self.timing {
-            Timing::Every(interval) => Some(calendar::on_the_beat(self.next_run, interval, after + 1)),
-            Timing::Pattern(_) => calendar::next(&self.timing, self.timezone.as_deref(), after).ok()?,
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn missed_ticks(&self) -> u64 {
+        self.lost.missed.ticks
+    }
+
+    pub(crate) fn skipped_ticks(&self) -> u64 {
+        self.lost.skipped.ticks
+    }
+
+    fn is_spent(&self) -> bool {
+        self.max_limit.is_some_and(|limit| self.executions >= limit)
+    }
+
+    /// The ticks from `next_run`, which is due, up to `now`.
+    fn due(&self, now: i64) -> Due {
+        match &self.timing {
+            Timing::Every(interval) => {
+                let next = calendar::on_the_beat(self.next_run, *interval, now + 1);
+                Due { ticks: ((next - self.next_run) / interval) as u64, searches: 0, next: Some(next) }
+            }
+            Timing::Pattern(pattern) => {
+                let pattern = calendar::Pattern::new(pattern, self.timezone.as_deref()).ok();
+                let after = |&at: &i64| pattern.as_ref()?.after(at).ok()?;
+                let passed = successors(Some(self.next_run), after).take_while(|&at| at <= now);
+                let searches = passed.take(COUNTED_TICKS).count();
+                Due { ticks: searches as u64, searches, next: after(&now) }
+            }
         }
     }
 }
 
 impl Tx<'_> {
     pub(super) fn put_schedule(&mut self, id: &ReqId, new: &NewSchedule) -> Ruled<Frame> {
-        let first_tick = match calendar::first(&new.timing, new.timezone.as_deref(), self.now) {
+        let timezone = self.zone_for(&new.timing, new.timezone.as_ref());
+        let first_tick = match calendar::first(&new.timing, timezone.as_deref(), self.now) {
             Ok(at) => at,
             Err(problem) => refuse!("Invalid cron expression: {problem}"),
         };
         let old: Option<Schedule> = self.db.record(&keys::schedule(&new.name))?;
         let next_run = match &old {
             // Programs put their schedules every time they start, which must not keep putting the next tick off.
-            Some(old) if old.timing == new.timing && old.timezone == new.timezone => old.next_run,
+            Some(old) if old.timing == new.timing && old.timezone == timezone => old.next_run,
             Some(_) => first_tick,
             None if self.db.meta.schedules >= MAX_SCHEDULES => {
                 refuse!("There are {MAX_SCHEDULES} schedules, which is the limit")
@@ -85,7 +192,7 @@ impl Tx<'_> {
             queue: new.job.queue.clone(),
             job_name: Value::as_str(unpack(&new.job.body)?.name).unwrap_or_default().to_owned(),
             timing: new.timing.clone(),
-            timezone: new.timezone.clone(),
+            timezone,
             priority: new.job.priority,
             delay: new.job.delay,
             settings,
@@ -94,6 +201,7 @@ impl Tx<'_> {
             max_limit: new.max_limit,
             skip_if_no_worker: new.skip_if_no_worker,
             skip_missed: new.skip_missed,
+            lost: old.as_ref().map(|old| old.lost).unwrap_or_default(),
         };
         self.db.put_record(keys::schedule(&new.name), &schedule);
         self.db.put_raw_record(keys::schedule_body(&new.name), new.job.body.clone());
@@ -117,23 +225,21 @@ impl Tx<'_> {
     /// Fires once for all the ticks that have passed, or not at all if they were missed and the schedule skips those.
     pub(super) fn fire_schedule(&mut self, name: &str) -> Done {
         let Some(mut schedule) = self.db.record::<Schedule>(&keys::schedule(name))? else { return Ok(()) };
-        let (now, due_at) = (self.now, schedule.next_run);
-        let missed = self.local.started_at.is_some_and(|started_at| due_at < started_at)
-            && (now - due_at > PUNCTUAL_MS || schedule.tick_after(due_at).is_some_and(|next| next <= now));
-        let is_spent = |schedule: &Schedule| schedule.max_limit.is_some_and(|limit| schedule.executions >= limit);
-        let skip = is_spent(&schedule)
-            || (missed && schedule.skip_missed)
-            || (schedule.skip_if_no_worker && !self.has_worker(&schedule.queue)?);
-        if !skip {
-            let body = self.db.raw_record(&keys::schedule_body(name))?.cloned();
-            let mut job =
-                NewJob::new(schedule.queue.clone(), body.ok_or_else(|| missing("the job of schedule", name))?);
-            (job.priority, job.delay) = (schedule.priority, schedule.delay);
-            job.settings = Some(Arc::new(schedule.settings.clone()));
-            let added = self.attempt(|tx| tx.open_queue(&job.queue).and_then(|queue| tx.add(queue, &job)))?;
-            schedule.executions += u64::from(matches!(added, Ok((_, true))));
+        let (due_at, due) = (schedule.next_run, schedule.due(self.now));
+        self.timer_budget = self.timer_budget.saturating_sub(due.searches / SEARCHES_A_WRITE);
+        if !schedule.is_spent() {
+            let was_down = self.local.started_at.is_some_and(|started_at| due_at < started_at)
+                && (self.now - due_at > PUNCTUAL_MS || due.ticks > 1);
+            let fires = !(was_down && schedule.skip_missed);
+            self.note_skip(&mut schedule, due.ticks.saturating_sub(fires.into()), SkipReason::Missed);
+            if fires {
+                match self.add_scheduled_job(&schedule)? {
+                    Ok(()) => schedule.executions += 1,
+                    Err(reason) => self.note_skip(&mut schedule, 1, reason),
+                }
+            }
         }
-        match schedule.tick_after(now).filter(|_| !is_spent(&schedule)) {
+        match due.next.filter(|_| !schedule.is_spent()) {
             Some(next_run) => {
                 schedule.next_run = next_run;
                 self.db.put_record(keys::schedule(name), &schedule);
@@ -142,5 +248,48 @@ impl Tx<'_> {
             None => self.drop_schedule(&schedule),
         }
         Ok(())
+    }
+
+    fn add_scheduled_job(&mut self, schedule: &Schedule) -> Done<Result<(), SkipReason>> {
+        if schedule.skip_if_no_worker && !self.has_worker(&schedule.queue)? {
+            return Ok(Err(SkipReason::NoWorker));
+        }
+        let body = self.db.raw_record(&keys::schedule_body(&schedule.name))?.cloned();
+        let body = body.ok_or_else(|| missing("the job of schedule", &schedule.name))?;
+        let mut job = NewJob::new(schedule.queue.clone(), body);
+        (job.priority, job.delay) = (schedule.priority, schedule.delay);
+        job.settings = Some(Arc::new(schedule.settings.clone()));
+        Ok(match self.attempt(|tx| tx.open_queue(&job.queue).and_then(|queue| tx.add(queue, &job)))? {
+            Ok((_, true)) => Ok(()),
+            Ok((_, false)) => Err(SkipReason::Overlap),
+            Err(refusal) => Err(SkipReason::Refused(refusal)),
+        })
+    }
+
+    fn note_skip(&mut self, schedule: &mut Schedule, ticks: u64, reason: SkipReason) {
+        if ticks == 0 {
+            return;
+        }
+        let &mut Schedule { ref name, ref queue, ref mut lost, next_run: due_at, .. } = schedule;
+        let tally = if reason == SkipReason::Missed { &mut lost.missed } else { &mut lost.skipped };
+        *tally = Tally { ticks: tally.ticks.saturating_add(ticks), last_at: Some(due_at) };
+        let (schedule, queue) = (name.clone(), queue.clone());
+        self.news.skipped_ticks.push(SkippedTicks { schedule, queue, due_at, ticks, reason });
+    }
+
+    /// The zone is stored with the pattern, so that no later setting moves a run that has been made into the future.
+    fn zone_for(&self, timing: &Timing, named: Option<&String>) -> Option<String> {
+        named.or(timing.pattern().and(self.local.config.timezone.as_ref())).cloned()
+    }
+
+    /// Gives the first job of a repeating series the broker's time zone, unless it has one.
+    pub(super) fn give_default_zone(&self, job: &mut Job) {
+        let first =
+            job.settings().repeat.as_deref().filter(|repeat| repeat.tz.is_none() && repeat.prev_millis.is_none());
+        if let Some(zone) = first.and_then(|repeat| self.zone_for(&repeat.timing, None))
+            && let Some(repeat) = &mut job.settings_mut().repeat
+        {
+            repeat.tz = Some(zone);
+        }
     }
 }

@@ -1,9 +1,11 @@
 //! `opKey`: a push that is sent again gets its first answer.
 
 use semel_queue::Config;
+use semel_queue::store::{Changes, Store};
+use semel_wire::payload::Payload;
 use serde_json::{Value, json};
 
-use crate::world::{DAY, START, World, has, items, with};
+use crate::world::{DAY, START, World, decode, has, items, with};
 
 fn pushes() -> [(&'static str, Value); 3] {
     let flow = json!([
@@ -91,4 +93,60 @@ fn a_push_that_found_a_duplicate_replays_that_answer() {
     w.complete("holder", json!(null));
     assert_eq!(w.ok("PUSH", &push)["id"], "holder");
     assert_eq!(w.count("waiting"), 0);
+}
+
+/// A request with its keys in the order of `fields`, which is the inside of a JSON object.
+fn send(w: &mut World, cmd: &str, fields: &str) -> Value {
+    let body = Payload::from_json(&format!(r#"{{"cmd": "{cmd}", "queue": "q", {fields}}}"#)).unwrap();
+    decode(&w.frame(body.value().bytes()))
+}
+
+#[test]
+fn a_repeat_may_have_its_keys_in_another_order() {
+    let long = "x".repeat(300);
+    let data = |one: &str, other: &str| format!(r#"{{{one}, "deep": [{{{one}, "pad": "{long}", {other}}}], {other}}}"#);
+    let (a, b) = (r#""a": 1"#, r#""b": [1, 2]"#);
+    for (cmd, fields) in [
+        ("PUSH", r#""opKey": "k", "data": DATA"#),
+        ("PUSHB", r#""opKey": "k", "jobs": [{"data": 1}, {"data": DATA}]"#),
+        ("PUSHB", r#""jobs": [{"opKey": "k", "data": DATA}, {"opKey": "l"}]"#),
+        (
+            "PUSHF",
+            r#""opKey": "k", "jobs": [{"id": "a", "queue": "q", "input": {"data": DATA}}, {"id": "b", "queue": "q", "input": {}}]"#,
+        ),
+    ] {
+        let mut w = World::new();
+        let mut push = |data: String| send(&mut w, cmd, &fields.replace("DATA", &data));
+        let first = push(data(a, b));
+        has(push(data(b, r#""a": 1.0"#)), first);
+        for other in [data(a, r#""b": [2, 1]"#), data(r#""a": "1""#, b), data(a, b).replace("x\"", "y\"")] {
+            has(push(other), json!({"error": "Operation key k was used for a different request"}));
+        }
+        assert_eq!(w.count("waiting"), if cmd == "PUSH" { 1 } else { 2 });
+    }
+}
+
+#[test]
+fn a_key_that_release_0_1_stored_replays_for_the_bytes_that_it_saw() {
+    let stored = b"\x01\x00\x11\xdd\xeb\xd0\x47\x4c\x6d\xec\x38\x75\x98\xb9\xe0\x6b\xf6\x4d\x58\x5b\xfc\x71\x3a\x85\
+        \x7f\x14\xc6\x0d\xcd\x87\x76\x3c\xc2\xf4\x88\x97\xcf\xe6\xd6\x68\x01\x02\x01\x01\x61";
+    let mut w = World::new();
+    w.store.commit(&Changes { put_records: vec![(b"ok".into(), stored[..].into())], ..Changes::default() }).unwrap();
+    w.restart(0);
+    let mut push = |data| send(&mut w, "PUSH", &format!(r#""opKey": "k", "jobId": "a", "data": {data}"#));
+    has(push(r#"{"b": 2, "a": 1}"#), json!({"id": "a", "replayed": true}));
+    has(push(r#"{"b": 2, "a": 2}"#), json!({"ok": false}));
+}
+
+#[test]
+fn a_push_that_adds_nothing_says_so() {
+    let mut w = World::new();
+    for taken in [json!({"jobId": "a"}), json!({"uniqueKey": "u"})] {
+        assert_eq!(w.ok("PUSH", &taken).get("duplicate"), None);
+        assert_eq!(w.ok("PUSH", &taken)["duplicate"], true);
+    }
+    assert_eq!(w.ok("PUSH", json!({"uniqueKey": "u", "dedup": {"replace": true}})).get("duplicate"), None);
+    assert_eq!(w.ok("PUSHB", json!({"jobs": [{"opKey": "k"}]})).get("duplicates"), None);
+    let jobs = json!([{"customId": "a"}, {"customId": "b"}, {"customId": "b"}, {}, {"uniqueKey": "u"}, {"opKey": "k"}]);
+    assert_eq!(w.ok("PUSHB", json!({"jobs": jobs}))["duplicates"], json!([0, 2, 4, 5]));
 }

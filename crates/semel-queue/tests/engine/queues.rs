@@ -91,7 +91,7 @@ fn a_concurrency_limit_counts_every_worker_and_a_free_slot_wakes_the_queue() {
     assert_eq!(w.pull(json!({})).len(), 1);
     w.ask("ClearConcurrency");
     assert_eq!(w.pull(json!({})).len(), 6);
-    assert_eq!(w.refused("SetConcurrency", json!({"limit": "2"})), "limit must be a finite number");
+    assert_eq!(w.refused("SetConcurrency", json!({"limit": "two"})), "limit must be a finite number");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use semel_queue::store::Store;
-use semel_queue::{Config, Engine};
+use semel_queue::{Config, Engine, SkipReason};
 use serde_json::{Value, json};
 
 use crate::world::{DAY, HOUR, MINUTE, START, World, decide, has, items, with};
@@ -131,4 +131,105 @@ fn a_tick_fires_once_whichever_of_two_brokers_comes_first() {
         }
     }
     assert_eq!(ticks(&mut w, START), [100, 200, 300, 400]);
+}
+
+#[test]
+fn a_pattern_for_certain_hours_fires_on_the_day_that_lacks_them_and_not_twice_on_the_day_that_repeats_them() {
+    let (spring, autumn) = ("2026-03-08T00:00-05:00", "2026-11-01T00:00-04:00");
+    for pattern in ["*/15 2 * * *", "* 2 * * *", "10-50/20 2 * * *", "*/20 30 2 * * *"] {
+        assert_eq!(new_york(pattern, spring, 6), [120], "{pattern}");
+    }
+    assert_eq!(new_york("0 */2 * * *", spring, 6), [120, 180, 300]);
+    assert_eq!(new_york("*/15 1 * * *", autumn, 6), [60, 75, 90, 105]);
+    assert_eq!(new_york("30 1-23/2 * * *", autumn, 6), [90, 270]);
+    for hourly in ["30 * * * *", "30 0-23 * * *", "30 */1 * * *"] {
+        assert_eq!([spring, autumn].map(|day| new_york(hourly, day, 4)), [[30, 90, 150, 210]; 2], "{hourly}");
+    }
+}
+
+#[test]
+fn days_and_months_may_be_written_in_full() {
+    let next = |pattern: &str| put(&mut World::new(), json!({"schedule": pattern}))["nextRun"].take();
+    let days = "Sunday Monday Tuesday Wednesday Thursday Friday Saturday";
+    for (number, day) in days.split(' ').enumerate() {
+        assert_eq!(next(&format!("0 9 * * {day}")), next(&format!("0 9 * * {number}")));
+    }
+    let months = "january february march april may june july august september october november december";
+    for (number, month) in (1..).zip(months.split(' ')) {
+        assert_eq!(next(&format!("0 0 9 1 {month} *")), next(&format!("0 9 1 {number} *")));
+    }
+    assert_eq!(next("0 9 * MARCH-june,Oct tuesday-Thursday"), next("0 9 * 3-6,10 2-4"));
+    World::new().refused("Cron", json!({"name": "s", "schedule": "0 9 * * Mondays"}));
+}
+
+#[test]
+fn a_pattern_that_names_no_zone_is_given_the_brokers_and_keeps_it() {
+    let mut w = World::new();
+    put(&mut w, json!({"name": "earlier", "schedule": "0 9 * * *", "queue": "other"}));
+    w.config.timezone = Some("Asia/Tokyo".into());
+    w.restart(0);
+    has(put(&mut w, json!({"schedule": "0 9 * * *"})), json!({"timezone": "Asia/Tokyo", "nextRun": START + 16 * HOUR}));
+    has(
+        put(&mut w, json!({"name": "t", "schedule": "0 9 * * *", "timezone": "UTC"})),
+        json!({"nextRun": START + HOUR}),
+    );
+    has(put(&mut w, json!({"name": "t", "repeatEvery": 9 * DAY})), json!({"timezone": null}));
+    w.ok("PUSH", json!({"queue": "r", "repeat": {"pattern": "0 9 * * *"}}));
+    let lease = w.pull(json!({"queue": "r"})).remove(0);
+    w.ok("ACK", lease);
+    has(&w.ok("GetJobs", json!({"queue": "r", "state": "delayed"}))["jobs"], json!([{"runAt": START + 16 * HOUR}]));
+    w.pass(2 * HOUR);
+    has(&w.ok("CronGet", json!({"name": "earlier"}))["cron"], json!({"nextRun": START + 25 * HOUR}));
+
+    w.config.timezone = None;
+    w.restart(0);
+    w.pass(2 * DAY);
+    assert_eq!(ticks(&mut w, START), [16 * HOUR, 40 * HOUR]);
+}
+
+#[test]
+fn missed_ticks_are_reported_counted_and_shown() {
+    let february = START + 16 * DAY + 16 * HOUR;
+    for (timing, down, due_at, missed) in [
+        (json!({"schedule": "@monthly"}), february - START + 2 * MINUTE, february, 1),
+        (json!({"schedule": "0 * * * *"}), 3 * HOUR + MINUTE, START + HOUR, 3),
+        (json!({"schedule": "0 * * * *", "skipMissedOnRestart": false}), 3 * HOUR + MINUTE, START + HOUR, 2),
+        (json!({"schedule": "* * * * * *"}), 300 * DAY, START + 1000, 1000),
+        (json!({"repeatEvery": 1000}), DAY, START + 1000, 86_400),
+    ] {
+        let mut w = World::new();
+        has(put(&mut w, timing.clone()), json!({"missed": 0, "lastMissedAt": null}));
+        w.engine = Engine::new(Config::default(), 1);
+        w.now += down;
+        let (_, outcome) = decide(&mut w.engine, &mut w.store, w.now, &[]);
+        w.store.commit(&outcome.changes).unwrap();
+        let [told] = &outcome.skipped_ticks[..] else { panic!("{timing}: {:?}", outcome.skipped_ticks) };
+        assert_eq!(
+            (&*told.schedule, told.due_at, told.ticks, &told.reason),
+            ("s", due_at, missed, &SkipReason::Missed)
+        );
+        has(put(&mut w, timing), json!({"missed": missed, "lastMissedAt": due_at, "skipped": 0}));
+    }
+}
+
+#[test]
+fn ticks_that_pass_while_the_store_is_away_make_one_job_and_the_rest_count_as_missed() {
+    let mut w = World::new();
+    put(&mut w, json!({"repeatEvery": MINUTE}));
+    w.now += 5 * MINUTE;
+    w.batch(&[]);
+    has(&w.ask("CronList")["crons"], json!([{"executions": 1, "missed": 4}]));
+}
+
+#[test]
+fn ticks_that_a_run_in_its_backoff_or_the_lack_of_a_worker_holds_back_are_counted() {
+    let mut w = World::new();
+    put(&mut w, json!({"repeatEvery": 100, "preventOverlap": true, "jobOptions": {"backoff": HOUR}}));
+    put(&mut w, json!({"name": "t", "queue": "other", "repeatEvery": 100, "skipIfNoWorker": true}));
+    w.pass(100);
+    let lease = w.pull(json!({})).remove(0);
+    w.ok("FAIL", lease);
+    w.pass(300);
+    let counts = |executions, skipped| json!({"executions": executions, "skipped": skipped, "lastSkippedAt": START + 400, "missed": 0});
+    has(&w.ask("CronList")["crons"], json!([counts(1, 3), counts(0, 4)]));
 }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::Refusal;
 use crate::limits;
-use crate::msgpack::{Entries, Items, Kind, Value};
+use crate::msgpack::{Entries, Items, Value};
 
 pub(super) type Parsed<T> = Result<T, Refusal>;
 
@@ -44,7 +44,11 @@ impl<'a> Field<'a> {
 
     /// A time or a duration. Clients compute these, so a fraction of a millisecond is rounded.
     pub(super) fn millis(self, range: RangeInclusive<i64>) -> Parsed<i64> {
-        match self.float()?.round() as i64 {
+        self.rounded(self.float()?, range)
+    }
+
+    pub(super) fn rounded(self, number: f64, range: RangeInclusive<i64>) -> Parsed<i64> {
+        match number.round() as i64 {
             number if number < *range.start() => Err(self.refuse(format_args!("must be at least {}", range.start()))),
             number if number > *range.end() => Err(self.refuse(format_args!("must be at most {}", range.end()))),
             number => Ok(number),
@@ -117,13 +121,6 @@ impl<'a> Field<'a> {
         Ok(if self.value.is_nil() { None } else { Some(self.id()?).filter(|id| !id.is_empty()) })
     }
 
-    /// Text for people. It is cut rather than refused, so that a long error still fails its job.
-    pub(super) fn text(self) -> Parsed<String> {
-        let Kind::Str(bytes) = self.value.kind() else { return Err(self.refuse("must be a string")) };
-        let text = String::from_utf8_lossy(&bytes[..bytes.len().min(limits::TEXT_BYTES + 4)]);
-        Ok(text[..text.floor_char_boundary(limits::TEXT_BYTES)].to_owned())
-    }
-
     pub(super) fn queue(self) -> Parsed<String> {
         let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.:".contains(&byte);
         match self.str()? {
@@ -168,6 +165,8 @@ impl<'a> Field<'a> {
         match self.value.as_map() {
             Some(entries) if entries.len() <= limits::FIELDS => Ok(entries),
             Some(_) => Err(self.refuse(format_args!("must have at most {} fields", limits::FIELDS))),
+            // PHP and Lua cannot tell an empty map from an empty list.
+            None if self.value.as_array().is_some_and(|items| items.len() == 0) => Ok(Entries::default()),
             None => Err(self.refuse("must be an object")),
         }
     }
@@ -204,7 +203,16 @@ impl<'a> Fields<'a> {
     }
 
     pub(super) fn flag(&self, key: &str) -> Parsed<bool> {
-        Ok(self.optional(key, Field::bool)?.unwrap_or(false))
+        Ok(self.optional(key, Field::switch)?.unwrap_or(false))
+    }
+
+    /// A switch that deletes a job against its own options, which nothing but `true` does.
+    pub(super) fn is_true(&self, key: &str) -> bool {
+        self.get(key).is_some_and(|field| field.value.as_bool() == Some(true))
+    }
+
+    pub(super) fn text(&self, key: &str) -> Option<String> {
+        self.get(key).map(Field::text)
     }
 
     /// A nested map that may be left out.

@@ -8,7 +8,9 @@ use super::lease::job_ref;
 use crate::job::Body;
 use crate::limits;
 
-const LOG_LEVELS: [&str; 3] = ["info", "warn", "error"];
+/// bunqueue's three, and the others that logging libraries have.
+const LOG_LEVELS: [&str; 10] =
+    ["info", "warn", "error", "trace", "debug", "verbose", "notice", "warning", "critical", "fatal"];
 
 /// What to do to a job.
 #[derive(Debug, Clone, PartialEq)]
@@ -48,15 +50,11 @@ pub enum JobAction {
 }
 
 pub(super) fn parse(name: &str, fields: &Fields<'_>) -> Parsed<Option<Write>> {
-    let reason = || fields.optional("reason", Field::text);
+    let reason = || fields.text("reason");
     let action = match name {
-        "Progress" => JobAction::Progress(fields.need("progress")?.float()?, fields.optional("message", Field::text)?),
-        "AddLog" => {
-            let known = |name: &str| LOG_LEVELS.into_iter().find(|level| *level == name);
-            let level = fields.optional("level", |level| level.choice(known, &LOG_LEVELS))?;
-            JobAction::AddLog(level.unwrap_or(LOG_LEVELS[0]), fields.need("message")?.text()?)
-        }
-        "ClearLogs" => JobAction::ClearLogs(fields.optional("keepLogs", Field::count)?.unwrap_or(0)),
+        "Progress" => progress(fields),
+        "AddLog" => log_line(fields),
+        "ClearLogs" => JobAction::ClearLogs(fields.optional("keepLogs", Field::amount)?.unwrap_or(0)),
         "Cancel" => JobAction::Cancel,
         "Discard" => JobAction::Discard,
         "Update" => {
@@ -67,12 +65,12 @@ pub(super) fn parse(name: &str, fields: &Fields<'_>) -> Parsed<Option<Write>> {
             // Which half of this range holds depends on whether the job is in a group.
             let priority =
                 fields.need("priority")?.integer((-limits::PRIORITY).into()..=limits::GROUP_PRIORITY.into())?;
-            JobAction::ChangePriority(priority as i32, fields.optional("lifo", Field::bool)?)
+            JobAction::ChangePriority(priority as i32, fields.optional("lifo", Field::switch)?)
         }
         "Promote" => JobAction::Promote,
-        "ChangeDelay" => JobAction::ChangeDelay(fields.need("delay")?.delay()?),
-        "MoveToDelayed" => JobAction::MoveToDelayed(fields.need("delay")?.delay()?, reason()?),
-        "MoveToWait" => JobAction::MoveToWait(reason()?),
+        "ChangeDelay" => JobAction::ChangeDelay(fields.need("delay")?.remaining()?),
+        "MoveToDelayed" => JobAction::MoveToDelayed(fields.need("delay")?.remaining()?, reason()),
+        "MoveToWait" => JobAction::MoveToWait(reason()),
         "MoveToWaitingChildren" => JobAction::MoveToWaitingChildren,
         "RemoveJobDeduplicationKey" => JobAction::RemoveDeduplicationKey,
         "UpdateParent" => JobAction::UpdateParent(fields.id("parentId")?),
@@ -81,4 +79,26 @@ pub(super) fn parse(name: &str, fields: &Fields<'_>) -> Parsed<Option<Write>> {
         _ => return Ok(None),
     };
     Ok(Some(Write::Job(job_ref(fields, if name == "UpdateParent" { "childId" } else { "id" })?, action)))
+}
+
+/// A report never fails its handler: one that is no number, such as BullMQ's `{step: 2}`, is kept as the message.
+fn progress(fields: &Fields<'_>) -> JobAction {
+    let (report, message) = (fields.get("progress"), fields.text("message"));
+    match report.map(Field::number) {
+        Some(Ok(number)) if number.is_finite() => JobAction::Progress(number, message),
+        Some(Ok(infinite)) => JobAction::Progress(infinite.clamp(0.0, 100.0), message),
+        // NaN, as from 0 of 0 items, has nothing to show.
+        _ => JobAction::Progress(0.0, message.or(report.filter(|it| it.value.as_f64().is_none()).map(Field::text))),
+    }
+}
+
+/// A level that is not known goes in front of the message.
+fn log_line(fields: &Fields<'_>) -> JobAction {
+    let (level, mut message) = (fields.text("level").unwrap_or_default(), fields.text("message").unwrap_or_default());
+    let known = LOG_LEVELS.into_iter().find(|known| known.eq_ignore_ascii_case(&level));
+    if known.is_none() && !level.is_empty() {
+        message = format!("[{level}] {message}");
+        message.truncate(message.floor_char_boundary(limits::TEXT_BYTES));
+    }
+    JobAction::AddLog(known.unwrap_or(LOG_LEVELS[0]), message)
 }

@@ -112,31 +112,31 @@ pub struct Renew {
 }
 
 pub(super) fn parse(name: &str, fields: &Fields<'_>) -> Parsed<Option<Write>> {
-    let renewal = |duration| job_ref(fields, "id").map(|job| vec![Renew { job, duration }]);
+    let renewal = || {
+        let duration = fields.optional("duration", lease_time)?.flatten();
+        job_ref(fields, "id").map(|job| vec![Renew { job, duration }])
+    };
     Ok(Some(match name {
         "PULL" => Write::Pull(pull(fields, None)?),
         "PULLB" => {
-            Write::Pull(pull(fields, Some(fields.need("count")?.integer(1..=limits::PULL_JOBS as i64)? as usize))?)
+            Write::Pull(pull(fields, Some(fields.need("count")?.millis(1..=limits::PULL_JOBS as i64)? as usize))?)
         }
         "ACK" => Write::Ack(Ack {
             job: job_ref(fields, "id")?,
             result: fields.nullable("result").map(Field::owned_payload).transpose()?,
-            remove: fields.flag("removeOnComplete")?,
+            remove: fields.is_true("removeOnComplete"),
         }),
         "ACKB" => Write::AckMany(acks(fields)?),
         "FAIL" => Write::Fail(Failure {
             job: job_ref(fields, "id")?,
-            error: fields.optional("error", Field::text)?,
-            stack: fields.optional("stack", stack)?.unwrap_or_default(),
+            error: fields.text("error"),
+            stack: fields.get("stack").map(stack).unwrap_or_default(),
             unrecoverable: fields.flag("unrecoverable")?,
-            remove: fields.flag("removeOnFail")?,
+            remove: fields.is_true("removeOnFail"),
         }),
-        "JobHeartbeat" => {
-            let duration = fields.optional("duration", Field::delay)?.filter(|&duration| duration > 0);
-            Write::Renew(RenewStyle::Heartbeat, renewal(duration)?)
-        }
+        "JobHeartbeat" => Write::Renew(RenewStyle::Heartbeat, renewal()?),
         "JobHeartbeatB" => Write::Renew(RenewStyle::Heartbeats, renewals(fields)?),
-        "ExtendLock" => Write::Renew(RenewStyle::Extend, renewal(Some(fields.need("duration")?.interval()?))?),
+        "ExtendLock" => Write::Renew(RenewStyle::Extend, renewal()?),
         "ExtendLocks" => Write::Renew(RenewStyle::ExtendMany, renewals(fields)?),
         "WaitJob" => {
             let timeout = fields.optional("timeout", |timeout| timeout.millis(0..=limits::WAIT_MS))?;
@@ -154,6 +154,11 @@ pub(super) fn rate(fields: &Fields<'_>) -> Parsed<Rate> {
     Ok(Rate { max: fields.need("max")?.positive()?, duration: fields.need("duration")?.interval()? })
 }
 
+/// `None` is the usual time, and a lease without end is the longest that there is.
+fn lease_time(field: Field<'_>) -> Parsed<Option<i64>> {
+    if field.number()? == f64::INFINITY { Ok(Some(limits::YEAR_MS)) } else { field.duration_if_any() }
+}
+
 fn pull(fields: &Fields<'_>, count: Option<usize>) -> Parsed<Pull> {
     let (queue, owner, group) = (fields.queue()?, fields.id_if_any("owner")?, fields.map("group")?);
     Ok(Pull {
@@ -162,7 +167,7 @@ fn pull(fields: &Fields<'_>, count: Option<usize>) -> Parsed<Pull> {
         detach: fields.flag("detach")? && owner.is_none(),
         owner,
         timeout: fields.optional("timeout", |timeout| timeout.millis(0..=limits::POLL_MS))?.unwrap_or(0),
-        lock_ttl: fields.optional("lockTtl", Field::interval)?.unwrap_or(DEFAULT_LEASE_MS),
+        lock_ttl: fields.optional("lockTtl", lease_time)?.flatten().unwrap_or(DEFAULT_LEASE_MS),
         group: GroupLimits {
             concurrency: group.optional("concurrency", Field::positive)?,
             rate: group.optional("limit", |limit| rate(&limit.map()?))?,
@@ -203,7 +208,7 @@ fn acks(fields: &Fields<'_>) -> Parsed<Vec<Ack>> {
     let mut acks: Vec<_> = job_refs(fields)?.map(|job| Ack { job, result: None, remove: false }).collect();
     beside(fields, "results", &mut acks, |ack, result| result.owned_payload().map(|result| ack.result = Some(result)))?;
     beside(fields, "removeOnCompletes", &mut acks, |ack, remove| {
-        ack.remove = !remove.value.is_nil() && remove.bool()?;
+        ack.remove = remove.value.as_bool() == Some(true);
         Ok(())
     })?;
     Ok(acks)
@@ -212,18 +217,20 @@ fn acks(fields: &Fields<'_>) -> Parsed<Vec<Ack>> {
 fn renewals(fields: &Fields<'_>) -> Parsed<Vec<Renew>> {
     let mut renewals: Vec<_> = job_refs(fields)?.map(|job| Renew { job, duration: None }).collect();
     beside(fields, "durations", &mut renewals, |renew, duration| {
-        duration.interval().map(|duration| renew.duration = Some(duration))
+        renew.duration = if duration.value.is_nil() { None } else { lease_time(duration)? };
+        Ok(())
     })?;
     Ok(renewals)
 }
 
-fn stack(field: Field<'_>) -> Parsed<Vec<String>> {
+fn stack(field: Field<'_>) -> Vec<String> {
     let mut bytes = 0;
-    let lines =
-        field.items(usize::MAX)?.filter(|line| line.value.as_text().is_some()).filter_map(|line| line.text().ok());
+    // Whatever else it is, it must not keep the job from failing.
+    let lines = field.items(usize::MAX).into_iter().flatten();
+    let lines = lines.filter(|line| line.value.as_text().is_some()).map(Field::text);
     let lines = lines.take_while(|line| {
         bytes += line.len() + 1;
         bytes <= limits::STACK_BYTES
     });
-    Ok(lines.map(|line| line.trim().to_owned()).filter(|line| !line.is_empty()).collect())
+    lines.map(|line| line.trim().to_owned()).filter(|line| !line.is_empty()).collect()
 }

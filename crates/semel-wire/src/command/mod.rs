@@ -6,6 +6,7 @@
 mod field;
 mod job;
 mod lease;
+mod loose;
 mod push;
 mod queue;
 mod read;

@@ -1,5 +1,6 @@
 //! `PUSH`, `PUSHB` and `PUSHF`.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -9,7 +10,7 @@ use super::field::{Field, Fields, Parsed, SAFE, is_defined};
 use super::{Refusal, Write, topology};
 use crate::job::{Backoff, BackoffKind, Body, Dedup, Repeat, Settings, Timing};
 use crate::limits::{self, DAY_MS, YEAR_MS};
-use crate::msgpack::Value;
+use crate::msgpack::{self, Value};
 
 /// Which command a push came as, and so which reply it gets.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,13 +60,15 @@ pub struct NewJob {
     pub group_max_size: Option<u64>,
     /// Makes a repeat of this one entry of a batch a replay.
     pub operation_key: Option<String>,
+    /// Made while parsing if a key will need it, so that the commands behind this one do not wait for it.
+    body_digest: Option<[u8; 32]>,
 }
 
 impl NewJob {
     /// A job with no links and no options.
     pub fn new(queue: Arc<str>, body: Bytes) -> Self {
         let (custom_id, settings, timestamp, group_max_size, operation_key) = Default::default();
-        let (linked, priority, lifo, delay) = Default::default();
+        let (linked, priority, lifo, delay, body_digest) = Default::default();
         Self {
             queue,
             custom_id,
@@ -78,12 +81,24 @@ impl NewJob {
             timestamp,
             group_max_size,
             operation_key,
+            body_digest,
         }
+    }
+
+    /// A digest of the name, data, tags and links that it was sent with.
+    ///
+    /// It does not depend on how they were written: on the order of a map's keys, or on the width of a number.
+    pub fn body_digest(&self) -> [u8; 32] {
+        self.body_digest.unwrap_or_else(|| {
+            let Body { name, tags, depends_on, children_ids, parent_id, data, durable: _ } =
+                Body::unpack(&self.body).unwrap_or_default();
+            msgpack::digest([name, tags, depends_on, children_ids, parent_id, data])
+        })
     }
 }
 
 pub(super) fn parse(name: &str, fields: &Fields<'_>) -> Parsed<Option<Write>> {
-    let (style, jobs) = match name {
+    let (style, mut jobs) = match name {
         "PUSH" => {
             let mut job = new_job(fields.queue()?.into(), fields.entries.iter().copied(), "jobId", None)?;
             job.operation_key = None;
@@ -103,7 +118,11 @@ pub(super) fn parse(name: &str, fields: &Fields<'_>) -> Parsed<Option<Write>> {
         }
         _ => return Ok(None),
     };
-    Ok(Some(Write::Push(Push { style, jobs, operation_key: fields.optional("opKey", Field::name)? })))
+    let operation_key = fields.optional("opKey", Field::name)?;
+    for job in jobs.iter_mut().filter(|job| operation_key.is_some() || job.operation_key.is_some()) {
+        job.body_digest = Some(job.body_digest());
+    }
+    Ok(Some(Write::Push(Push { style, jobs, operation_key })))
 }
 
 fn each_job(
@@ -146,6 +165,7 @@ pub(super) fn new_job<'a>(
     previous: Option<&NewJob>,
 ) -> Parsed<NewJob> {
     let mut job = NewJob::new(queue, Bytes::new());
+    let (mut depends_on, mut children_ids, mut parent_id) = (None, None, None);
     let (mut body, mut settings) = (Body::default(), Settings::DEFAULT);
     let (mut name, mut priority) = (None, None);
     for (key, value) in entries {
@@ -154,14 +174,14 @@ pub(super) fn new_job<'a>(
             "data" if is_defined(value) => body.data = field.payload()?,
             _ if value.is_nil() => {}
             "name" => name = Some(field.name_str().map(|_| value)?),
-            "durable" => body.durable = field.bool().map(|_| value)?,
-            "tags" => body.tags = strings(field, limits::LABELS)?,
-            "dependsOn" => (body.depends_on, job.linked) = (strings(field, limits::FLOW_JOBS)?, true),
-            "childrenIds" => body.children_ids = strings(field, limits::FLOW_JOBS)?,
+            "durable" => body.durable = Value::trusted(if field.switch()? { &[0xc3] } else { &[0xc2] }),
+            "tags" => body.tags = tags(field)?,
+            "dependsOn" => (depends_on, job.linked) = (Some(ids(field)?), true),
+            "childrenIds" => children_ids = Some(ids(field)?),
             "parentId" if value.as_str() == Some("") => {}
-            "parentId" => (body.parent_id, job.linked) = (field.bounded(limits::ID_BYTES).map(|_| value)?, true),
+            "parentId" => (parent_id, job.linked) = (Some(id(field)?), true),
             "priority" => priority = Some(field),
-            "lifo" => job.lifo = field.bool()?,
+            "lifo" => job.lifo = field.switch()?,
             "delay" => job.delay = field.delay()?,
             "timestamp" => job.timestamp = Some(field.time()?),
             "groupMaxSize" => job.group_max_size = Some(field.positive()?),
@@ -170,6 +190,9 @@ pub(super) fn new_job<'a>(
             _ => read_setting(&mut settings, field)?,
         }
     }
+    body.depends_on = depends_on.as_deref().map_or(body.depends_on, Value::trusted);
+    body.children_ids = children_ids.as_deref().map_or(body.children_ids, Value::trusted);
+    body.parent_id = parent_id.as_deref().map_or(body.parent_id, Value::trusted);
     if let Some(name) = name.or_else(|| name_in_data(body.data)) {
         body.name = name;
     }
@@ -201,11 +224,32 @@ fn name_in_data(data: Value<'_>) -> Option<Value<'_>> {
     data.get("name").filter(|&value| Field { within: "data", key: "name", value }.name_str().is_ok())
 }
 
-fn strings(field: Field<'_>, max: usize) -> Parsed<Value<'_>> {
-    field
-        .items(max)?
-        .try_for_each(|item| Field { within: field.key, key: "entry", ..item }.bounded(limits::ID_BYTES).map(drop))?;
-    Ok(field.value)
+/// Tags are only echoed, so they may be numbers or anything else.
+fn tags(field: Field<'_>) -> Parsed<Value<'_>> {
+    let size = |tag: Value<'_>| tag.as_str().map_or(tag.bytes().len(), str::len);
+    match field.items(limits::LABELS)?.find(|tag| size(tag.value) > limits::ID_BYTES) {
+        Some(tag) => Err(entry_of(tag).refuse(format_args!("must be at most {} bytes", limits::ID_BYTES))),
+        None => Ok(field.value),
+    }
+}
+
+/// An id, encoded anew if it is a number.
+fn id(field: Field<'_>) -> Parsed<Cow<'_, [u8]>> {
+    let id = field.id()?;
+    Ok(if field.value.as_str().is_some() { field.value.bytes().into() } else { msgpack::to_vec(id).into() })
+}
+
+/// A list of ids, encoded anew if one of them is a number.
+fn ids(field: Field<'_>) -> Parsed<Cow<'_, [u8]>> {
+    if field.items(limits::FLOW_JOBS)?.all(|id| id.value.as_str().is_some_and(|id| id.len() <= limits::ID_BYTES)) {
+        return Ok(field.value.bytes().into());
+    }
+    let ids: Vec<_> = field.items(limits::FLOW_JOBS)?.map(|id| entry_of(id).id()).collect::<Parsed<_>>()?;
+    Ok(msgpack::to_vec(ids).into())
+}
+
+fn entry_of(item: Field<'_>) -> Field<'_> {
+    Field { within: item.key, key: "entry", ..item }
 }
 
 fn read_setting(settings: &mut Settings, field: Field<'_>) -> Parsed<()> {
@@ -216,26 +260,27 @@ fn read_setting(settings: &mut Settings, field: Field<'_>) -> Parsed<()> {
         "backoff" => settings.backoff = backoff(field)?,
         "timeout" => settings.timeout = limit(DAY_MS)?,
         "ttl" => settings.ttl = limit(YEAR_MS)?,
+        "stallTimeout" if field.number()? < 0.0 => {}
         "stallTimeout" => settings.stall_timeout = limit(DAY_MS)?,
-        "removeOnComplete" => settings.remove_on_complete = field.bool()?,
-        "removeOnFail" => settings.remove_on_fail = field.bool()?,
+        "removeOnComplete" => settings.remove_on_complete = field.switch()?,
+        "removeOnFail" => settings.remove_on_fail = field.switch()?,
         "uniqueKey" => settings.unique_key = field.id_if_any()?,
         "dedup" => {
             let dedup = field.map()?;
-            let ttl = dedup.optional("ttl", Field::delay)?.filter(|&ttl| ttl > 0);
+            let ttl = dedup.optional("ttl", Field::duration_if_any)?.flatten();
             settings.dedup = Dedup { ttl, extend: dedup.flag("extend")?, replace: dedup.flag("replace")? };
         }
-        "failParentOnFailure" => settings.on_failure.fail_parent = field.bool()?,
-        "continueParentOnFailure" => settings.on_failure.continue_parent = field.bool()?,
-        "ignoreDependencyOnFailure" => settings.on_failure.ignore = field.bool()?,
-        "removeDependencyOnFailure" => settings.on_failure.remove = field.bool()?,
+        "failParentOnFailure" => settings.on_failure.fail_parent = field.switch()?,
+        "continueParentOnFailure" => settings.on_failure.continue_parent = field.switch()?,
+        "ignoreDependencyOnFailure" => settings.on_failure.ignore = field.switch()?,
+        "removeDependencyOnFailure" => settings.on_failure.remove = field.switch()?,
         "groupId" => settings.group = Some(field.name()?),
         "repeat" => settings.repeat = Some(Box::new(repeat(&field.map()?)?)),
-        "stackTraceLimit" => settings.stack_trace_limit = field.count()?.try_into().unwrap_or(u32::MAX),
-        "keepLogs" => settings.keep_logs = Some(field.integer(0..=SAFE)?),
-        "sizeLimit" => settings.size_limit = Some(field.integer(0..=SAFE)?),
+        "stackTraceLimit" => settings.stack_trace_limit = field.amount()?.try_into().unwrap_or(u32::MAX),
+        "keepLogs" => settings.keep_logs = Some(field.amount()? as i64),
+        "sizeLimit" => settings.size_limit = Some(field.amount()? as i64),
         "debounceId" => settings.debounce_id = field.id_if_any()?,
-        "debounceTtl" => settings.debounce_ttl = Some(field.delay()?),
+        "debounceTtl" => settings.debounce_ttl = Some(field.remaining()?),
         _ => {}
     }
     Ok(())
@@ -263,17 +308,17 @@ pub(super) fn pattern(field: Field<'_>) -> Parsed<Option<Timing>> {
 fn repeat(fields: &Fields<'_>) -> Parsed<Repeat> {
     let every = fields.optional("every", Field::interval)?.map(Timing::Every);
     let timing = every.xor(fields.optional("pattern", pattern)?.flatten());
-    let count = |field: Field<'_>| field.integer(0..=SAFE);
+    let count = |field: Field<'_>| Ok(field.amount()? as i64);
     Ok(Repeat {
         timing: timing.ok_or_else(|| Refusal::new("repeat requires exactly one of every or pattern"))?,
-        tz: fields.optional("tz", Field::name)?,
+        tz: fields.id_if_any("tz")?,
         limit: fields.optional("limit", count)?,
         count: fields.optional("count", count)?.unwrap_or(0),
         start_date: fields.optional("startDate", Field::time)?,
-        end_date: fields.optional("endDate", Field::time)?,
+        end_date: fields.optional("endDate", |end| end.millis(0..=SAFE))?,
         prev_millis: fields.optional("prevMillis", Field::time)?,
         offset: fields.optional("offset", |offset| offset.millis(-YEAR_MS..=YEAR_MS))?,
-        immediately: fields.optional("immediately", Field::bool)?,
+        immediately: fields.optional("immediately", Field::switch)?,
         job_id: fields.id_if_any("jobId")?,
     })
 }

@@ -157,11 +157,15 @@ pub(super) fn group(fields: &Fields<'_>) -> Parsed<Group> {
 }
 
 fn queue_action(name: &str, fields: &Fields<'_>) -> Parsed<Option<QueueAction>> {
-    let limit = || match fields.get("limit").filter(|limit| limit.float().is_ok()) {
-        Some(limit) => limit.count(),
+    let limit = || match fields.get("limit").and_then(|limit| limit.number().ok()).filter(|limit| limit.is_finite()) {
+        // bunqueue takes it for 0 and stops the queue, which nobody who writes -1 means.
+        Some(..0.0) => Err(Refusal::new("limit must be at least 0")),
+        Some(limit) if limit > SAFE as f64 => Err(Refusal::new(format!("limit must be at most {SAFE}"))),
+        Some(limit) => Ok(limit),
         None => Err(Refusal::new("limit must be a finite number")),
     };
-    let unless_zero = |key| Ok::<_, Refusal>(fields.optional(key, Field::delay)?.filter(|&duration| duration > 0));
+    let unless_zero = |key| Ok::<_, Refusal>(fields.optional(key, Field::duration_if_any)?.flatten());
+    let interval = |field: Field<'_>| field.setting(limits::YEAR_MS);
     let retry_one = |state, key| Ok(fields.optional(key, Field::id)?.map(|id| QueueAction::RetryOne(state, id)));
     Ok(Some(match name {
         "Pause" => QueueAction::SetPaused(true),
@@ -169,28 +173,29 @@ fn queue_action(name: &str, fields: &Fields<'_>) -> Parsed<Option<QueueAction>> 
         "Obliterate" => QueueAction::Obliterate,
         "RateLimit" => {
             let duration = unless_zero("duration")?.unwrap_or(DEFAULT_RATE_WINDOW_MS);
-            QueueAction::SetRate(Rate { max: limit()?, duration }, unless_zero("ttl")?)
+            QueueAction::SetRate(whole_rate(limit()?, duration), unless_zero("ttl")?)
         }
         "RateLimitClear" => QueueAction::ClearRate,
-        "SetConcurrency" => QueueAction::SetConcurrency(Some(limit()?)),
+        "SetConcurrency" => QueueAction::SetConcurrency(Some(limit()?.ceil() as u64)),
         "ClearConcurrency" => QueueAction::SetConcurrency(None),
         "SetStallConfig" => {
             let config = fields.need("config")?.map()?;
             QueueAction::SetStallConfig(StallPatch {
-                enabled: config.optional("enabled", Field::bool)?,
-                stall_interval: config.optional("stallInterval", Field::interval)?,
-                max_stalls: config.optional("maxStalls", Field::count)?,
-                grace_period: config.optional("gracePeriod", Field::delay)?,
+                enabled: config.optional("enabled", Field::switch)?,
+                stall_interval: config.optional("stallInterval", interval)?,
+                max_stalls: config.optional("maxStalls", Field::amount)?,
+                grace_period: config.optional("gracePeriod", Field::remaining)?,
             })
         }
         "SetDlqConfig" => {
             let config = fields.need("config")?.map()?;
-            let max_age = config.optional("maxAge", |age| age.millis(1..=limits::LAST_TIME_MS))?;
-            let max_entries = config.optional("maxEntries", Field::positive)?;
+            let bound = |key| config.get(key).filter(|bound| bound.value.as_f64() != Some(f64::INFINITY));
+            let max_age = bound("maxAge").map(|age| age.setting(limits::LAST_TIME_MS)).transpose()?;
+            let max_entries = bound("maxEntries").map(|max| max.setting(SAFE)).transpose()?.map(i64::unsigned_abs);
             QueueAction::SetDlqConfig(DlqPatch {
-                auto_retry: config.optional("autoRetry", Field::bool)?,
-                auto_retry_interval: config.optional("autoRetryInterval", Field::interval)?,
-                max_auto_retries: config.optional("maxAutoRetries", Field::count)?,
+                auto_retry: config.optional("autoRetry", Field::switch)?,
+                auto_retry_interval: config.optional("autoRetryInterval", interval)?,
+                max_auto_retries: config.optional("maxAutoRetries", Field::amount)?,
                 max_age: config.nullable("maxAge").map(|_| max_age),
                 max_entries: config.nullable("maxEntries").map(|_| max_entries),
             })
@@ -203,13 +208,23 @@ fn queue_action(name: &str, fields: &Fields<'_>) -> Parsed<Option<QueueAction>> 
     }))
 }
 
+/// The same pace in whole jobs: 2.5 a second is 2 in 800 ms, and 0.5 is 1 in 2 seconds.
+fn whole_rate(jobs: f64, duration: i64) -> Rate {
+    if jobs.fract() == 0.0 {
+        return Rate { max: jobs as u64, duration };
+    }
+    let max = jobs.floor().max(1.0);
+    Rate { max: max as u64, duration: ((duration as f64 * max / jobs).round() as i64).clamp(1, limits::YEAR_MS) }
+}
+
 fn sweep_action(name: &str, fields: &Fields<'_>) -> Parsed<Option<(SweepAction, Option<u64>)>> {
-    let count = || fields.optional("count", Field::count);
+    let count = || fields.optional("count", Field::amount);
     Ok(Some(match name {
         "Drain" => (SweepAction::Drain, None),
         "Clean" => {
-            let action = SweepAction::Clean(fields.optional("state", state)?, fields.need("grace")?.millis(0..=SAFE)?);
-            (action, Some(fields.optional("limit", Field::count)?.unwrap_or(DEFAULT_CLEAN_LIMIT)))
+            let state = fields.get("state").filter(|state| state.value.as_str() != Some("")).map(state).transpose()?;
+            let action = SweepAction::Clean(state, fields.need("grace")?.amount()? as i64);
+            (action, Some(fields.optional("limit", Field::amount)?.unwrap_or(DEFAULT_CLEAN_LIMIT)))
         }
         "PromoteJobs" => (SweepAction::Promote, count()?),
         "RetryCompleted" => (SweepAction::RetryCompleted(fields.optional("timestamp", Field::time)?), count()?),
@@ -229,7 +244,7 @@ pub(super) fn state(field: Field<'_>) -> Parsed<State> {
 /// The filter, and the most dead letters that the command means.
 pub(super) fn dead_filter(fields: &Fields<'_>) -> Parsed<(DeadFilter, Option<u64>)> {
     let filter = fields.map("filter")?;
-    let limit = filter.optional("limit", Field::count)?.filter(|&limit| limit > 0);
+    let limit = filter.optional("limit", Field::amount)?.filter(|&limit| limit > 0);
     let time = |field: Field<'_>| field.millis(0..=SAFE);
     let parsed = DeadFilter {
         reason: filter.optional("reason", |reason| reason.choice(FailureReason::from_name, FailureReason::ALL))?,
@@ -237,9 +252,9 @@ pub(super) fn dead_filter(fields: &Fields<'_>) -> Parsed<(DeadFilter, Option<u64
         newer_than: filter.optional("newerThan", time)?,
         retriable: filter.flag("retriable")?,
         expired: filter.flag("expired")?,
-        offset: filter.optional("offset", Field::count)?.unwrap_or(0),
+        offset: filter.optional("offset", Field::amount)?.unwrap_or(0),
     };
     let of_another_queue = filter.optional("queue", Field::queue)?.is_some_and(|queue| Ok(queue) != fields.queue());
-    let limits = [limit, fields.optional("count", Field::count)?, of_another_queue.then_some(0)];
+    let limits = [limit, fields.optional("count", Field::amount)?, of_another_queue.then_some(0)];
     Ok((parsed, limits.into_iter().flatten().min()))
 }

@@ -38,7 +38,7 @@ pub enum JobQuery {
     Result,
     /// `GetProgress`.
     Progress,
-    /// `GetLogs`: which lines.
+    /// `GetLogs`: which lines. An index that is negative as an `isize` counts back from the end, where -1 is the last.
     Logs(RangeInclusive<usize>),
     /// `GetChildrenValues`.
     ChildrenValues,
@@ -150,14 +150,14 @@ pub(super) fn parse(name: &str, fields: &Fields<'_>) -> Parsed<Option<Read>> {
     let group = |query| Ok(Some(Read::Group(group(fields)?, query)));
     let broker = |query| Ok(Some(Read::Broker(query)));
     let any_queue = || fields.optional("queue", Field::queue);
-    let max_jobs = || fields.optional("maxJobs", Field::count);
+    let max_jobs = || fields.optional("maxJobs", Field::amount);
     match name {
         "GetJob" => job(JobQuery::Job),
         "GetJobByCustomId" => Ok(Some(Read::Job(fields.id("customId")?, JobQuery::ByCustomId(any_queue()?)))),
         "GetState" => job(JobQuery::State),
         "GetResult" => job(JobQuery::Result),
         "GetProgress" => job(JobQuery::Progress),
-        "GetLogs" => job(JobQuery::Logs(range(fields)?)),
+        "GetLogs" => job(JobQuery::Logs(lines(fields)?)),
         "GetChildrenValues" => job(JobQuery::ChildrenValues),
         "GetFailedChildrenValues" => job(JobQuery::FailedChildren),
         "GetIgnoredChildrenFailures" => job(JobQuery::IgnoredChildren),
@@ -187,7 +187,7 @@ pub(super) fn parse(name: &str, fields: &Fields<'_>) -> Parsed<Option<Read>> {
         "TrimEvents" => fields.need("maxLength")?.count().and_then(|_| queue(QueueQuery::TrimEvents)),
         "DashboardQueue" => {
             let jobs =
-                fields.optional("jobsLimit", Field::count)?.unwrap_or(DEFAULT_PREVIEW_JOBS).min(MAX_PREVIEW_JOBS);
+                fields.optional("jobsLimit", Field::amount)?.unwrap_or(DEFAULT_PREVIEW_JOBS).min(MAX_PREVIEW_JOBS);
             queue(QueueQuery::Dashboard(fields.flag("includeJobs")?.then_some(jobs as usize)))
         }
 
@@ -224,8 +224,13 @@ fn range(fields: &Fields<'_>) -> Parsed<RangeInclusive<usize>> {
     Ok(start.try_into().unwrap_or(usize::MAX)..=end.try_into().unwrap_or(usize::MAX))
 }
 
+fn lines(fields: &Fields<'_>) -> Parsed<RangeInclusive<usize>> {
+    let index = |key, default| Ok(fields.optional(key, Field::number)?.map_or(default, |at| at as isize) as usize);
+    Ok(index("start", 0)?..=index("end", -1)?)
+}
+
 fn ascending(fields: &Fields<'_>) -> Parsed<bool> {
-    Ok(fields.optional("asc", Field::bool)?.unwrap_or(true))
+    Ok(fields.optional("asc", Field::switch)?.unwrap_or(true))
 }
 
 fn page_size(wanted: u64) -> usize {
@@ -233,16 +238,24 @@ fn page_size(wanted: u64) -> usize {
 }
 
 fn page(fields: &Fields<'_>) -> Parsed<Page> {
-    let states = fields.optional("state", |field| match field.value.as_array() {
-        Some(_) => field.items(limits::FIELDS)?.map(state).collect(),
-        None => Ok(vec![state(field)?]),
-    })?;
-    // Clients compute the limit as `end - start`, which is negative for an empty page.
-    let limit = fields.optional("limit", |limit| limit.integer(-SAFE..=SAFE))?.map(|limit| limit.max(0).unsigned_abs());
+    let named: Vec<_> = match fields.get("state").filter(|state| state.value.as_str() != Some("")) {
+        Some(list) if list.value.as_array().is_some() => list.items(limits::FIELDS)?.collect(),
+        one => one.into_iter().collect(),
+    };
+    named.iter().try_for_each(|name| name.str().map(drop))?;
+    // No job is in a state that only BullMQ has, such as `repeat`.
+    let states: Vec<_> = named.iter().filter_map(|&name| state(name).ok()).collect();
+    let limit = match fields.optional("limit", Field::number)? {
+        _ if states.is_empty() && !named.is_empty() => 0,
+        // Clients compute it as `end - start`, and an `end` of -1 means all.
+        Some(..0.0) => u64::MAX,
+        Some(limit) => limit as u64,
+        None => DEFAULT_PAGE_JOBS,
+    };
     Ok(Page {
-        states: states.unwrap_or_default(),
-        offset: fields.optional("offset", Field::count)?.unwrap_or(0).try_into().unwrap_or(usize::MAX),
-        limit: page_size(limit.unwrap_or(DEFAULT_PAGE_JOBS)),
+        states,
+        offset: fields.optional("offset", Field::amount)?.unwrap_or(0).try_into().unwrap_or(usize::MAX),
+        limit: page_size(limit),
         ascending: ascending(fields)?,
     })
 }

@@ -1,6 +1,6 @@
 //! Schedules, workers and webhooks.
 
-use super::field::{Field, Fields, Parsed, SAFE};
+use super::field::{Field, Fields, Parsed};
 use super::push::{new_job, pattern};
 use super::{NewJob, Refusal, Write};
 use crate::event::EventKind;
@@ -39,7 +39,7 @@ pub struct NewSchedule {
     pub name: String,
     /// When it fires.
     pub timing: Timing,
-    /// The time zone of a pattern, if not UTC.
+    /// The time zone of a pattern, if not the broker's.
     pub timezone: Option<String>,
     /// The job that it adds.
     pub job: NewJob,
@@ -108,21 +108,21 @@ pub(super) fn parse(name: &str, fields: &Fields<'_>) -> Parsed<Option<Write>> {
             id: fields.id_if_any("workerId")?,
             name: fields.id("name")?,
             queues: fields.need("queues")?.items(limits::LABELS)?.map(Field::queue).collect::<Parsed<_>>()?,
-            concurrency: fields.optional("concurrency", Field::count)?.unwrap_or(1),
+            concurrency: fields.optional("concurrency", Field::amount)?.unwrap_or(1),
             hostname: fields.id_if_any("hostname")?,
-            pid: fields.optional("pid", Field::count)?.unwrap_or(0),
+            pid: fields.optional("pid", Field::amount)?.unwrap_or(0),
             started_at: fields.optional("startedAt", Field::time)?,
         }),
         "Heartbeat" => ServiceAction::WorkerHeartbeat(WorkerReport {
             id: fields.id("id")?,
-            active: fields.optional("activeJobs", Field::count)?,
-            processed: fields.optional("processed", Field::count)?,
-            failed: fields.optional("failed", Field::count)?,
+            active: fields.optional("activeJobs", Field::amount)?,
+            processed: fields.optional("processed", Field::amount)?,
+            failed: fields.optional("failed", Field::amount)?,
         }),
         "UnregisterWorker" => ServiceAction::UnregisterWorker(fields.id("workerId")?),
         "AddWebhook" => ServiceAction::AddWebhook(webhook(fields)?),
         "RemoveWebhook" => ServiceAction::RemoveWebhook(fields.id("webhookId")?),
-        "SetWebhookEnabled" => ServiceAction::SetWebhookEnabled(fields.id("id")?, fields.need("enabled")?.bool()?),
+        "SetWebhookEnabled" => ServiceAction::SetWebhookEnabled(fields.id("id")?, fields.need("enabled")?.switch()?),
         _ => return Ok(None),
     })))
 }
@@ -137,17 +137,17 @@ fn schedule(fields: &Fields<'_>) -> Parsed<NewSchedule> {
         _ => None,
     });
     let options = fields.map("jobOptions")?.entries.into_iter().filter(|(key, _)| JOB_OPTIONS.contains(key));
-    let max_limit = fields.optional("maxLimit", |limit| limit.integer(-SAFE..=SAFE))?;
+    let max_limit = fields.optional("maxLimit", Field::amount)?;
     Ok(NewSchedule {
         name: fields.need("name")?.name()?,
         timing: timing.ok_or_else(|| Refusal::new("Cron job must have either schedule or repeatEvery"))?,
         timezone: fields.id_if_any("timezone")?,
         job: new_job(fields.queue()?.into(), own.chain(options), "customId", None)?,
-        max_limit: max_limit.filter(|&limit| limit > 0).map(i64::unsigned_abs),
+        max_limit: max_limit.filter(|&limit| limit > 0),
         immediately: fields.flag("immediately")?,
         skip_if_no_worker: fields.flag("skipIfNoWorker")?,
-        skip_missed: fields.optional("skipMissedOnRestart", Field::bool)?.unwrap_or(true),
-        prevent_overlap: fields.optional("preventOverlap", Field::bool)?.unwrap_or(true),
+        skip_missed: fields.optional("skipMissedOnRestart", Field::switch)?.unwrap_or(true),
+        prevent_overlap: fields.optional("preventOverlap", Field::switch)?.unwrap_or(true),
     })
 }
 

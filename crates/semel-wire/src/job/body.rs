@@ -14,7 +14,7 @@ pub struct Body<'a> {
     pub name: Value<'a>,
     /// A boolean that is only echoed, since every job is stored durably.
     pub durable: Value<'a>,
-    /// An array of strings.
+    /// An array, nearly always of strings.
     pub tags: Value<'a>,
     /// The ids of the jobs that it waits for: an array of strings.
     pub depends_on: Value<'a>,

@@ -15,9 +15,11 @@
 //! # Ok::<(), semel_wire::msgpack::Malformed>(())
 //! ```
 
+mod digest;
 mod read;
 mod write;
 
+pub(crate) use digest::digest;
 pub(crate) use read::take;
 pub use read::{Entries, Items, Kind, MAX_DEPTH, Malformed, Value};
 pub use write::{ArrayWriter, Bin, Encode, MapWriter, Nil, Raw, Undefined, array_header, map_header, to_vec};

@@ -122,6 +122,13 @@ pub(crate) fn take<'a>(bytes: &mut &'a [u8]) -> Option<Value<'a>> {
     Some(Value(value))
 }
 
+/// Splits the outermost layer of the first value off bytes that were checked before, leaving what nests in it.
+pub(super) fn take_head<'a>(bytes: &mut &'a [u8]) -> Kind<'a> {
+    let kind = Value(bytes).kind();
+    *bytes = step(bytes).map_or(&[], |(size, _)| &bytes[size..]);
+    kind
+}
+
 fn whole_size(bytes: &[u8]) -> Option<usize> {
     let (mut at, mut pending) = (0, 1);
     while pending > 0 {

@@ -8,7 +8,7 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use semel_client::{JobOptions, NewJob, Payload, Queue};
+use semel_client::{JobOptions, NewJob, Payload, Queue, Submitted};
 
 use self::lines::Line;
 use crate::connect::{self, BrokerArgs};
@@ -33,7 +33,7 @@ pub(crate) struct Args {
     /// The job's name, by which a worker tells kinds of job apart
     #[arg(long, default_value = "default")]
     name: String,
-    /// The job's id. While a job has it, pushing again adds nothing
+    /// The job's id. While a job has it, pushing again adds nothing, and says so
     #[arg(long, conflicts_with = "id_field")]
     id: Option<String>,
     /// Take each job's id from this field of its data
@@ -68,6 +68,37 @@ impl Template {
     }
 }
 
+/// What became of the lines so far.
+#[derive(Default)]
+struct Tally {
+    added: u64,
+    duplicates: u64,
+    /// Its line, and the id of the job that was there.
+    first_duplicate: Option<(u64, String)>,
+}
+
+impl Tally {
+    fn count(&mut self, line: &Line, job: &Submitted) {
+        if job.duplicate {
+            self.duplicates += 1;
+            self.first_duplicate.get_or_insert_with(|| (line.number, harmless(&job.id)));
+        } else {
+            self.added += 1;
+        }
+    }
+
+    fn total(&self) -> String {
+        let remark = if self.duplicates > 0 { ", with those that were there already" } else { "" };
+        format!("{}{remark}", self.added + self.duplicates)
+    }
+
+    fn report(&self) {
+        let Self { added, duplicates, first_duplicate: Some((line, id)) } = self else { return };
+        let added = if *added == 0 { "nothing was added".to_owned() } else { format!("{added} added") };
+        eprintln!("note: {added}; {duplicates} there already, starting with the job {id} on line {line}");
+    }
+}
+
 fn id_in(data: &Payload, field: &str) -> Fallible<String> {
     let value = data.decode::<HashMap<&str, Payload>>().ok().and_then(|mut fields| fields.remove(field));
     let id = value.and_then(|value| value.decode().ok().or(value.decode().map(|id: i64| id.to_string()).ok()));
@@ -94,7 +125,11 @@ async fn push_one(queue: &Queue<Payload>, template: &Template, json: &str) -> Fa
         Ok(_) => format!("the job's data: {error}"),
         Err(_) => format!(r#"the job's data is not JSON ({error}); write it like '{{"to": "Ada"}}' or '"text"'"#),
     })?;
-    print_ids(&[queue.add_job(job).await?])
+    let job = queue.submit(job).await?;
+    if job.duplicate {
+        eprintln!("note: nothing was added, because the job {} is there already", harmless(&job.id));
+    }
+    print_ids(&[job])
 }
 
 async fn push_lines(queue: &Queue<Payload>, template: &Template) -> Fallible<()> {
@@ -109,7 +144,18 @@ async fn push_lines(queue: &Queue<Payload>, template: &Template) -> Fallible<()>
             .await
             .map_err(|()| format!("{option} names one job, but stdin has several; see --id-field"))?;
     }
-    let mut pushed = 0;
+    let mut tally = Tally::default();
+    let outcome = push_batches(queue, template, input, &mut tally).await;
+    tally.report();
+    outcome
+}
+
+async fn push_batches(
+    queue: &Queue<Payload>,
+    template: &Template,
+    mut input: lines::Input,
+    tally: &mut Tally,
+) -> Fallible<()> {
     while let Some(lines) = input.next_batch().await {
         let mut jobs = Vec::new();
         let fault = lines.iter().find_map(|Line { number, text }| {
@@ -117,14 +163,16 @@ async fn push_lines(queue: &Queue<Payload>, template: &Template) -> Fallible<()>
             job.map(|job| jobs.push(job)).err().map(|error| format!("line {number} of stdin: {error}"))
         });
         let (first, count) = (lines[0].number, jobs.len());
-        let ids = queue.add_bulk(jobs).await.map_err(|error| {
+        let jobs = queue.submit_bulk(jobs).await.map_err(|error| {
             let rest = if error.is_ambiguous() { format!("the next {count} may have been") } else { "no more".into() };
-            format!("{error}. Jobs added from before line {first}: {pushed}; {rest}")
+            format!("{error}. Jobs added from before line {first}: {}; {rest}", tally.total())
         })?;
-        print_ids(&ids)?;
-        pushed += count;
+        lines.iter().zip(&jobs).for_each(|(line, job)| tally.count(line, job));
+        print_ids(&jobs)?;
         if let Some(fault) = fault {
-            return Err(format!("{fault}. Each line must be one job's JSON. Jobs added before it: {pushed}").into());
+            return Err(
+                format!("{fault}. Each line must be one job's JSON. Jobs added before it: {}", tally.total()).into()
+            );
         }
     }
     Ok(())
@@ -138,8 +186,8 @@ fn shared_identity(options: &JobOptions) -> Option<&'static str> {
         .find_map(|(key, flag)| stated.get(key).and(Some(flag)))
 }
 
-fn print_ids(ids: &[String]) -> Fallible<()> {
+fn print_ids(jobs: &[Submitted]) -> Fallible<()> {
     // A reader that has seen enough ids does not cut the input short.
-    let printed = terminal::print(ids.iter().map(|id| harmless(id) + "\n").collect::<String>());
+    let printed = terminal::print(jobs.iter().map(|job| harmless(&job.id) + "\n").collect::<String>());
     Ok(printed.map(drop).map_err(|error| format!("cannot print the ids: {error}"))?)
 }

@@ -99,6 +99,7 @@ on_both_databases!(
     a_relay_killed_between_push_and_delete_adds_nothing_twice,
     two_relays_share_an_outbox_and_stop_when_asked,
     the_printed_schema_works_and_a_bad_row_is_a_finding,
+    rows_of_one_key_are_one_job_however_their_json_was_written,
 );
 
 fn a_relay_killed_between_push_and_delete_adds_nothing_twice(mut site: Site) {
@@ -140,4 +141,14 @@ fn the_printed_schema_works_and_a_bad_row_is_a_finding(mut site: Site) {
     site.sql("INSERT INTO semel_outbox_version VALUES (2)");
     let (code, message) = site.run("--migrate --until-empty");
     assert!(code == 2 && message.contains("upgrade semel"), "{message}");
+}
+
+fn rows_of_one_key_are_one_job_however_their_json_was_written(mut site: Site) {
+    site.run("--migrate --until-empty");
+    site.sql(
+        r#"INSERT INTO semel_outbox (queue, data, options, key)
+           VALUES ('q', '{"a": 1, "b": 2}', '[]', 'k'), ('q', '{"b": 2, "a": 1.0}', '{}', 'k')"#,
+    );
+    assert_eq!(site.run("--until-empty"), (0, "2 rows relayed\n".into()));
+    assert_eq!(site.counts(), (0, 1));
 }

@@ -4,7 +4,7 @@ use axum::http::Method;
 use semel_wire::limits::NAME_CHARS;
 use semel_wire::msgpack::{MapWriter, Value};
 
-use super::engine::field;
+use super::engine::{Reply, field};
 use super::view::{items, object};
 use super::{Answer, Call, Operation};
 use crate::http::problem::Problem;
@@ -27,7 +27,7 @@ pub(super) fn operations() -> Vec<Operation> {
 async fn push_one(call: Call) -> Answer {
     let key = idempotency_key(&call)?;
     let reply = call.ask("PUSH", |map| write_job(map.put_some("opKey", key), call.body(), "jobId")).await?;
-    object(|map| _ = map.put("id", reply.field("id")).put("replayed", !reply.field("replayed").is_nil()))
+    pushed(&reply, "id", "duplicate")
 }
 
 async fn push_batch(call: Call) -> Answer {
@@ -41,7 +41,14 @@ async fn push_batch(call: Call) -> Answer {
         items(batch).for_each(|job| write_job(&mut jobs.map(), job, "customId"));
     };
     let reply = call.ask("PUSHB", fields).await?;
-    object(|map| _ = map.put("ids", reply.field("ids")).put("replayed", !reply.field("replayed").is_nil()))
+    pushed(&reply, "ids", "duplicates")
+}
+
+fn pushed(reply: &Reply, ids: &str, duplicates: &str) -> Answer {
+    object(|map| {
+        map.put(ids, reply.field(ids)).put("replayed", !reply.field("replayed").is_nil());
+        map.put_some(duplicates, Some(reply.field(duplicates)).filter(|found| !found.is_nil()));
+    })
 }
 
 /// The two commands have different names for a job's own id.

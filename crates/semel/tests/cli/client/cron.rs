@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::shell::{Shell, cells};
-use crate::harness::eventually;
+use crate::harness::{Server, eventually, refusal, serve};
 
 #[test]
 fn a_schedule_is_set_replaced_and_removed() {
@@ -45,4 +45,50 @@ fn a_bad_timetable_is_refused() {
         shell.fails(&format!("semel cron set s --queue q {flags}"), 2, message);
     }
     assert_eq!(shell.json("semel cron list"), json!([]));
+}
+
+#[test]
+fn a_run_that_was_missed_is_logged_counted_and_shown() {
+    let mut before = Shell::new();
+    let due_at = before.json(r#"semel cron set 'the "bills"' --queue q --every 100ms"#)["nextRun"].as_i64().unwrap();
+    before.server.stop();
+    let stopped_at = jiff::Timestamp::now().as_millisecond().max(due_at);
+    eventually("two ticks have passed", || jiff::Timestamp::now().as_millisecond() > stopped_at + 200);
+
+    let shell = Shell::on(Server::on(&before.server.db()));
+    let is_warning = |line: &str| ["WARN", "a schedule missed a run", "bills"].iter().all(|part| line.contains(part));
+    eventually("it is logged", || shell.server.log().lines().any(is_warning));
+    assert!(shell.json("semel cron list")[0]["missed"].as_u64().unwrap() >= 2);
+    assert!(shell.ok("semel cron list").contains(" missed, last 2"));
+    let metrics = shell.server.connect().ok("Prometheus", json!({}))["data"]["metrics"].take();
+    let (_, rest) = metrics.as_str().unwrap().split_once(r#"missed_total{schedule="the \"bills\""} "#).unwrap();
+    assert!(rest.lines().next().unwrap().parse::<u64>().unwrap() >= 2);
+}
+
+#[test]
+fn a_machines_zone_is_not_used_in_silence_and_the_brokers_is_the_default() {
+    let folder = tempfile::tempdir().unwrap();
+    let in_zone = |zone: &str, flags: &[&str]| {
+        Shell::on(Server::run(serve(folder.path().join("queue.db")).env("TZ", zone).args(flags)))
+    };
+    let set = "TZ=Europe/London semel cron set yearly --queue q --at '0 3 1 January *'";
+    {
+        let shell = in_zone("Asia/Tokyo", &[]);
+        assert!(shell.server.log().contains("runs in UTC, not in this machine's Asia/Tokyo; give --timezone"));
+        let ran = shell.run(set);
+        assert!(
+            ran.out.contains("-01-01T03:00:00Z") && ran.err.contains("not in this machine's Europe/London"),
+            "{ran:?}"
+        );
+    }
+    assert!(!in_zone("UTC", &[]).server.log().contains("WARN"));
+
+    let shell = in_zone("Asia/Tokyo", &["--timezone", "asia/tokyo"]);
+    let ran = shell.run(set);
+    assert!(
+        ran.out.contains("-12-31T18:00:00Z") && ran.err.is_empty() && !shell.server.log().contains("WARN"),
+        "{ran:?}"
+    );
+    assert_eq!(cells(&shell.ok("semel cron list"))[1][2], "0 3 1 January * Asia/Tokyo");
+    assert!(refusal(serve(folder.path().join("other.db")).args(["--timezone", "Tokyo"])).contains("no such time zone"));
 }

@@ -97,3 +97,21 @@ fn a_mistake_is_named_and_adds_nothing() {
     assert_eq!(shell.json("semel queue list"), json!([]));
     assert_eq!(shell.ok("echo 1 | semel push q --id one"), "one");
 }
+
+#[test]
+fn a_push_that_adds_nothing_says_so() {
+    let shell = Shell::new();
+    let said = |line: &str| {
+        let ran = shell.run(line);
+        assert_eq!(ran.code, 0, "{ran:?}");
+        (ran.out, ran.err)
+    };
+    assert_eq!(said("semel push q 1 --id a --dedup key"), ("a\n".into(), String::new()));
+    for line in ["semel push q 2 --id a", "semel push q 2 --dedup key"] {
+        assert_eq!(said(line), ("a\n".into(), "note: nothing was added, because the job a is there already\n".into()));
+    }
+    let lines = r#"printf '{"n": "%s"}\n' b a c b | semel push q --id-field n"#;
+    assert_eq!(said(lines).1, "note: 2 added; 2 there already, starting with the job a on line 2\n");
+    assert!(said(lines).1.starts_with("note: nothing was added; 4 there already"));
+    assert_eq!((shell.count("q", "waiting"), shell.job("a")["data"].take()), (3, json!(1)));
+}

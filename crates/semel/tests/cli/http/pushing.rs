@@ -26,6 +26,18 @@ fn a_repeat_with_the_same_key_gets_the_first_answer_even_once_the_job_is_gone() 
 }
 
 #[test]
+fn a_repeat_may_order_its_keys_anew_and_a_taken_id_is_reported() {
+    let (site, key) = (Site::start(&[]), "Idempotency-Key: order-7");
+    let push = |headers: &[&str], job| site.send(PUSH, headers, job).json();
+    push(&[JSON, key], r#"{"id": "a", "data": {"to": "kim", "cents": 5}}"#);
+    let again = r#"{"data": {"cents": 5.0, "to": "kim"}, "id": "a"}"#;
+    assert_eq!(push(&[JSON, key], again), json!({"id": "a", "replayed": true}));
+    assert_eq!(push(&[JSON], again), json!({"id": "a", "replayed": false, "duplicate": true}));
+    let batch = site.send(&format!("{PUSH}/batch"), &[JSON], r#"{"jobs": [{"id": "b"}, {"id": "a"}]}"#).json();
+    assert_eq!(batch["duplicates"], json!([1]));
+}
+
+#[test]
 fn a_wrong_request_is_told_its_fault_and_adds_nothing() {
     let site = Site::start(&[]);
     let (batch, deep) = (format!("{PUSH}/batch"), format!(r#"{{"data": {}}}"#, "[".repeat(5000)));
