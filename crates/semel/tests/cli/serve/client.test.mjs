@@ -1,4 +1,4 @@
-// bunqueue's TypeScript client against a semel broker on $PORT. Run by `bun test`, from peers.rs.
+// bunqueue's TypeScript client on the broker at $PORT. Run by `bun test` against both brokers, from peers.rs.
 import { afterEach, expect, test } from "bun:test";
 import { once } from "node:events";
 import process from "node:process";
@@ -112,4 +112,26 @@ test("a scheduler produces jobs until it is removed", async () => {
   await ticks.upsertJobScheduler("clock", { every: 100 }, { name: "tick", data: {} });
   expect((await twice).map((job) => job.name)).toEqual(["tick", "tick"]);
   expect(await ticks.removeJobScheduler("clock")).toBe(true);
+});
+
+test("the failed event has the job's data", async () => {
+  const failed = collect(await events("bounces"), "failed", 1);
+  await queue("bounces").add("mail", { to: "kim" }, { attempts: 1 });
+  worker("bounces", () => Promise.reject(new Error("bounced")));
+  expect((await failed)[0]).toMatchObject({ failedReason: "bounced", data: { to: "kim" } });
+});
+
+test("values that the client passes on unchecked do what their sender meant", async () => {
+  const loose = queue("loose");
+  const job = await loose.add("n", {}, { tags: [2026], stackTraceLimit: Infinity, delay: 600_000 });
+  await job.changeDelay(-1);
+  const completed = collect(await events("loose"), "completed", 1);
+  const handler = async (running) => {
+    for (const progress of [{ page: 2 }, 0 / 0, 1 / 0]) await running.updateProgress(progress);
+    await running.log(404);
+  };
+  worker("loose", handler, { lockDuration: Infinity, removeOnComplete: { count: 100 } });
+  await completed;
+  expect(await loose.getJob(job.id)).toMatchObject({ progress: 100 });
+  expect((await loose.getJobLogs(job.id)).logs.join()).toContain("404");
 });

@@ -1,13 +1,17 @@
 //! Putting the same commands to two brokers, and comparing their replies.
 //!
 //! A script's line is `[name =] Command {fields} [!= /pointer...]`. The pointers are the deliberate differences: the
-//! replies must differ at each, and nowhere else.
+//! replies must differ at each, and nowhere else. Three steps are no commands:
+//!
+//! - `@Event {"eventType": kind}` gives the next event, or the next of that kind.
+//! - `@Released {"id": id}` gives the job's state once that is not `active`.
+//! - `@Reconnect {}` drops the connection, and opens another.
 
 use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use super::harness::Client;
+use super::harness::{Client, eventually};
 
 struct Step<'a> {
     line: usize,
@@ -42,7 +46,24 @@ impl Run {
     fn step(&mut self, step: &Step<'_>) -> Value {
         let mut fields = step.fields.clone();
         self.fill_in(&mut fields);
-        let mut reply = self.client.try_call(step.cmd, fields).unwrap();
+        let mut reply = match step.cmd {
+            "@Event" => {
+                let is_wanted = |event: &Value| fields.get("eventType").is_none_or(|kind| event["eventType"] == *kind);
+                std::iter::repeat_with(|| self.client.event()).find(is_wanted).unwrap()
+            }
+            "@Released" => {
+                let mut state = || json!({"state": self.client.ok("GetState", fields.clone())["state"]});
+                eventually("the job is released", || state()["state"] != "active");
+                state()
+            }
+            "@Reconnect" => {
+                self.client = Client::connect(self.client.stream.peer_addr().unwrap());
+                json!({"ok": true})
+            }
+            cmd => self.client.try_call(cmd, fields).unwrap(),
+        };
+        // A broker may have been asked more often than the other.
+        reply.as_object_mut().unwrap().remove("reqId");
         self.replies.insert(step.name.to_owned(), reply.clone());
         self.blur("", &mut reply);
         reply
@@ -70,7 +91,11 @@ impl Run {
                 *value = json!("a time");
             }
             Value::Array(items) => items.iter_mut().for_each(|item| self.blur(key, item)),
-            Value::Object(map) => map.iter_mut().for_each(|(key, item)| self.blur(key, item)),
+            Value::Object(map) => {
+                let has_pattern = map.get("schedule").is_some_and(Value::is_string);
+                let blurred = map.iter_mut().filter(|(key, _)| !(has_pattern && *key == "nextRun"));
+                blurred.for_each(|(key, item)| self.blur(key, item));
+            }
             _ => {}
         }
     }
