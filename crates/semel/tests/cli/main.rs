@@ -7,3 +7,4 @@ mod http;
 mod once;
 mod relay;
 mod serve;
+mod upgrades;

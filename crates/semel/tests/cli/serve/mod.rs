@@ -7,6 +7,7 @@ mod files;
 mod peers;
 mod postgres;
 mod script;
+mod upgrades;
 mod waiting;
 mod webhooks;
 
