@@ -1,4 +1,4 @@
-//! What a released version stored, every later one opens whole. The fixtures are never written again.
+//! What a released version stored or accepted, every later one does too. The fixtures are never written again.
 
 use std::fs;
 use std::path::Path;
@@ -84,4 +84,19 @@ fn operations_and_an_outbox_of_version_1_open_whole_on_postgres() {
     let application = Application::postgres();
     application.assert_operations_open_whole("07b5dbcd-1c1f-4805-a5bc-6245d6b97771");
     application.assert_outbox_opens_whole();
+}
+
+/// The parser checks each word in turn, so it prints the help only if it accepts all that comes before `--help`.
+#[test]
+#[cfg(feature = "render")]
+fn every_command_flag_value_and_variable_of_version_1_is_still_accepted() {
+    for line in include_str!("fixtures/commands-v1.txt").lines().skip(1) {
+        let (variables, words) = line.split_once("semel ").unwrap();
+        let output = Command::new(SEMEL).args(words.split(' ')).arg("--help").output().unwrap();
+        assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+        let help = String::from_utf8(output.stdout).unwrap();
+        for variable in variables.split_whitespace() {
+            assert!(help.split([' ', '\n', '=', ']']).any(|word| word == variable), "{line}: {variable} is gone");
+        }
+    }
 }

@@ -4,6 +4,7 @@ mod access;
 mod monitoring;
 mod pushing;
 mod tours;
+mod upgrades;
 
 use std::io::{Read, Write};
 use std::net::SocketAddr;
