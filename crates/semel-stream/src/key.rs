@@ -61,6 +61,11 @@ impl OutputKey {
         }
     }
 
+    /// The name of one of semel's own files, which no document can have.
+    pub(crate) fn reserved(name: &str) -> Self {
+        Self(name.into())
+    }
+
     /// The path as text.
     pub fn as_str(&self) -> &str {
         &self.0

@@ -59,6 +59,7 @@ mod manifest;
 pub mod record;
 mod renderer;
 pub mod run;
+mod sums;
 #[cfg(test)]
 mod tests;
 
@@ -66,3 +67,5 @@ pub use failure::Failure;
 pub use key::{KeyError, OutputKey};
 pub use manifest::{CONFORMANCE_PROFILES, MAX_VARIABLES_BYTES, Manifest, ManifestError};
 pub use renderer::{Document, Renderer, Sources};
+
+type BoxError = Box<dyn std::error::Error + Send + Sync>;

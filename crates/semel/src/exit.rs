@@ -13,14 +13,19 @@ pub(crate) type Outcome = Result<ExitCode, Box<dyn Error + Send + Sync>>;
 
 pub(crate) fn report(outcome: Outcome) -> ExitCode {
     outcome.unwrap_or_else(|error| {
-        let mut message = error.to_string();
-        for cause in std::iter::successors(error.source(), |&cause| cause.source()) {
-            let cause = cause.to_string();
-            if !message.contains(&cause) {
-                message = format!("{message}: {cause}");
-            }
-        }
-        eprintln!("error: {message}");
+        eprintln!("error: {}", describe(&*error));
         ExitCode::from(FAILED)
     })
+}
+
+/// An error with those of its causes that it does not state itself.
+pub(crate) fn describe(error: &dyn Error) -> String {
+    let mut message = error.to_string();
+    for cause in std::iter::successors(error.source(), |&cause| cause.source()) {
+        let cause = cause.to_string();
+        if !message.contains(&cause) {
+            message = format!("{message}: {cause}");
+        }
+    }
+    message
 }

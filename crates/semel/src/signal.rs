@@ -37,3 +37,9 @@ pub(crate) fn stop_on_signal(stop: &Arc<AtomicBool>) -> io::Result<()> {
     }
     Ok(())
 }
+
+/// Raises `terminated` on SIGTERM alone, which is passed on to commands. Ctrl-C lets them finish.
+#[cfg(feature = "render")]
+pub(crate) fn note_termination(terminated: &Arc<AtomicBool>) -> io::Result<()> {
+    signal_hook::flag::register(SIGTERM, Arc::clone(terminated)).map(drop)
+}

@@ -4,11 +4,10 @@ mod proof;
 mod verify;
 
 pub use proof::{Provenance, write_proof, write_rejects};
-pub(crate) use verify::read_sums;
 pub use verify::{Verification, VerifyError, verify};
 
-/// Every document issued into the output, in the format of `sha256sum`.
-pub const SUMS_FILE: &str = "SHA256SUMS";
+pub use crate::sums::SUMS_FILE;
+
 /// The last run's input, sources, counts and totals, as JSON.
 pub const REPORT_FILE: &str = "semel-report.json";
 /// The open rejects, as CSV.

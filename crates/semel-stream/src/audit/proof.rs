@@ -8,6 +8,7 @@ use std::io::{self, BufWriter, Write};
 use semel_core::Digest;
 use serde::Serialize;
 use serde_json::{Value, json};
+use tempfile::NamedTempFile;
 
 use super::{REJECTS_FILE, REPORT_FILE, REPORT_FORMAT_VERSION, SUMS_FILE};
 use crate::commit::{Committer, Receipt};
@@ -37,7 +38,7 @@ pub fn write_proof(
     summary: &Summary,
     input: &Provenance,
 ) -> Result<(), RunError> {
-    let sums = publish(committer, SUMS_FILE, |out| {
+    let (file, sums) = draft(|out| {
         for row in ledger.scan::<Binding>(Table::Name, "") {
             if let Some(listing) = row?.1.issued {
                 writeln!(out, "{}  {}", listing.sha256, listing.name)?;
@@ -45,6 +46,8 @@ pub fn write_proof(
         }
         Ok(())
     })?;
+    ledger.announce_sums(committer, sums)?;
+    committer.publish(SUMS_FILE, file.path())?;
     let rejects = publish(committer, REJECTS_FILE, |out| Ok(write_rejects(out, &ledger.dead_letters()?)?))?;
 
     let mut superseded = BTreeMap::new();
@@ -76,12 +79,19 @@ fn publish(
     name: &str,
     write: impl FnOnce(&mut dyn Write) -> Result<(), RunError>,
 ) -> Result<Digest, RunError> {
-    let file = tempfile::NamedTempFile::new()?;
+    let (file, digest) = draft(write)?;
+    committer.publish(name, file.path())?;
+    Ok(digest)
+}
+
+fn draft(write: impl FnOnce(&mut dyn Write) -> Result<(), RunError>) -> Result<(NamedTempFile, Digest), RunError> {
+    let file = NamedTempFile::new()?;
     let mut out = BufWriter::new(file.as_file());
     write(&mut out)?;
     out.flush()?;
-    committer.publish(name, file.path())?;
-    Ok(Digest::of_reader(File::open(file.path())?)?)
+    drop(out);
+    let digest = Digest::of_reader(File::open(file.path())?)?;
+    Ok((file, digest))
 }
 
 /// Writes dead letters as CSV that a spreadsheet opens as UTF-8, and in which no cell is a formula.

@@ -1,7 +1,7 @@
 //! Compares an output with its own `SHA256SUMS`.
 
 use std::collections::BTreeSet;
-use std::io::{BufRead, BufReader};
+use std::io::BufReader;
 use std::thread;
 
 use semel_core::Digest;
@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{REJECTS_FILE, REPORT_FILE, REPORT_FORMAT_VERSION, SUMS_FILE};
 use crate::commit::{CommitError, Committer};
+use crate::sums::SumsFile;
 
 /// Enough to hide the latency of an object store, and to fill the cores on a local disk.
 const PARALLEL_READS: usize = 16;
@@ -83,17 +84,10 @@ impl Verification {
     }
 }
 
-pub(crate) fn read_sums(committer: &dyn Committer) -> Result<Vec<(String, Digest)>, VerifyError> {
-    let sums = committer.read(SUMS_FILE)?.ok_or_else(|| VerifyError::NoSums(committer.location()))?;
-    let parse = |line: &str| {
-        let (digest, name) = line.split_once(' ')?;
-        Some((name.strip_prefix([' ', '*'])?.to_owned(), digest.parse().ok()?))
-    };
-    let lines = BufReader::new(sums).lines().enumerate().map(|(index, line)| {
-        let line = line.map_err(|error| CommitError::storage("read", SUMS_FILE, error))?;
-        parse(&line).ok_or(VerifyError::MalformedSums(index + 1))
-    });
-    lines.collect()
+fn read_sums(committer: &dyn Committer) -> Result<Vec<(String, Digest)>, VerifyError> {
+    let sums = SumsFile::read(committer)?.ok_or_else(|| VerifyError::NoSums(committer.location()))?;
+    let entries = sums.entries().map(|entry| entry.map(|(name, sha256)| (name.to_owned(), sha256)));
+    entries.collect::<Result<_, _>>().map_err(VerifyError::MalformedSums)
 }
 
 fn digests(committer: &dyn Committer, listed: &[(String, Digest)]) -> Result<Vec<Option<Digest>>, CommitError> {

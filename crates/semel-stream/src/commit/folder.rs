@@ -1,7 +1,7 @@
 //! The committer for a local folder.
 
 use std::collections::{BTreeSet, HashMap};
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use semel_core::{Clock, Digest, SystemClock};
 
 use super::disk::{Disk, RealDisk};
-use super::{Action, Commit, CommitError, Committer, Receipt, Refusal};
+use super::{Action, Commit, CommitError, Committer, Receipt, Refusal, RunLock};
 use crate::OutputKey;
 
 const PRIVATE_FOLDER: &str = ".semel";
@@ -265,6 +265,18 @@ impl Committer for FolderCommitter {
             .and_then(|()| self.disk.sync_folder(&self.root))
             .inspect_err(|_| drop(self.clear_staging()))
             .map_err(failed("write", &path))
+    }
+
+    fn lock_run(&self) -> Result<RunLock, CommitError> {
+        let folder = self.root.join(PRIVATE_FOLDER);
+        fs::create_dir_all(&folder).map_err(failed("create", &folder))?;
+        let path = folder.join("run.lock");
+        let lock = File::options().create(true).append(true).open(&path).map_err(failed("open", &path))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(RunLock::Held(Box::new(lock))),
+            Err(TryLockError::WouldBlock) => Ok(RunLock::Busy),
+            Err(TryLockError::Error(error)) => Err(failed("lock", &path)(error)),
+        }
     }
 }
 

@@ -68,6 +68,22 @@ pub trait Committer: Send + Sync {
 
     /// Atomically and durably replaces one of the run's own files, such as `SHA256SUMS`, with a copy of `content`.
     fn publish(&self, name: &str, content: &Path) -> Result<(), CommitError>;
+
+    /// Keeps other runs out of this place for as long as the result lives, if the place has locks. It does not wait.
+    fn lock_run(&self) -> Result<RunLock, CommitError> {
+        Ok(RunLock::Unsupported)
+    }
+}
+
+/// The answer of [`Committer::lock_run`].
+#[non_exhaustive]
+pub enum RunLock {
+    /// The lock is ours until this is dropped, or the process ends.
+    Held(Box<dyn Send>),
+    /// Another run has it.
+    Busy,
+    /// The place has no locks.
+    Unsupported,
 }
 
 /// Where a document goes.

@@ -1,12 +1,19 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::LedgerError;
-use super::store::{Store, StoredReceipt, Table, Writes};
+use super::store::{Book, EPOCH_ROW, Store, StoredReceipt, Table, Writes};
 
 #[derive(Default)]
 pub(crate) struct MemoryStore {
-    receipts: HashMap<String, StoredReceipt>,
-    tables: BTreeMap<Table, BTreeMap<String, String>>,
+    book: Book,
+    receipts: BTreeMap<Book, HashMap<String, StoredReceipt>>,
+    tables: BTreeMap<(Book, Table), BTreeMap<String, String>>,
+}
+
+impl MemoryStore {
+    fn rows(&mut self, table: Table) -> &mut BTreeMap<String, String> {
+        self.tables.entry((self.book.holding(table), table)).or_default()
+    }
 }
 
 impl Store for MemoryStore {
@@ -14,31 +21,38 @@ impl Store for MemoryStore {
         false
     }
 
+    fn turn_to(&mut self, book: Book) {
+        self.book = book;
+    }
+
     fn receipts(&mut self, keys: &[&str]) -> Result<Vec<Option<StoredReceipt>>, LedgerError> {
-        Ok(keys.iter().map(|&key| self.receipts.get(key).cloned()).collect())
+        let receipts = self.receipts.entry(self.book).or_default();
+        Ok(keys.iter().map(|&key| receipts.get(key).cloned()).collect())
     }
 
     fn get(&mut self, table: Table, keys: &[&str]) -> Result<Vec<Option<String>>, LedgerError> {
-        let rows = self.tables.entry(table).or_default();
+        let rows = self.rows(table);
         Ok(keys.iter().map(|&key| rows.get(key).cloned()).collect())
     }
 
     fn scan(&mut self, table: Table, from: &str, limit: u32) -> Result<Vec<(String, String)>, LedgerError> {
-        let rows = self.tables.entry(table).or_default().range(from.to_owned()..);
+        let rows = self.rows(table).range(from.to_owned()..);
         Ok(rows.take(limit as usize).map(|(key, value)| (key.clone(), value.clone())).collect())
     }
 
     fn count(&mut self, table: Table) -> Result<u64, LedgerError> {
-        Ok(self.tables.entry(table).or_default().len() as u64)
+        Ok(self.rows(table).len() as u64)
     }
 
-    fn write(&mut self, writes: &Writes) -> Result<(), LedgerError> {
-        self.receipts.extend(writes.receipts.clone());
+    fn write(&mut self, writes: &Writes, epoch: Option<&str>) -> Result<(), LedgerError> {
+        if epoch.is_some() && self.rows(Table::Output).get(EPOCH_ROW).map(String::as_str) != epoch {
+            return Err(LedgerError::Fenced);
+        }
+        self.receipts.entry(self.book).or_default().extend(writes.receipts.clone());
         for ((table, key), value) in &writes.rows {
-            let rows = self.tables.entry(*table).or_default();
             match value {
-                Some(value) => rows.insert(key.clone(), value.clone()),
-                None => rows.remove(key),
+                Some(value) => self.rows(*table).insert(key.clone(), value.clone()),
+                None => self.rows(*table).remove(key),
             };
         }
         Ok(())

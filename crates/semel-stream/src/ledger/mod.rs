@@ -3,7 +3,12 @@
 //! A batch's receipts, dead letters, keyed state and checkpoint commit in one transaction. The ledger makes a repeat
 //! fast and names what changed; losing it costs only time, because the committer compares digests too.
 
+mod catch_up;
+mod changes;
+mod error;
+mod marker;
 mod memory;
+mod owner;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod records;
@@ -13,16 +18,20 @@ mod store;
 
 use std::path::Path;
 
-use semel_core::{Digest, Fingerprint};
-use serde::Serialize;
+use semel_core::Digest;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
 
+pub use changes::Changes;
+pub use error::LedgerError;
 pub(crate) use memory::MemoryStore;
-pub(crate) use records::{Binding, Entry, Listing, Origin};
+pub use owner::Address;
+pub(crate) use records::{Binding, Entry, Listing, Origin, first_revision};
 pub use records::{Checkpoint, DeadLetter, RunId, RunIdError};
-pub use state::{KeySelector, KeyedState};
-pub(crate) use store::{Store, StoredReceipt, Table, Writes};
+pub use state::{BatchState, KeySelector, KeyedState};
+#[cfg(test)]
+pub(crate) use store::Writes;
+pub(crate) use store::{Book, Store, StoredReceipt, Table};
 
 use crate::commit::Receipt;
 
@@ -31,6 +40,19 @@ const SCAN_PAGE_ROWS: u32 = 2000;
 /// The ledger of one output. One run holds it at a time, from opening it until it is dropped.
 pub struct Ledger {
     store: Box<dyn Store>,
+    book: Book,
+    /// As it is stored. Every write checks that no later run has replaced it.
+    epoch: Option<String>,
+    owner: Option<owner::Owner>,
+    /// What the user should hear of how the ledger was found. A run passes it on.
+    pub(crate) notices: Vec<String>,
+}
+
+/// Raised by each opening. The run tells apart two that raised it from the same number, in copies of one database.
+#[derive(Serialize, Deserialize)]
+struct Epoch {
+    number: u64,
+    run: RunId,
 }
 
 /// What a ledger is opened for.
@@ -43,61 +65,38 @@ pub enum Access {
     Preview,
 }
 
-/// The ledger cannot be used, or failed.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum LedgerError {
-    /// Another run holds it.
-    #[error("another run is using the ledger {0}; let it finish, then run this again")]
-    Locked(String),
-    /// It is some other database, or was written by a newer version. It has not been touched.
-    #[error("{location} cannot be used as a ledger: {reason}")]
-    #[non_exhaustive]
-    Unusable {
-        /// Where it is.
-        location: String,
-        /// Why, and what to do.
-        reason: String,
-    },
-    /// A stored value cannot be read.
-    #[error("the ledger's {table} record {key:?} is damaged ({source}); move the ledger away to have it rebuilt")]
-    #[non_exhaustive]
-    Damaged {
-        /// The kind of record.
-        table: &'static str,
-        /// Its key.
-        key: String,
-        /// What is wrong with it.
-        source: serde_json::Error,
-    },
-    /// The database failed, as on a full disk.
-    #[error("the ledger {location} failed: {source}")]
-    #[non_exhaustive]
-    Storage {
-        /// Where it is.
-        location: String,
-        /// The cause.
-        source: Box<dyn std::error::Error + Send + Sync>,
-    },
-}
-
 impl Ledger {
     /// A ledger that is lost with its process, for tests.
     pub fn in_memory() -> Self {
         Self::over(MemoryStore::default())
     }
 
-    /// The ledger in a SQLite file.
+    /// The ledger in a SQLite file that serves one output. Prefer [`of_output`](Self::of_output).
     pub fn open(path: impl AsRef<Path>, access: Access) -> Result<Self, LedgerError> {
-        Ok(Self::opened(sqlite::SqliteStore::open(path.as_ref(), access)?, access))
+        let mut ledger = Self::in_file(path.as_ref(), access)?;
+        ledger.take_book(Book::FIRST)?;
+        Ok(ledger)
     }
 
     /// The ledger of the output at `output` in a PostgreSQL database, which can hold the ledgers of many outputs.
+    /// Prefer [`of_output`](Self::of_output).
     ///
     /// It blocks, and must not be used on an async runtime's own threads.
     #[cfg(feature = "postgres")]
     pub fn connect(url: &str, output: &str, access: Access) -> Result<Self, LedgerError> {
-        Ok(Self::opened(postgres::PostgresStore::connect(url, output, access)?, access))
+        let mut ledger = Self::in_postgres(url, access)?;
+        let book = ledger.get_one(Table::Directory, &owner::by_place(output))?;
+        ledger.take_book(book.unwrap_or_else(|| Book::of(output)))?;
+        Ok(ledger)
+    }
+
+    fn in_file(path: &Path, access: Access) -> Result<Self, LedgerError> {
+        Ok(Self::opened(sqlite::SqliteStore::open(path, access)?, access))
+    }
+
+    #[cfg(feature = "postgres")]
+    fn in_postgres(url: &str, access: Access) -> Result<Self, LedgerError> {
+        Ok(Self::opened(postgres::PostgresStore::connect(url, access)?, access))
     }
 
     /// `store` is `None` for the preview of a ledger that does not exist yet.
@@ -107,7 +106,24 @@ impl Ledger {
     }
 
     pub(crate) fn over(store: impl Store + 'static) -> Self {
-        Self { store: Box::new(store) }
+        Self { store: Box::new(store), book: Book::FIRST, epoch: None, owner: None, notices: Vec::new() }
+    }
+
+    /// Locks the book and raises its epoch, which fences out any run that still believes that it has the lock.
+    fn take_book(&mut self, book: Book) -> Result<(), LedgerError> {
+        self.book = book;
+        self.store.turn_to(book);
+        self.store.lock()?;
+        let number = self.get_one::<Epoch>(Table::Output, store::EPOCH_ROW)?.map_or(0, |epoch| epoch.number);
+        let epoch = Epoch { number: number.saturating_add(1), run: RunId::random() };
+        self.commit(Changes::new().put(Table::Output, store::EPOCH_ROW, &epoch))?;
+        self.epoch = Some(to_json(&epoch));
+        Ok(())
+    }
+
+    /// The `semel-once` scope, in the ledger's database, for this output's deliveries.
+    pub fn delivery_scope(&self) -> String {
+        self.book.qualify("delivery")
     }
 
     /// Whether what is committed outlives the process and the machine.
@@ -117,7 +133,31 @@ impl Ledger {
 
     /// Applies all of `changes` or none, durably if the ledger is durable.
     pub fn commit(&mut self, changes: &Changes) -> Result<(), LedgerError> {
-        if changes.is_empty() { Ok(()) } else { self.store.write(&changes.0) }
+        match changes {
+            _ if changes.is_empty() => Ok(()),
+            Changes { writes, marked } if marked.is_empty() => self.store.write(writes, self.epoch.as_deref()),
+            _ => {
+                let numbered = self.with_revisions(changes.clone())?;
+                self.store.write(&numbered.writes, self.epoch.as_deref())
+            }
+        }
+    }
+
+    fn with_revisions(&mut self, mut changes: Changes) -> Result<Changes, LedgerError> {
+        let marked = std::mem::take(&mut changes.marked);
+        let entries = self.entries(&marked.keys().map(String::as_str).collect::<Vec<_>>())?;
+        for ((key, (fingerprint, receipt)), old) in marked.into_iter().zip(entries) {
+            let revision = match old {
+                None => first_revision(),
+                Some((_, old)) if old.receipt.sha256 == receipt.sha256 => old.revision,
+                Some((_, old)) => {
+                    changes.put(Table::History, &key, &[self.history(&key)?, vec![old.receipt]].concat());
+                    old.revision + 1
+                }
+            };
+            changes.put_entry(&key, fingerprint, &Entry { receipt, revision, sources: None });
+        }
+        Ok(changes)
     }
 
     /// The receipt of the document with this business key.
@@ -213,67 +253,6 @@ impl Ledger {
 
 fn parse<T: DeserializeOwned>(table: &'static str, key: &str, json: &[u8]) -> Result<T, LedgerError> {
     serde_json::from_slice(json).map_err(|source| LedgerError::Damaged { table, key: key.into(), source })
-}
-
-/// Changes that [`Ledger::commit`] applies together. Making one again does no harm.
-#[derive(Debug, Default)]
-pub struct Changes(Writes);
-
-impl Changes {
-    /// No changes.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Whether there is nothing to write.
-    pub fn is_empty(&self) -> bool {
-        self.0.receipts.is_empty() && self.0.rows.is_empty()
-    }
-
-    /// Records the receipt of a business key, in place of any earlier one. Receipts never expire.
-    pub fn mark_committed(&mut self, key: &str, fingerprint: Fingerprint, receipt: Receipt) -> &mut Self {
-        self.put_entry(key, fingerprint.into(), &Entry { receipt, revision: 1, sources: None })
-    }
-
-    /// Adds a dead letter, in place of any with the same [`DeadLetter::dedup_key`].
-    pub fn add_dead_letter(&mut self, letter: &DeadLetter) -> &mut Self {
-        self.put(Table::DeadLetter, &letter.dedup_key(), letter)
-    }
-
-    /// Closes a dead letter.
-    pub fn close_dead_letter(&mut self, letter: &DeadLetter) -> &mut Self {
-        self.remove(Table::DeadLetter, &letter.dedup_key())
-    }
-
-    /// Saves a run's checkpoint.
-    pub fn save_checkpoint(&mut self, checkpoint: &Checkpoint) -> &mut Self {
-        self.put(Table::Checkpoint, checkpoint.run_id.as_str(), checkpoint)
-    }
-
-    /// Sets a value of keyed state.
-    pub fn put_state(&mut self, key: &str, value: &Value) -> &mut Self {
-        self.put(Table::State, key, value)
-    }
-
-    /// Removes a value of keyed state.
-    pub fn remove_state(&mut self, key: &str) -> &mut Self {
-        self.remove(Table::State, key)
-    }
-
-    pub(crate) fn put_entry(&mut self, key: &str, fingerprint: Digest, entry: &Entry) -> &mut Self {
-        self.0.receipts.insert(key.into(), StoredReceipt { fingerprint, json: to_json(entry).into_bytes() });
-        self
-    }
-
-    pub(crate) fn put(&mut self, table: Table, key: &str, value: &impl Serialize) -> &mut Self {
-        self.0.rows.insert((table, key.into()), Some(to_json(value)));
-        self
-    }
-
-    pub(crate) fn remove(&mut self, table: Table, key: &str) -> &mut Self {
-        self.0.rows.insert((table, key.into()), None);
-        self
-    }
 }
 
 fn to_json(value: &impl Serialize) -> String {

@@ -3,75 +3,101 @@
 use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
-use semel_core::Digest;
 use semel_once::postgres::{Statements, connect, redact};
 use tokio::runtime::Runtime;
-use tokio_postgres::Client;
 use tokio_postgres::error::SqlState;
+use tokio_postgres::{Client, GenericClient};
 
-use super::store::{self, FORMAT_VERSION, RECEIPT_SCOPE, Store, StoredReceipt, Table, Writes};
+use super::store::{self, Book, EPOCH_ROW, FORMAT_VERSION, Store, StoredReceipt, Table, Writes};
 use super::{Access, LedgerError};
-use crate::run::BoxError;
+use crate::BoxError;
 
 /// How long a run waits for a database that has gone away.
 const OUTAGE_PATIENCE: Duration = Duration::from_secs(60);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
 
-/// The server lets go of a vanished machine's lock within half a minute, and a killed process's within the wait.
-const SESSION: &str = "SET synchronous_commit = on; SET lock_timeout = '3s';
+/// The server lets go of a vanished machine's lock within half a minute.
+const SESSION: &str = "SET synchronous_commit = on;
     SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3";
+
+/// What leads to each version from the one before. Two first runs may race, so each is safe to repeat.
+const MIGRATIONS: [&str; FORMAT_VERSION] = [
+    r#"CREATE TABLE IF NOT EXISTS semel_ledger (
+        output bigint, kind text, key text COLLATE "C", value text NOT NULL, PRIMARY KEY (output, kind, key));
+    CREATE TABLE IF NOT EXISTS semel_ledger_version (version bigint PRIMARY KEY)"#,
+    "",
+];
+/// The share lock makes a rival's new epoch wait for a write that has passed the check.
+const READ_EPOCH: &str = "SELECT value FROM semel_ledger WHERE output = $1 AND kind = $2 AND key = $3 FOR SHARE";
 
 pub(super) struct PostgresStore {
     runtime: Runtime,
-    session: Session,
+    link: Link,
     url: String,
-    access: Access,
+    book: Book,
+    is_locked: bool,
+    /// The epoch of the last write, which a new connection must find unchanged.
+    epoch: Option<String>,
 }
 
-struct Session {
+struct Link {
     client: Client,
     statements: Statements,
-    /// Stands for the output in every row, and is the key of the run's lock.
-    book: i64,
-    scope: String,
 }
 
 impl PostgresStore {
     /// `None` when there is nothing to preview.
-    pub(super) fn connect(url: &str, output: &str, access: Access) -> Result<Option<Self>, LedgerError> {
+    pub(super) fn connect(url: &str, access: Access) -> Result<Option<Self>, LedgerError> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| failed(url, error.into()))?;
-        let book = i64::from_be_bytes(std::array::from_fn(|index| Digest::of(output).as_bytes()[index]));
-        let mut session = runtime.block_on(Session::start(url, book, access)).map_err(|error| failed(url, error))?;
-        let version = runtime.block_on(session.version()).map_err(|error| failed(url, error))?;
-        version
-            .map_or(Ok(()), store::check_version)
-            .map_err(|reason| LedgerError::Unusable { location: redact(url), reason })?;
-        match (access, version) {
-            (Access::Preview, None) => return Ok(None),
-            (Access::Preview, Some(_)) => {}
-            (Access::Write, _) => runtime.block_on(session.create_tables()).map_err(|error| failed(url, error))?,
+        let link = runtime.block_on(Link::open(url)).map_err(|error| failed(url, error))?;
+        let version = runtime.block_on(link.version()).map_err(|error| failed(url, error))?;
+        let applied =
+            store::check_version(version).map_err(|reason| LedgerError::Unusable { location: redact(url), reason })?;
+        match access {
+            Access::Preview if applied == 0 => return Ok(None),
+            Access::Preview => {}
+            Access::Write => runtime.block_on(link.migrate(applied)).map_err(|error| failed(url, error))?,
         }
-        Ok(Some(Self { runtime, session, url: url.into(), access }))
+        Ok(Some(Self { runtime, link, url: url.into(), book: Book::FIRST, is_locked: false, epoch: None }))
     }
 
-    /// Every call is safe to repeat, since a write sets whole values. So a lost connection is simply made again.
-    fn call<T>(&mut self, work: impl AsyncFn(&mut Session) -> Result<T, BoxError>) -> Result<T, LedgerError> {
-        let Self { runtime, session, url, access } = self;
+    /// Every call is safe to repeat, since a write sets whole values, so a lost connection is made again. The run's
+    /// lock went with it, and the run goes on only if no other has opened the book in the meantime.
+    fn call<T>(&mut self, work: impl AsyncFn(&mut Link, Book) -> Result<T, BoxError>) -> Result<T, LedgerError> {
+        let Self { runtime, link, url, book, is_locked, epoch } = self;
+        let (url, book, is_locked, epoch) = (&*url, &*book, &*is_locked, &*epoch);
+        let reconnect = async || {
+            let fresh = Link::open(url).await?;
+            if let Some(epoch) = epoch {
+                check_epoch(&fresh.client, *book, epoch).await?;
+            }
+            if *is_locked {
+                fresh.lock(*book).await?;
+            }
+            Ok::<_, BoxError>(fresh)
+        };
         let mut outage = None;
         let result = runtime.block_on(async {
             loop {
-                let error = match work(session).await {
+                let error = match work(link, *book).await {
                     Ok(value) => return Ok(value),
                     Err(error) => error,
                 };
-                let is_connected = session.client.simple_query("").await.is_ok();
+                let is_connected = link.client.simple_query("").await.is_ok();
                 if is_connected || outage.get_or_insert_with(Instant::now).elapsed() > OUTAGE_PATIENCE {
                     return Err(error);
                 }
                 tokio::time::sleep(RECONNECT_PAUSE).await;
-                if let Ok(fresh) = Session::start(url, session.book, *access).await {
-                    *session = fresh;
+                match reconnect().await {
+                    Ok(fresh) => {
+                        tracing::warn!(
+                            "the connection to the ledger was lost and made again; no other run came between"
+                        );
+                        *link = fresh;
+                    }
+                    Err(error) if error.is::<LedgerError>() => return Err(error),
+                    Err(_) => {}
                 }
             }
         });
@@ -80,40 +106,50 @@ impl PostgresStore {
 }
 
 fn failed(url: &str, source: BoxError) -> LedgerError {
+    let source = match source.downcast::<LedgerError>() {
+        Ok(error) => return *error,
+        Err(source) => source,
+    };
     match source.downcast_ref::<tokio_postgres::Error>().and_then(|error| error.code()) {
         Some(&SqlState::LOCK_NOT_AVAILABLE) => LedgerError::Locked(redact(url)),
         _ => LedgerError::Storage { location: redact(url), source },
     }
 }
 
-impl Session {
-    async fn start(url: &str, book: i64, access: Access) -> Result<Self, BoxError> {
+async fn check_epoch(client: &impl GenericClient, book: Book, epoch: &str) -> Result<(), BoxError> {
+    let row = client.query_opt(READ_EPOCH, &[&book.0, &Table::Output.name(), &EPOCH_ROW]).await?;
+    if row.is_some_and(|row| row.try_get(0).ok() == Some(epoch)) { Ok(()) } else { Err(LedgerError::Fenced.into()) }
+}
+
+impl Link {
+    async fn open(url: &str) -> Result<Self, BoxError> {
         let (client, connection) = connect(url).await?;
         tokio::spawn(connection);
         client.batch_execute(SESSION).await?;
-        if access == Access::Write {
-            client.execute("SELECT pg_advisory_lock($1)", &[&book]).await?;
-        }
-        client.batch_execute("RESET lock_timeout").await?;
-        Ok(Self { client, statements: Statements::default(), book, scope: format!("{RECEIPT_SCOPE}:{book:016x}") })
+        Ok(Self { client, statements: Statements::default() })
     }
 
-    async fn version(&self) -> Result<Option<i64>, BoxError> {
-        match self.client.query_one("SELECT max(version) FROM semel_ledger_version", &[]).await {
-            Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => Ok(None),
+    /// The wait covers the moment that the server needs to notice a killed process.
+    async fn lock(&self, book: Book) -> Result<(), BoxError> {
+        let sql = format!("SET LOCAL lock_timeout = '3s'; SELECT pg_advisory_lock('{}'::bigint)", book.0);
+        Ok(self.client.batch_execute(&sql).await?)
+    }
+
+    /// 0 where there are no tables yet.
+    async fn version(&self) -> Result<i64, BoxError> {
+        match self.client.query_one("SELECT coalesce(max(version), 0) FROM semel_ledger_version", &[]).await {
+            Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => Ok(0),
             row => Ok(row?.try_get(0)?),
         }
     }
 
-    async fn create_tables(&mut self) -> Result<(), BoxError> {
-        if self.version().await?.is_none() {
+    async fn migrate(&self, applied: usize) -> Result<(), BoxError> {
+        if applied < FORMAT_VERSION {
             // The statements of one batch are one transaction, and the lock keeps two first runs apart.
             let sql = format!(
-                r#"SELECT pg_advisory_xact_lock(hashtext('semel_ledger'), 0);
-                CREATE TABLE IF NOT EXISTS semel_ledger (
-                    output bigint, kind text, key text COLLATE "C", value text NOT NULL, PRIMARY KEY (output, kind, key));
-                CREATE TABLE IF NOT EXISTS semel_ledger_version (version bigint PRIMARY KEY);
-                INSERT INTO semel_ledger_version VALUES ({FORMAT_VERSION}) ON CONFLICT DO NOTHING"#
+                "SELECT pg_advisory_xact_lock(hashtext('semel_ledger'), 0); {};
+                INSERT INTO semel_ledger_version VALUES ({FORMAT_VERSION}) ON CONFLICT DO NOTHING",
+                MIGRATIONS[applied..].join(";")
             );
             self.client.batch_execute(&sql).await?;
         }
@@ -126,10 +162,21 @@ impl Store for PostgresStore {
         true
     }
 
+    fn turn_to(&mut self, book: Book) {
+        self.book = book;
+    }
+
+    fn lock(&mut self) -> Result<(), LedgerError> {
+        self.call(async |link, book| link.lock(book).await)?;
+        self.is_locked = true;
+        Ok(())
+    }
+
     fn receipts(&mut self, keys: &[&str]) -> Result<Vec<Option<StoredReceipt>>, LedgerError> {
-        self.call(async |Session { client, statements, scope, .. }| {
+        self.call(async |Link { client, statements }, book| {
+            let scope = book.receipt_scope();
             let records =
-                try_join_all(keys.iter().map(|key| semel_once::get(statements.on(&*client), scope, key))).await?;
+                try_join_all(keys.iter().map(|key| semel_once::get(statements.on(&*client), &scope, key))).await?;
             Ok(records.into_iter().map(|record| record.and_then(StoredReceipt::of)).collect())
         })
     }
@@ -137,45 +184,53 @@ impl Store for PostgresStore {
     fn get(&mut self, table: Table, keys: &[&str]) -> Result<Vec<Option<String>>, LedgerError> {
         let sql = "SELECT (SELECT value FROM semel_ledger WHERE output = $1 AND kind = $2 AND key = wanted)
                    FROM unnest($3::text[]) WITH ORDINALITY AS keys (wanted, place) ORDER BY place";
-        self.call(async |Session { client, book, .. }| {
-            client.query(sql, &[book, &table.name(), &keys]).await?.iter().map(|row| Ok(row.try_get(0)?)).collect()
+        self.call(async |Link { client, .. }, book| {
+            let rows = client.query(sql, &[&book.holding(table).0, &table.name(), &keys]).await?;
+            rows.iter().map(|row| Ok(row.try_get(0)?)).collect()
         })
     }
 
     fn scan(&mut self, table: Table, from: &str, limit: u32) -> Result<Vec<(String, String)>, LedgerError> {
         let sql =
             "SELECT key, value FROM semel_ledger WHERE output = $1 AND kind = $2 AND key >= $3 ORDER BY key LIMIT $4";
-        self.call(async |Session { client, book, .. }| {
-            let rows = client.query(sql, &[book, &table.name(), &from, &i64::from(limit)]).await?;
+        self.call(async |Link { client, .. }, book| {
+            let rows = client.query(sql, &[&book.holding(table).0, &table.name(), &from, &i64::from(limit)]).await?;
             rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect()
         })
     }
 
     fn count(&mut self, table: Table) -> Result<u64, LedgerError> {
         let sql = "SELECT count(*) FROM semel_ledger WHERE output = $1 AND kind = $2";
-        self.call(async |Session { client, book, .. }| {
-            Ok(client.query_one(sql, &[book, &table.name()]).await?.try_get::<_, i64>(0)?.unsigned_abs())
+        self.call(async |Link { client, .. }, book| {
+            let row = client.query_one(sql, &[&book.holding(table).0, &table.name()]).await?;
+            Ok(row.try_get::<_, i64>(0)?.unsigned_abs())
         })
     }
 
-    fn write(&mut self, writes: &Writes) -> Result<(), LedgerError> {
-        let sql = "WITH changes AS (SELECT * FROM unnest($2::text[], $3::text[], $4::text[]) AS c (kind, key, value)),
+    fn write(&mut self, writes: &Writes, epoch: Option<&str>) -> Result<(), LedgerError> {
+        let sql = "WITH changes AS (
+                SELECT * FROM unnest($1::bigint[], $2::text[], $3::text[], $4::text[]) AS c (output, kind, key, value)),
             deleted AS (DELETE FROM semel_ledger l USING changes c
-                        WHERE c.value IS NULL AND l.output = $1 AND l.kind = c.kind AND l.key = c.key)
-            INSERT INTO semel_ledger SELECT $1, kind, key, value FROM changes WHERE value IS NOT NULL
+                        WHERE c.value IS NULL AND l.output = c.output AND l.kind = c.kind AND l.key = c.key)
+            INSERT INTO semel_ledger SELECT * FROM changes WHERE value IS NOT NULL
             ON CONFLICT (output, kind, key) DO UPDATE SET value = excluded.value";
+        let books: Vec<_> = writes.rows.keys().map(|(table, _)| self.book.holding(*table).0).collect();
         let (kinds, keys): (Vec<_>, Vec<_>) = writes.rows.keys().map(|(table, key)| (table.name(), key)).unzip();
         let values: Vec<_> = writes.rows.values().collect();
-        self.call(async |Session { client, statements, book, scope }| {
-            let transaction = client.transaction().await?;
+        self.epoch = epoch.map(String::from);
+        self.call(async |Link { client, statements }, book| {
+            let (transaction, scope) = (client.transaction().await?, book.receipt_scope());
+            if let Some(epoch) = epoch {
+                check_epoch(&transaction, book, epoch).await?;
+            }
             let replace = async |(key, receipt): (&String, &StoredReceipt)| {
-                semel_once::forget(statements.on(&transaction), scope, key).await?;
-                semel_once::record(statements.on(&transaction), &receipt.operation(scope, key)?, receipt.json.clone())
+                semel_once::forget(statements.on(&transaction), &scope, key).await?;
+                semel_once::record(statements.on(&transaction), &receipt.operation(&scope, key)?, receipt.json.clone())
                     .await?;
                 Ok::<_, BoxError>(())
             };
             try_join_all(writes.receipts.iter().map(&replace)).await?;
-            transaction.execute(sql, &[&*book, &kinds, &keys, &values]).await?;
+            transaction.execute(sql, &[&books, &kinds, &keys, &values]).await?;
             Ok(transaction.commit().await?)
         })
     }

@@ -159,7 +159,33 @@ pub(crate) struct Entry {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Binding {
     pub origin: Origin,
+    /// The last revision of which `origin` speaks. Later ones were made by this ledger.
+    #[serde(default = "first_revision", skip_serializing_if = "is_first_revision")]
+    pub revision: u32,
     pub issued: Option<Listing>,
+}
+
+impl Binding {
+    /// For a name whose file this ledger has not issued yet.
+    pub(crate) fn announced(origin: Origin) -> Self {
+        Self { origin, revision: first_revision(), issued: None }
+    }
+
+    pub(crate) fn origin_of(&self, revision: u32) -> Origin {
+        if revision > self.revision { Origin::Known } else { self.origin }
+    }
+
+    pub(crate) fn key(&self) -> Option<&str> {
+        self.issued.as_ref()?.key.as_deref()
+    }
+}
+
+pub(crate) fn first_revision() -> u32 {
+    1
+}
+
+fn is_first_revision(revision: &u32) -> bool {
+    *revision == first_revision()
 }
 
 /// An issued document, as the proof lists it.
@@ -177,8 +203,8 @@ pub(crate) struct Listing {
 pub(crate) enum Origin {
     /// The ledger knew the name before the file existed, or was told that the file has not been delivered.
     Known,
-    /// The file was there first, and may have been delivered.
+    /// The file was there first, or the ledger has missed deliveries. It may have been delivered.
     Found,
-    /// The file was there first, and the user says that it was delivered.
+    /// It was found, and the user says that it was delivered.
     Delivered,
 }

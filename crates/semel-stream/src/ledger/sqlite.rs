@@ -9,18 +9,25 @@ use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Transaction, TransactionBehavior, params};
 use semel_once::blocking;
 
-use super::store::{self, FORMAT_VERSION, RECEIPT_SCOPE, Store, StoredReceipt, Table, Writes};
+use super::store::{self, Book, EPOCH_ROW, FORMAT_VERSION, Store, StoredReceipt, Table, Writes};
 use super::{Access, LedgerError};
-use crate::run::BoxError;
+use crate::BoxError;
 
 /// "semL".
 const APPLICATION_ID: u32 = 0x7365_6d4c;
 /// Deliveries and `semel once` write to the same file, for a moment at a time.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
+/// What leads to each version from the one before. A book other than the first is part of the kind.
+const MIGRATIONS: [&str; FORMAT_VERSION] = [
+    "CREATE TABLE ledger (kind TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (kind, key)) STRICT, WITHOUT ROWID",
+    "",
+];
+const SELECT: &str = "SELECT value FROM ledger WHERE kind = ? AND key = ?";
 
 pub(super) struct SqliteStore {
     connection: Connection,
     path: PathBuf,
+    book: Book,
     _run_lock: Option<File>,
 }
 
@@ -28,28 +35,37 @@ impl SqliteStore {
     /// `None` when there is nothing to preview.
     pub(super) fn open(path: &Path, access: Access) -> Result<Option<Self>, LedgerError> {
         let failed = |source: BoxError| LedgerError::Storage { location: path.display().to_string(), source };
+        // The lock and the write-ahead log belong beside the file itself, not beside a link to it.
+        let real = path.canonicalize();
+        let path = real.as_deref().unwrap_or(path);
         let existing = path.exists().then(|| open_untouched(path)).transpose().map_err(|error| failed(error.into()))?;
         let is_ours = existing.as_ref().map_or(Ok(false), |connection| check_format(connection, path))?;
         if access == Access::Preview {
             return Ok(existing.filter(|_| is_ours).map(|connection| Self {
                 connection,
                 path: path.into(),
+                book: Book::FIRST,
                 _run_lock: None,
             }));
         }
         drop(existing);
 
         fs::create_dir_all(path.parent().unwrap_or(path)).map_err(|error| failed(error.into()))?;
-        let lock = File::options()
-            .create(true)
-            .append(true)
-            .open(beside(path, ".lock"))
-            .map_err(|error| failed(error.into()))?;
+        let create = |path: &Path| File::options().create(true).append(true).open(path);
+        // A link may lead to a file that does not exist yet.
+        let made = if real.is_ok() { Ok(path.into()) } else { create(path).and_then(|_| path.canonicalize()) };
+        let path: &PathBuf = &made.map_err(|error| failed(error.into()))?;
+        let lock = create(&beside(path, ".lock")).map_err(|error| failed(error.into()))?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => LedgerError::Locked(path.display().to_string()),
             TryLockError::Error(error) => failed(error.into()),
         })?;
-        Ok(Some(Self { connection: open_to_write(path).map_err(failed)?, path: path.into(), _run_lock: Some(lock) }))
+        let connection = open_to_write(path).map_err(failed)?;
+        Ok(Some(Self { connection, path: path.into(), book: Book::FIRST, _run_lock: Some(lock) }))
+    }
+
+    fn kind(book: Book, table: Table) -> String {
+        book.holding(table).qualify(table.name())
     }
 
     fn transaction<T>(
@@ -86,7 +102,7 @@ fn check_format(connection: &Connection, path: &Path) -> Result<bool, LedgerErro
     let reason = match connection.query_row(sql, [], |row| <(i64, i64, i64)>::try_from(row)) {
         Ok((0, 0, 0)) => return Ok(false),
         Ok((id, version, _)) if id == i64::from(APPLICATION_ID) => match store::check_version(version) {
-            Ok(()) => return Ok(true),
+            Ok(_) => return Ok(true),
             Err(reason) => reason,
         },
         Ok(_) => "it is some other SQLite database; give the ledger a file of its own".into(),
@@ -103,10 +119,11 @@ fn open_to_write(path: &Path) -> Result<Connection, BoxError> {
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA cache_size = -16384",
     )?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    if transaction.query_row("PRAGMA user_version", [], |row| row.get::<_, u32>(0))? == 0 {
+    let applied = store::check_version(transaction.query_row("PRAGMA user_version", [], |row| row.get(0))?)?;
+    if applied < FORMAT_VERSION {
+        MIGRATIONS[applied..].iter().try_for_each(|migration| transaction.execute_batch(migration))?;
         transaction.execute_batch(&format!(
-            "CREATE TABLE ledger (kind TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (kind, key)) STRICT, WITHOUT ROWID;
-             PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION}"
+            "PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION}"
         ))?;
     }
     blocking::migrate(&transaction)?;
@@ -119,53 +136,67 @@ impl Store for SqliteStore {
         self.connection.path().is_some_and(|path| !path.is_empty())
     }
 
+    fn turn_to(&mut self, book: Book) {
+        self.book = book;
+    }
+
     fn receipts(&mut self, keys: &[&str]) -> Result<Vec<Option<StoredReceipt>>, LedgerError> {
+        let scope = self.book.receipt_scope();
         self.transaction(TransactionBehavior::Deferred, |transaction| {
-            keys.iter()
-                .map(|key| Ok(blocking::get(transaction, RECEIPT_SCOPE, key)?.and_then(StoredReceipt::of)))
-                .collect()
+            keys.iter().map(|key| Ok(blocking::get(transaction, &scope, key)?.and_then(StoredReceipt::of))).collect()
         })
     }
 
     fn get(&mut self, table: Table, keys: &[&str]) -> Result<Vec<Option<String>>, LedgerError> {
+        let kind = Self::kind(self.book, table);
         self.transaction(TransactionBehavior::Deferred, |transaction| {
-            let mut select = transaction.prepare_cached("SELECT value FROM ledger WHERE kind = ? AND key = ?")?;
-            keys.iter().map(|key| Ok(select.query_row([table.name(), key], |row| row.get(0)).optional()?)).collect()
+            let mut select = transaction.prepare_cached(SELECT)?;
+            keys.iter().map(|&key| Ok(select.query_row([&kind, key], |row| row.get(0)).optional()?)).collect()
         })
     }
 
     fn scan(&mut self, table: Table, from: &str, limit: u32) -> Result<Vec<(String, String)>, LedgerError> {
+        let kind = Self::kind(self.book, table);
         self.transaction(TransactionBehavior::Deferred, |transaction| {
             let mut select = transaction
                 .prepare_cached("SELECT key, value FROM ledger WHERE kind = ? AND key >= ? ORDER BY key LIMIT ?")?;
-            Ok(select.query_map(params![table.name(), from, limit], |row| row.try_into())?.collect::<Result<_, _>>()?)
+            Ok(select.query_map(params![kind, from, limit], |row| row.try_into())?.collect::<Result<_, _>>()?)
         })
     }
 
     fn count(&mut self, table: Table) -> Result<u64, LedgerError> {
+        let kind = Self::kind(self.book, table);
         self.transaction(TransactionBehavior::Deferred, |transaction| {
             let count: i64 =
-                transaction
-                    .query_row("SELECT count(*) FROM ledger WHERE kind = ?", [table.name()], |row| row.get(0))?;
+                transaction.query_row("SELECT count(*) FROM ledger WHERE kind = ?", [kind], |row| row.get(0))?;
             Ok(count.unsigned_abs())
         })
     }
 
-    fn write(&mut self, writes: &Writes) -> Result<(), LedgerError> {
-        self.transaction(TransactionBehavior::Immediate, |transaction| {
+    fn write(&mut self, writes: &Writes, epoch: Option<&str>) -> Result<(), LedgerError> {
+        let (book, scope) = (self.book, self.book.receipt_scope());
+        let is_written = self.transaction(TransactionBehavior::Immediate, |transaction| {
+            let fence = [&Self::kind(book, Table::Output), EPOCH_ROW];
+            let stored: Option<String> =
+                transaction.prepare_cached(SELECT)?.query_row(fence, |row| row.get(0)).optional()?;
+            if epoch.is_some() && stored.as_deref() != epoch {
+                return Ok(false);
+            }
             for (key, receipt) in &writes.receipts {
-                blocking::forget(transaction, RECEIPT_SCOPE, key)?;
-                blocking::record(transaction, &receipt.operation(RECEIPT_SCOPE, key)?, receipt.json.clone())?;
+                blocking::forget(transaction, &scope, key)?;
+                blocking::record(transaction, &receipt.operation(&scope, key)?, receipt.json.clone())?;
             }
             let mut put = transaction.prepare_cached("INSERT OR REPLACE INTO ledger VALUES (?, ?, ?)")?;
             let mut delete = transaction.prepare_cached("DELETE FROM ledger WHERE kind = ? AND key = ?")?;
             for ((table, key), value) in &writes.rows {
+                let kind = Self::kind(book, *table);
                 match value {
-                    Some(value) => put.execute([table.name(), key, value])?,
-                    None => delete.execute([table.name(), key])?,
+                    Some(value) => put.execute([&kind, key, value])?,
+                    None => delete.execute([&kind, key])?,
                 };
             }
-            Ok(())
-        })
+            Ok(true)
+        })?;
+        if is_written { Ok(()) } else { Err(LedgerError::Fenced) }
     }
 }

@@ -6,10 +6,11 @@ use serde_json::{Map, Value};
 use super::store::Table;
 use super::{Changes, Ledger, LedgerError};
 use crate::Manifest;
+use crate::record::Amounts;
 
 /// A ledger's keyed state. Each change commits by itself; [`Changes::put_state`] commits one with a batch's receipts.
 ///
-/// Keys that start with `totals:` hold the amounts behind a run's totals.
+/// Keys that start with `totals:` hold the amounts behind a run's totals. Clearing and restoring leave them alone.
 pub struct KeyedState<'a>(pub(super) &'a mut Ledger);
 
 impl KeyedState<'_> {
@@ -33,7 +34,7 @@ impl KeyedState<'_> {
         self.0.commit(Changes::new().remove_state(key))
     }
 
-    /// Removes every value.
+    /// Removes every value of your own.
     pub fn clear(&mut self) -> Result<(), LedgerError> {
         self.restore(&Map::new())
     }
@@ -43,16 +44,43 @@ impl KeyedState<'_> {
         self.0.scan(Table::State, "").collect()
     }
 
-    /// Replaces everything with `snapshot`, in one transaction.
+    /// Replaces every value of your own with those of `snapshot`, in one transaction.
     pub fn restore(&mut self, snapshot: &Map<String, Value>) -> Result<(), LedgerError> {
         let mut changes = Changes::new();
-        for key in self.snapshot()?.keys() {
+        let is_own = |key: &str| !key.starts_with(Amounts::STATE_PREFIX);
+        for key in self.snapshot()?.keys().filter(|key| is_own(key)) {
             changes.remove_state(key);
         }
-        for (key, value) in snapshot {
+        for (key, value) in snapshot.iter().filter(|(key, _)| is_own(key)) {
             changes.put_state(key, value);
         }
         self.0.commit(&changes)
+    }
+}
+
+/// Keyed state as a batch sees it. Its changes commit with the batch's receipts, or not at all.
+pub struct BatchState<'a> {
+    pub(crate) ledger: &'a mut Ledger,
+    pub(crate) changes: &'a mut Changes,
+}
+
+impl BatchState<'_> {
+    /// The value under `key`, with what this batch has changed so far.
+    pub fn get(&mut self, key: &str) -> Result<Option<Value>, LedgerError> {
+        match self.changes.writes.rows.get(&(Table::State, key.into())) {
+            Some(json) => json.as_ref().map(|json| super::parse(Table::State.name(), key, json.as_bytes())).transpose(),
+            None => self.ledger.get_one(Table::State, key),
+        }
+    }
+
+    /// Sets a value.
+    pub fn put(&mut self, key: &str, value: &Value) {
+        self.changes.put_state(key, value);
+    }
+
+    /// Removes a value, if there is one.
+    pub fn remove(&mut self, key: &str) {
+        self.changes.remove_state(key);
     }
 }
 

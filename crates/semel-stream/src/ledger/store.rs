@@ -4,19 +4,50 @@ use std::collections::BTreeMap;
 
 use semel_core::Digest;
 use semel_once::{Operation, Retention, codec};
+use serde::{Deserialize, Serialize};
 
 use super::LedgerError;
-use crate::run::BoxError;
+use crate::BoxError;
 
-/// The version of what the SQL stores hold, values included.
-pub(super) const FORMAT_VERSION: u32 = 1;
-/// The `semel-once` scope of receipts.
-pub(super) const RECEIPT_SCOPE: &str = "document";
+/// The version of what the SQL stores hold, values included. Each store has one migration for each version.
+///
+/// Version 2 has the tables of version 1. It adds kinds of rows that an earlier release would pass over, and with them
+/// the fence and the marker, so that release must refuse it.
+pub(super) const FORMAT_VERSION: usize = 2;
+/// The row of [`Table::Output`] that names the run which may write.
+pub(super) const EPOCH_ROW: &str = "epoch";
 
-pub(super) fn check_version(version: i64) -> Result<(), String> {
-    match version == i64::from(FORMAT_VERSION) {
-        true => Ok(()),
-        false => Err(format!("it has format version {version}, and this semel reads {FORMAT_VERSION}; upgrade semel")),
+/// How many migrations have been applied to a store of this version.
+pub(super) fn check_version(version: i64) -> Result<usize, String> {
+    usize::try_from(version).ok().filter(|&version| version <= FORMAT_VERSION).ok_or_else(|| {
+        format!("it has format version {version}, and this semel reads up to {FORMAT_VERSION}; upgrade semel")
+    })
+}
+
+/// The number under which a store keeps one output's rows apart from those of others.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Book(pub i64);
+
+impl Book {
+    /// The only book of a SQLite file that serves one output. It also holds [`Table::Directory`].
+    pub(super) const FIRST: Self = Self(0);
+
+    pub(super) fn of(name: &str) -> Self {
+        Self(i64::from_be_bytes(std::array::from_fn(|index| Digest::of(name).as_bytes()[index])))
+    }
+
+    /// The book that holds `table` while this one is open.
+    pub(super) fn holding(self, table: Table) -> Self {
+        if table == Table::Directory { Self::FIRST } else { self }
+    }
+
+    /// A name of its own for this book's `semel-once` scope or kind of row. Stored, so it never changes.
+    pub(super) fn qualify(self, name: &str) -> String {
+        if self == Self::FIRST { name.into() } else { format!("{name}:{:016x}", self.0) }
+    }
+
+    pub(super) fn receipt_scope(self) -> String {
+        self.qualify("document")
     }
 }
 
@@ -35,6 +66,10 @@ pub(crate) enum Table {
     Intent,
     State,
     Checkpoint,
+    /// Single facts about the output as a whole.
+    Output,
+    /// An output's identity or place to its [`Book`]. All books share it.
+    Directory,
 }
 
 impl Table {
@@ -49,6 +84,8 @@ impl Table {
             Self::Intent => "intent",
             Self::State => "state",
             Self::Checkpoint => "checkpoint",
+            Self::Output => "output",
+            Self::Directory => "directory",
         }
     }
 }
@@ -72,7 +109,7 @@ impl StoredReceipt {
 }
 
 /// What one transaction writes. Each key has one final value; `None` deletes.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Writes {
     pub receipts: BTreeMap<String, StoredReceipt>,
     pub rows: BTreeMap<(Table, String), Option<String>>,
@@ -80,6 +117,14 @@ pub(crate) struct Writes {
 
 pub(crate) trait Store: Send {
     fn is_durable(&self) -> bool;
+
+    /// Every later call is about this book.
+    fn turn_to(&mut self, book: Book);
+
+    /// Keeps other runs from the book, unless opening the store has done that for all of them.
+    fn lock(&mut self) -> Result<(), LedgerError> {
+        Ok(())
+    }
 
     /// One answer for each key, in order.
     fn receipts(&mut self, keys: &[&str]) -> Result<Vec<Option<StoredReceipt>>, LedgerError>;
@@ -92,8 +137,9 @@ pub(crate) trait Store: Send {
 
     fn count(&mut self, table: Table) -> Result<u64, LedgerError>;
 
-    /// All or nothing, and durable on return if the store is.
-    fn write(&mut self, writes: &Writes) -> Result<(), LedgerError>;
+    /// All or nothing, and durable on return if the store is. With an `epoch`, it fails as
+    /// [`LedgerError::Fenced`] unless [`EPOCH_ROW`] holds that text until the commit.
+    fn write(&mut self, writes: &Writes, epoch: Option<&str>) -> Result<(), LedgerError>;
 }
 
 /// Reads another store and drops every write.
@@ -102,6 +148,10 @@ pub(super) struct Preview(pub Box<dyn Store>);
 impl Store for Preview {
     fn is_durable(&self) -> bool {
         false
+    }
+
+    fn turn_to(&mut self, book: Book) {
+        self.0.turn_to(book);
     }
 
     fn receipts(&mut self, keys: &[&str]) -> Result<Vec<Option<StoredReceipt>>, LedgerError> {
@@ -120,7 +170,7 @@ impl Store for Preview {
         self.0.count(table)
     }
 
-    fn write(&mut self, _: &Writes) -> Result<(), LedgerError> {
+    fn write(&mut self, _: &Writes, _: Option<&str>) -> Result<(), LedgerError> {
         Ok(())
     }
 }

@@ -2,19 +2,26 @@
 //!
 //! [`Processor::run`] plans a batch against the ledger, has an [`Issuer`] render and commit what is missing, and
 //! settles the batch in one transaction. Several batches are in flight, so no disk write holds up rendering.
+//!
+//! A record takes one path. Its [`Item`] becomes a `Task`; the planner loads what there is of its document, and the
+//! rules decide its `Step`; the issuer or a reissue gives an [`Outcome`]; the books turn that into a `Booking` or a
+//! dead letter.
 
-mod finish;
-mod intake;
+mod batches;
+mod booking;
+mod books;
+mod closing;
 mod pipeline;
-mod plan;
+mod planner;
 mod press;
 mod reissue;
+mod rules;
 mod seen;
-mod settle;
-mod sources;
 mod summary;
+mod task;
+mod unrecorded;
+mod waiting;
 
-use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -25,7 +32,7 @@ pub use summary::{Counts, Ending, Summary};
 
 use crate::commit::{CommitError, Receipt};
 use crate::engine::EngineError;
-use crate::ledger::{Checkpoint, DeadLetter, Ledger, LedgerError, RunId};
+use crate::ledger::{BatchState, DeadLetter, Ledger, LedgerError, RunId};
 use crate::record::Sums;
 use crate::{Failure, Manifest, Renderer};
 
@@ -83,22 +90,24 @@ pub struct RunOptions {
     pub dismiss_old_rejects: bool,
     /// What to add up.
     pub sums: Option<Sums>,
-    /// Set when [`Observer::deliver`] should be called, with what to assume of files that the ledger never saw.
+    /// Set when documents should be offered for [`Delivery`], with what to assume of files that the ledger never saw.
     pub delivery: Option<Unrecorded>,
     /// Once this is set, the run records what is committed and ends as [`Ending::Interrupted`]. Share it with the
     /// engine: a run that gives up sets it too, to cut short the batches in flight.
     pub stop: Arc<AtomicBool>,
 }
 
-/// What to assume of documents that were in the output before the ledger was. Only the ledger knows what was sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What to assume of documents that were in the output before the ledger was, or whose deliveries a restored ledger
+/// may have missed. Only the ledger knows what was sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Unrecorded {
     /// Nothing: the run fails with [`RunError::Unrecorded`].
     Refuse,
     /// They were delivered, and are not delivered again.
     Sent,
-    /// They were not, and are delivered like any other.
+    /// They were not, and are delivered unless the ledger has a delivery on record.
     Unsent,
 }
 
@@ -114,7 +123,7 @@ pub struct Parcel {
     pub revision: u32,
 }
 
-/// Hears what a run does, on the thread that called it, after the ledger has it.
+/// Hears what a run does, on the thread that called it. But for [`booking`](Self::booking), the ledger has it by then.
 pub trait Observer {
     /// A batch was settled.
     fn progress(&mut self, _counts: &Counts) {}
@@ -125,15 +134,30 @@ pub trait Observer {
     /// A template warned of something for the first time in this run.
     fn warning(&mut self, _text: &str) {}
 
-    /// These documents are committed, by this run or an earlier one. An error ends the run.
+    /// A document, or a new revision of one, is about to get its receipt. An error ends the run.
     ///
-    /// Every run offers each of its documents, so the effect needs a guard such as a `semel-once` lease.
+    /// What this changes in `state` commits with that receipt, so each revision counts exactly once, through any
+    /// crash and any number of runs. It must have no other effect, since it is called again if the commit was lost.
+    fn booking(&mut self, _parcel: &Parcel, _state: &mut BatchState<'_>) -> Result<(), BoxError> {
+        Ok(())
+    }
+
+    /// Stands in for [`Delivery::deliver`] where the processor has no [`Delivery`].
     fn deliver(&mut self, _parcels: &[Parcel]) -> Result<(), BoxError> {
         Ok(())
     }
 }
 
 impl Observer for () {}
+
+/// Takes committed documents to their recipients, on the thread that called the run.
+pub trait Delivery {
+    /// These documents are committed, by this run or an earlier one. An error ends the run.
+    ///
+    /// Every run offers each of its documents, so the effect needs a guard such as a `semel-once` lease, and
+    /// [`Ledger::announce_delivery`] between that lease's claim and the effect.
+    fn deliver(&mut self, parcels: &[Parcel], ledger: &mut Ledger) -> Result<(), BoxError>;
+}
 
 /// Why a run could not start or go on. Nothing is lost or doubled, and the same run may be started again.
 #[derive(Debug, thiserror::Error)]
@@ -165,7 +189,7 @@ pub enum RunError {
     /// The input could not be read any further.
     #[error(transparent)]
     Input(BoxError),
-    /// An [`Issuer`] or [`Observer`] of the caller's failed.
+    /// An [`Issuer`], [`Observer`] or [`Delivery`] of the caller's failed.
     #[error(transparent)]
     Caller(BoxError),
     /// The engine is at fault.
@@ -191,6 +215,7 @@ pub struct Processor<'a> {
     issuer: Option<&'a dyn Issuer>,
     ledger: &'a mut Ledger,
     renderer: &'a mut dyn Renderer,
+    delivery: Option<&'a mut dyn Delivery>,
 }
 
 impl<'a> Processor<'a> {
@@ -211,12 +236,17 @@ impl<'a> Processor<'a> {
 
     /// A processor for tests and dry runs, which promises nothing past the end of its process.
     pub fn volatile(press: Press<'a>, ledger: &'a mut Ledger, renderer: &'a mut dyn Renderer) -> Self {
-        Self { press, issuer: None, ledger, renderer }
+        Self { press, issuer: None, ledger, renderer, delivery: None }
     }
 
     /// Has `issuer` issue documents, into the same output. Reissues stay here, so that nobody else can replace a file.
     pub fn with_issuer(self, issuer: &'a dyn Issuer) -> Self {
         Self { issuer: Some(issuer), ..self }
+    }
+
+    /// Offers documents to `delivery`, if [`RunOptions::delivery`] is set.
+    pub fn with_delivery(self, delivery: &'a mut dyn Delivery) -> Self {
+        Self { delivery: Some(delivery), ..self }
     }
 
     /// Takes `items` to their end, or until the run is stopped.
@@ -226,45 +256,6 @@ impl<'a> Processor<'a> {
         options: &RunOptions,
         observer: &mut dyn Observer,
     ) -> Result<Summary, RunError> {
-        let Self { press, issuer, ledger, renderer } = self;
-        let run_id = options.run_id.clone().filter(|_| options.limit.is_none()).unwrap_or_else(RunId::random);
-        let mut run = Run {
-            press,
-            ledger,
-            observer,
-            options,
-            sources: sources::SourceSets::new(renderer),
-            seen: seen::Seen::default(),
-            checkpoint: Checkpoint::start(run_id, jiff::Timestamp::now()),
-            earlier_letters: BTreeMap::new(),
-            resumed_from: 0,
-            deferred: None,
-            deferred_count: 0,
-            warnings: HashSet::new(),
-            summary: Summary::new(options.sums.as_ref()),
-        };
-        run.prepare()?;
-        run.first_pass(issuer.unwrap_or(&press), &mut items.into_iter())?;
-        run.reissue_deferred()?;
-        run.finish()
+        pipeline::run(self, &mut items.into_iter(), options, observer)
     }
-}
-
-/// The state of one run. Its steps are in this module's other files, and all run on the caller's thread.
-struct Run<'a> {
-    press: Press<'a>,
-    ledger: &'a mut Ledger,
-    observer: &'a mut dyn Observer,
-    options: &'a RunOptions,
-    sources: sources::SourceSets<'a>,
-    seen: seen::Seen,
-    checkpoint: Checkpoint,
-    /// The dead letters left under this run's id by earlier starts, by offset.
-    earlier_letters: BTreeMap<u64, DeadLetter>,
-    /// The offset of the checkpoint that this start found.
-    resumed_from: u64,
-    deferred: Option<reissue::Spool>,
-    deferred_count: u64,
-    warnings: HashSet<String>,
-    summary: Summary,
 }

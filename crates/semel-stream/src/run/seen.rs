@@ -26,13 +26,15 @@ pub(super) struct FirstRow {
     pub fate: Fate,
     /// Another record in this input has the same key.
     pub is_contested: bool,
+    /// Its document was offered for delivery, or is taken to have been delivered.
+    pub is_offered: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Fate {
     Open,
     /// Put aside until the whole input has been read, to be reissued.
-    Deferred,
+    Waiting,
     Accepted,
     Rejected,
 }
@@ -50,7 +52,13 @@ impl Seen {
     pub(super) fn sight(&mut self, key: &str, record: Digest, line: u64) -> Sighting {
         match self.keys.entry(short(Digest::of(key))) {
             Entry::Vacant(slot) => {
-                slot.insert(FirstRow { record: short(record), line, fate: Fate::Open, is_contested: false });
+                slot.insert(FirstRow {
+                    record: short(record),
+                    line,
+                    fate: Fate::Open,
+                    is_contested: false,
+                    is_offered: false,
+                });
                 Sighting::First
             }
             Entry::Occupied(first) if first.get().record == short(record) => Sighting::Repeat,
@@ -73,14 +81,16 @@ impl Seen {
         self.keys.entry(short(Digest::of(key))).and_modify(|first| first.fate = fate);
     }
 
-    /// Claims a folded name for a line, or returns the line that has it.
-    pub(super) fn claim_name(&mut self, folded: &str, line: u64) -> Option<u64> {
-        match self.names.entry(short(Digest::of(folded))) {
-            Entry::Vacant(slot) => {
-                slot.insert(line);
-                None
-            }
-            Entry::Occupied(owner) => Some(*owner.get()),
-        }
+    pub(super) fn mark_offered(&mut self, key: &str) {
+        self.keys.entry(short(Digest::of(key))).and_modify(|first| first.is_offered = true);
+    }
+
+    /// The line that has claimed a folded name.
+    pub(super) fn name_claim(&self, folded: &str) -> Option<u64> {
+        self.names.get(&short(Digest::of(folded))).copied()
+    }
+
+    pub(super) fn claim_name(&mut self, folded: &str, line: u64) {
+        self.names.insert(short(Digest::of(folded)), line);
     }
 }

@@ -34,10 +34,10 @@ pub struct Counts {
 }
 
 impl Counts {
-    /// `deferred` records are not counted yet, and have not failed.
-    pub(super) fn is_hopeless(&self, deferred: u64, expect_altered: bool) -> bool {
+    /// `waiting` records are not counted yet, and have not failed.
+    pub(super) fn is_hopeless(&self, waiting: u64, expect_altered: bool) -> bool {
         let failed = self.rejected - if expect_altered { self.altered } else { 0 };
-        let is_nearly_all = |part: u64| part * 100 >= (self.documents + deferred) * NEARLY_ALL_PERCENT;
+        let is_nearly_all = |part: u64| part * 100 >= (self.documents + waiting) * NEARLY_ALL_PERCENT;
         (self.documents >= RECORDS_BEFORE_GIVING_UP && is_nearly_all(failed))
             || (self.documents >= TIMEOUTS_BEFORE_GIVING_UP && is_nearly_all(self.timed_out))
     }
@@ -68,6 +68,11 @@ pub struct Summary {
     pub counts: Counts,
     /// The keys of issued documents that a complete input did not hold, in order.
     pub vanished: Vec<String>,
+    /// In a run that delivers: the keys of issued documents that it could not offer, because their records are absent
+    /// or no longer the same. A document that is known only from `SHA256SUMS` stands here by its file name.
+    pub unoffered: Vec<String>,
+    /// How many of this input's documents were not offered because of [`Unrecorded::Sent`](super::Unrecorded::Sent).
+    pub assumed_delivered: u64,
     /// How many rejects are open, those of earlier runs included.
     pub open_rejects: u64,
     /// How many documents have been issued into the output, by any run.
@@ -76,7 +81,7 @@ pub struct Summary {
     pub input_totals: Option<Totals>,
     /// Totals over every document in the output that was issued or reused with the same sums.
     pub totals: Option<Totals>,
-    /// The digests of each file and font behind this input's documents. Two mean that it changed during the run.
+    /// The digests of each file and font behind this input's documents.
     pub sources: BTreeMap<String, BTreeSet<Digest>>,
 }
 
@@ -86,6 +91,8 @@ impl Summary {
             ending: Ending::Complete,
             counts: Counts::default(),
             vanished: Vec::new(),
+            unoffered: Vec::new(),
+            assumed_delivered: 0,
             open_rejects: 0,
             issued: 0,
             input_totals: sums.map(Sums::zero),

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::*;
 use crate::commit::disk::{Disk, RealDisk};
-use crate::ledger::{LedgerError, MemoryStore, RunId, Store, StoredReceipt, Table, Writes};
+use crate::ledger::{Book, LedgerError, MemoryStore, RunId, Store, StoredReceipt, Table, Writes};
 use crate::record::Sums;
 use crate::run::Unrecorded;
 
@@ -60,6 +60,10 @@ impl Store for FusedStore {
         true
     }
 
+    fn turn_to(&mut self, book: Book) {
+        self.0.lock().unwrap().turn_to(book);
+    }
+
     fn receipts(&mut self, keys: &[&str]) -> Result<Vec<Option<StoredReceipt>>, LedgerError> {
         self.0.lock().unwrap().receipts(keys)
     }
@@ -76,8 +80,8 @@ impl Store for FusedStore {
         self.0.lock().unwrap().count(table)
     }
 
-    fn write(&mut self, writes: &Writes) -> Result<(), LedgerError> {
-        let written = self.1.around(|| self.0.lock().unwrap().write(writes).map_err(io::Error::other));
+    fn write(&mut self, writes: &Writes, epoch: Option<&str>) -> Result<(), LedgerError> {
+        let written = self.1.around(|| self.0.lock().unwrap().write(writes, epoch).map_err(io::Error::other));
         written.map_err(|error| LedgerError::Storage { location: "test".into(), source: error.into() })
     }
 }

@@ -121,7 +121,7 @@ fn a_file_that_is_not_ours_or_is_newer_is_refused_untouched() {
     fs::write(&text, "id,amount\n".repeat(100)).unwrap();
     rusqlite::Connection::open(&other).unwrap().execute_batch("CREATE TABLE orders (id)").unwrap();
     drop(Ledger::open(&newer, Access::Write).unwrap());
-    rusqlite::Connection::open(&newer).unwrap().execute_batch("PRAGMA user_version = 2").unwrap();
+    rusqlite::Connection::open(&newer).unwrap().execute_batch("PRAGMA user_version = 3").unwrap();
     for path in [text, other, newer] {
         let before = (fs::read(&path).unwrap(), fs::read_dir(&scratch).unwrap().count());
         assert!(matches!(Ledger::open(&path, Access::Write), Err(LedgerError::Unusable { .. })), "{path:?}");

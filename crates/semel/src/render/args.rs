@@ -2,13 +2,17 @@
 
 use std::num::NonZero;
 use std::path::PathBuf;
+use std::time::Duration;
 
+use jiff::SignedDuration;
 use jiff::civil::Date;
+use semel_documents::Spec;
 use semel_stream::record::NamePattern;
 
 use super::input::InputArgs;
 use super::pool::PoolArgs;
 use crate::connect::AccessArgs;
+use crate::duration;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -31,8 +35,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "DIR")]
     pub out: String,
     /// The file names, such as '{customer}/{key}.pdf' [default: {key}.pdf]
-    #[arg(long, value_name = "PATTERN", value_parser = NamePattern::new)]
-    pub name: Option<NamePattern>,
+    #[arg(long, value_name = "PATTERN", value_parser = |text: &str| NamePattern::new(text).map(|_| text.to_owned()))]
+    pub name: Option<String>,
     /// Each line of ROWS is a whole manifest, with its own template, name and options
     #[arg(long, requires = "templates", conflicts_with_all = ["template", "key", "name"])]
     pub manifests: bool,
@@ -58,7 +62,7 @@ pub(crate) struct Args {
     /// Read and render everything, write nothing, and report what would happen
     #[arg(long, help_heading = "Checks and corrections")]
     pub dry_run: bool,
-    /// Take only the first N documents, as samples
+    /// Take only the first N documents. They are really issued and, with --then, really delivered
     #[arg(long, value_name = "N", help_heading = "Checks and corrections")]
     pub limit: Option<NonZero<u64>>,
     /// Reissue the documents whose records have changed, instead of rejecting them
@@ -83,6 +87,12 @@ pub(crate) struct Args {
     /// How many of those commands run at once
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=64), help_heading = "Delivery")]
     pub then_jobs: u16,
+    /// How long one of them may take. It is then ended, and its delivery is ambiguous [default: 1h]
+    #[arg(long, value_name = "DURATION", requires = "then", value_parser = duration::parse, help_heading = "Delivery")]
+    pub then_timeout: Option<Duration>,
+    /// Try a delivery again only if its command exits with 75. 65 is refused, 66 no address, and any other ambiguous
+    #[arg(long, requires = "then", help_heading = "Delivery")]
+    pub strict: bool,
     /// Whether the documents that the ledger has no record of were sent (leave them out) or not (deliver them)
     #[arg(long, value_name = "WERE", requires = "then", help_heading = "Delivery")]
     pub unrecorded: Option<Unrecorded>,
@@ -104,6 +114,39 @@ pub(crate) struct Args {
 
     #[command(flatten)]
     pub pool: PoolArgs,
+}
+
+impl Args {
+    pub(super) fn spec(&self) -> Spec {
+        let mut spec = Spec::default();
+        spec.rows.clone_from(&self.input.rows);
+        spec.reading = self.input.options();
+        spec.template.clone_from(&self.template);
+        spec.templates.clone_from(&self.templates);
+        spec.out.clone_from(&self.out);
+        spec.state.clone_from(&self.state);
+        spec.name.clone_from(&self.name);
+        spec.date = self.date;
+        spec.pdf_standard.clone_from(&self.pdf_standard);
+        spec.locale.clone_from(&self.locale);
+        spec.dry_run = self.dry_run;
+        spec.limit = self.limit;
+        spec.overwrite = self.overwrite;
+        spec.keep_going = self.keep_going;
+        spec.dismiss_old_rejects = self.dismiss_old_rejects;
+        spec.sum.clone_from(&self.sum);
+        spec.by.clone_from(&self.by);
+        spec.then.clone_from(&self.then);
+        spec.then_jobs = NonZero::new(self.then_jobs);
+        spec.then_timeout =
+            self.then_timeout.map(|limit| SignedDuration::try_from(limit).unwrap_or(SignedDuration::MAX));
+        spec.strict = self.strict;
+        spec.unrecorded = self.unrecorded.map(|were| match were {
+            Unrecorded::Sent => semel_documents::Unrecorded::Sent,
+            Unrecorded::Unsent => semel_documents::Unrecorded::Unsent,
+        });
+        spec
+    }
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use indicatif::HumanCount;
+use semel_documents::Report;
 use semel_stream::audit::REJECTS_FILE;
 use semel_stream::ledger::DeadLetter;
 use semel_stream::record::Totals;
@@ -13,7 +14,7 @@ use semel_stream::run::{Counts, Ending, Summary};
 use serde_json::json;
 
 use super::args::Args;
-use super::courier::Deliveries;
+use super::deliveries;
 use crate::exit;
 use crate::terminal::{printable, shell_word};
 
@@ -21,13 +22,13 @@ const KEYS_SHOWN: usize = 10;
 
 pub(super) struct Closing<'a> {
     pub args: &'a Args,
-    pub summary: Summary,
+    /// The ledger's file or URL.
+    pub state: String,
+    pub report: Report,
     pub elapsed: Duration,
-    pub notes: Vec<String>,
     pub main_cause: String,
     /// Only for a dry run.
     pub rejects: Option<Vec<DeadLetter>>,
-    pub deliveries: Option<Deliveries>,
 }
 
 impl Closing<'_> {
@@ -38,22 +39,15 @@ impl Closing<'_> {
         for line in self.advice() {
             eprintln!("{}", printable(&line));
         }
-        let undelivered = self.deliveries.as_ref().is_some_and(|sent| sent.failed > 0 || !sent.ambiguous.is_empty());
-        Ok(ExitCode::from(match self.summary.ending {
-            _ if self.is_interrupted() => exit::FAILED,
-            Ending::Complete | Ending::Limited if self.summary.counts.rejected > 0 || undelivered => exit::FINDINGS,
-            Ending::Complete | Ending::Limited => 0,
-            _ => exit::FAILED,
+        Ok(ExitCode::from(match self.report.is_finished() {
+            true if self.report.is_clean() => 0,
+            true => exit::FINDINGS,
+            false => exit::FAILED,
         }))
     }
 
-    fn is_interrupted(&self) -> bool {
-        let has_skipped = self.deliveries.as_ref().is_some_and(|deliveries| deliveries.skipped > 0);
-        self.summary.ending == Ending::Interrupted || (has_skipped && self.summary.ending != Ending::GaveUp)
-    }
-
     fn json(&self) -> serde_json::Value {
-        let Summary { ending, counts, vanished, open_rejects, issued, input_totals, totals, .. } = &self.summary;
+        let Summary { ending, counts, vanished, open_rejects, issued, input_totals, totals, .. } = &self.report.summary;
         let reject = |letter: &DeadLetter| json!({"line": letter.line, "key": letter.key, "code": letter.failure.code, "cause": letter.failure.message});
         let mut object = json!(counts);
         let more = [
@@ -63,7 +57,7 @@ impl Closing<'_> {
             ("vanished_keys", json!(vanished)),
             ("input_totals", json!(input_totals)),
             ("totals", json!(totals)),
-            ("deliveries", json!(self.deliveries)),
+            ("deliveries", json!(self.report.deliveries.as_ref().map(|all| deliveries::json(all, &self.state)))),
             ("rejects", json!(self.rejects.as_ref().map(|letters| letters.iter().map(reject).collect::<Vec<_>>()))),
             ("open_rejects", json!((!self.args.dry_run).then_some(open_rejects))),
             ("documents_in_output", json!((!self.args.dry_run).then_some(issued))),
@@ -75,7 +69,7 @@ impl Closing<'_> {
     }
 
     fn text(&self) -> Result<String, std::fmt::Error> {
-        let Counts { documents, rendered, reused, rejected, reissued, altered, .. } = self.summary.counts;
+        let Counts { documents, rendered, reused, rejected, reissued, altered, .. } = self.report.summary.counts;
         let [new, changed, faulty, rendered, reused, rejected] =
             [rendered - reissued, reissued + altered, rejected - altered, rendered, reused, rejected].map(HumanCount);
         let documents = plural(documents, "document");
@@ -88,26 +82,29 @@ impl Closing<'_> {
                 "{documents} in {seconds:.1} s: {rendered} rendered{reissued}, {reused} reused, {rejected} rejected\n"
             )
         };
-        if let Some(totals) = &self.summary.input_totals {
+        if let Some(totals) = &self.report.summary.input_totals {
             write_totals(&mut text, "of this input", totals)?;
         }
-        if let Some(totals) =
-            self.summary.totals.as_ref().filter(|&totals| Some(totals) != self.summary.input_totals.as_ref())
+        if let Some(totals) = self
+            .report
+            .summary
+            .totals
+            .as_ref()
+            .filter(|&totals| Some(totals) != self.report.summary.input_totals.as_ref())
         {
             write_totals(&mut text, "in the output", totals)?;
         }
-        if let Some(Deliveries { sent, sent_before, failed, ambiguous, .. }) = &self.deliveries {
-            let [sent, before, failed, ambiguous] =
-                [*sent, *sent_before, *failed, ambiguous.len() as u64].map(HumanCount);
-            writeln!(text, "Deliveries: {sent} sent, {before} sent before, {failed} failed, {ambiguous} ambiguous")?;
+        if let Some(all) = &self.report.deliveries {
+            writeln!(text, "{}", deliveries::line(all))?;
         }
         Ok(text)
     }
 
     fn advice(&self) -> Vec<String> {
-        let (args, Summary { ending, counts, vanished, open_rejects, issued, totals, .. }) = (self.args, &self.summary);
+        let (args, Summary { ending, counts, vanished, open_rejects, issued, totals, .. }) =
+            (self.args, &self.report.summary);
         let out = args.out.trim_end_matches('/');
-        let mut lines: Vec<_> = self.notes.iter().map(|note| format!("note: {note}")).collect();
+        let mut lines: Vec<_> = self.report.notes.iter().map(|note| format!("note: {note}")).collect();
         if !vanished.is_empty() {
             lines.push(format!("Issued earlier and not in this input: {}.", some_keys(vanished)));
         }
@@ -130,29 +127,27 @@ impl Closing<'_> {
             let old = plural(open_rejects - counts.rejected, "reject");
             lines.push(format!("Still open from earlier inputs: {old}, in {out}/{REJECTS_FILE}. To close them, add --dismiss-old-rejects."));
         }
-        if let Some(deliveries) = &self.deliveries {
-            if deliveries.failed > 0 {
-                lines.push("The same command tries the failed deliveries again.".into());
-            }
-            if !deliveries.not_in_input.is_empty() {
-                lines.push(format!(
-                    "Of those not in this input, the ledger has no delivery for {}. To deliver them, run a file that holds their rows.",
-                    some_keys(&deliveries.not_in_input)
-                ));
-            }
-            for open in &deliveries.ambiguous {
-                lines.push(format!(
-                    "ambiguous: {} may or may not have been delivered, and waits until you say. Its provider key is {}.\n  if it was:     {}\n  if it was not: {}",
-                    open.operation, open.provider_key, open.if_sent, open.if_not_sent
-                ));
-            }
-        }
+        let delivered = self.report.deliveries.as_ref();
+        lines.extend(delivered.into_iter().flat_map(|all| deliveries::advice(all, &self.state)));
+        let gave_up = delivered.and_then(|all| all.gave_up.as_deref());
         lines.extend(match ending {
-            _ if self.is_interrupted() => Some("Stopped. Nothing is lost: run the same command again to go on.".into()),
+            _ if gave_up.is_some() => gave_up.map(|reason| {
+                format!("error: stopped early, because {reason}. Mend the --then command, or add --keep-going.")
+            }),
             Ending::GaveUp => {
                 Some(format!("error: stopped early, because nearly everything fails. Mend it, or add --keep-going. The usual cause:\n{}", self.main_cause))
             }
+            _ if !self.report.is_finished() => {
+                Some("Stopped. Nothing is lost: run the same command again to go on.".into())
+            }
             _ if args.dry_run => Some("Nothing was written. Leave out --dry-run to issue the documents.".into()),
+            _ if args.limit.is_some() && delivered.is_some_and(|all| all.sent > 0) => delivered.map(|all| {
+                format!(
+                    "This was no test: {} really delivered, and will not be again. To try a command, give it an output \
+                     of its own. Leave out --limit to go on with the rest.",
+                    plural(all.sent, "document") + if all.sent == 1 { " was" } else { " were" }
+                )
+            }),
             Ending::Limited => Some(format!("The samples are in {out}. Leave out --limit to render the rest.")),
             _ if counts.documents == 0 => Some("The input holds no records.".into()),
             _ if counts.rejected == 0 => Some(format!("The documents are in {out}. To check them at any time: semel verify {}", shell_word(out))),
@@ -162,7 +157,7 @@ impl Closing<'_> {
     }
 }
 
-fn some_keys(keys: &[String]) -> String {
+pub(super) fn some_keys(keys: &[String]) -> String {
     let more = if keys.len() > KEYS_SHOWN { ", ..." } else { "" };
     format!("{} ({}{more})", plural(keys.len() as u64, "key"), keys[..keys.len().min(KEYS_SHOWN)].join(", "))
 }

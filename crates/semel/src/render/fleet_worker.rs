@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use semel_documents::open_output;
 use semel_stream::fleet::serve;
 use semel_stream::run::Press;
 
-use super::output::Output;
 use super::pool::PoolArgs;
 use crate::connect::BrokerArgs;
 use crate::exit;
@@ -38,7 +38,7 @@ pub(crate) struct Args {
 pub(crate) fn run(args: &Args) -> exit::Outcome {
     let templates =
         args.templates.canonicalize().map_err(|error| format!("cannot open {}: {error}", args.templates.display()))?;
-    let committer = Output::open(&args.out)?.committer;
+    let committer = open_output(&args.out)?;
     let engine = args.pool.engine(&templates, Arc::default())?;
     let queue = args.broker.connection()?.queue(&args.queue);
     let notify = Arc::new(|text: &str| eprintln!("warning: {}", printable(text)));

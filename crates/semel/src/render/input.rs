@@ -59,8 +59,4 @@ impl InputArgs {
         options.format = self.format;
         options
     }
-
-    pub(crate) fn is_stdin(&self) -> bool {
-        self.rows.as_os_str() == "-"
-    }
 }

@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use semel_documents::open_output;
 use semel_stream::audit::verify;
 use serde_json::json;
 
 use super::closing::plural;
-use super::output::Output;
 use crate::exit;
 use crate::terminal::printable;
 
@@ -24,7 +24,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> exit::Outcome {
-    let found = verify(&*Output::open(&args.out)?.committer)?;
+    let found = verify(&*open_output(&args.out)?)?;
     let mut stdout = io::stdout().lock();
     if args.json {
         writeln!(stdout, "{}", json!(found))?;

@@ -1,65 +1,88 @@
 //! What the user sees while a run goes on: a bar on a terminal, and plain lines elsewhere.
 
 use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressState, ProgressStyle};
+use semel_documents::Event;
 use semel_stream::ledger::DeadLetter;
-use semel_stream::run::{BoxError, Counts, Observer, Parcel};
+use semel_stream::run::Counts;
 
-use super::courier::Courier;
-use super::source::Reading;
 use crate::terminal::printable;
 
+const FAILED_DELIVERIES_SHOWN: u64 = 10;
 const REJECTS_SHOWN: u64 = 10;
 const LINE_INTERVAL: Duration = Duration::from_secs(5);
 const BAR: &str = "{bar:30.cyan/blue} {human_pos}/{human_len}  {rate}  {eta} left  {msg:.red}";
 const SPINNER: &str = "{spinner} {human_pos}  {rate}  {msg:.red}";
 
-pub(super) struct Watcher {
-    pub bar: ProgressBar,
-    reading: Reading,
+#[derive(Clone)]
+pub(super) struct Watcher(Arc<Mutex<Screen>>);
+
+struct Screen {
+    bar: ProgressBar,
     last_line: Instant,
     rejects: u64,
+    failed_deliveries: u64,
     /// A dry run has no file to leave its rejects in, so it keeps them all.
-    pub kept: Option<Vec<DeadLetter>>,
+    kept: Option<Vec<DeadLetter>>,
     /// For each code, how often it came and its first message.
     causes: BTreeMap<String, (u64, String)>,
-    pub courier: Option<Courier>,
 }
 
 impl Watcher {
-    pub(super) fn new(reading: Reading, is_dry_run: bool, courier: Option<Courier>) -> Self {
-        let style = ProgressStyle::with_template(if reading.has_known_length() { BAR } else { SPINNER });
+    pub(super) fn new(has_known_length: bool, is_dry_run: bool) -> Self {
+        let style = ProgressStyle::with_template(if has_known_length { BAR } else { SPINNER });
         let rate = |state: &ProgressState, out: &mut dyn std::fmt::Write| {
             let _ = write!(out, "{:.0}/s", state.per_sec());
         };
         let bar = ProgressBar::new(0).with_style(style.expect("the styles are fixed").with_key("rate", rate));
         bar.enable_steady_tick(Duration::from_millis(200));
-        let (last_line, kept) = (Instant::now(), is_dry_run.then(Vec::new));
-        Self { bar, reading, last_line, rejects: 0, kept, causes: BTreeMap::new(), courier }
+        let (last_line, kept, causes) = (Instant::now(), is_dry_run.then(Vec::new), BTreeMap::new());
+        Self(Arc::new(Mutex::new(Screen { bar, last_line, rejects: 0, failed_deliveries: 0, kept, causes })))
     }
 
-    /// The first message of the most frequent code.
-    pub(super) fn main_cause(&self) -> &str {
-        self.causes.values().max_by_key(|(count, _)| *count).map_or("", |(_, message)| message)
+    pub(super) fn listener(&self) -> impl Fn(Event<'_>) + Send + Sync + use<> {
+        let watcher = self.clone();
+        move |event| watcher.screen().show(event)
+    }
+
+    /// Clears the bar. Returns the first message of the most frequent code, and a dry run's rejects.
+    pub(super) fn finish(self) -> (String, Option<Vec<DeadLetter>>) {
+        let mut screen = self.screen();
+        screen.bar.finish_and_clear();
+        let main_cause = screen.causes.values().max_by_key(|(count, _)| *count).map(|(_, message)| message.clone());
+        (main_cause.unwrap_or_default(), screen.kept.take())
+    }
+
+    fn screen(&self) -> MutexGuard<'_, Screen> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Drop for Watcher {
-    fn drop(&mut self) {
-        self.bar.finish_and_clear();
+impl Screen {
+    fn show(&mut self, event: Event<'_>) {
+        match event {
+            Event::Progress { counts, estimate, .. } => self.progress(counts, estimate),
+            Event::Rejected(letter) => self.rejected(letter),
+            Event::Warning(text) => self.say(&format!("warning: {text}")),
+            Event::NotDelivered { key, cause, .. } => {
+                self.failed_deliveries += 1;
+                if self.failed_deliveries <= FAILED_DELIVERIES_SHOWN {
+                    self.say(&format!("not delivered: {key}: {cause}"));
+                }
+            }
+            _ => {}
+        }
     }
-}
 
-/// Prints a message above the bar.
-pub(super) fn say(bar: &ProgressBar, message: &str) {
-    bar.suspend(|| eprintln!("{}", printable(message)));
-}
+    /// Prints a message above the bar.
+    fn say(&self, message: &str) {
+        self.bar.suspend(|| eprintln!("{}", printable(message)));
+    }
 
-impl Observer for Watcher {
-    fn progress(&mut self, counts: &Counts) {
-        let estimate = self.reading.estimate();
+    fn progress(&mut self, counts: &Counts, estimate: Option<u64>) {
         self.bar.set_length(estimate.unwrap_or(0).max(counts.documents));
         self.bar.set_position(counts.documents);
         if counts.rejected > 0 {
@@ -80,21 +103,15 @@ impl Observer for Watcher {
         self.causes.entry(failure.code.clone()).or_insert_with(|| (0, failure.message.clone())).0 += 1;
         if self.rejects <= REJECTS_SHOWN || self.kept.is_some() {
             let key = if key.is_empty() { String::new() } else { format!(" ({key})") };
-            say(
-                &self.bar,
-                &format!("rejected: line {}{key}: {} [{}]", line.unwrap_or_default(), failure.message, failure.code),
-            );
+            self.say(&format!(
+                "rejected: line {}{key}: {} [{}]",
+                line.unwrap_or_default(),
+                failure.message,
+                failure.code
+            ));
         }
         if let Some(kept) = &mut self.kept {
             kept.push(letter.clone());
         }
-    }
-
-    fn warning(&mut self, text: &str) {
-        say(&self.bar, &format!("warning: {text}"));
-    }
-
-    fn deliver(&mut self, parcels: &[Parcel]) -> Result<(), BoxError> {
-        self.courier.as_mut().map_or(Ok(()), |courier| courier.deliver(parcels, &self.bar))
     }
 }

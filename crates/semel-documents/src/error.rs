@@ -1,0 +1,68 @@
+use std::io;
+use std::path::PathBuf;
+
+use semel_stream::commit::CommitError;
+use semel_stream::ledger::LedgerError;
+use semel_stream::record::PatternError;
+use semel_stream::run::RunError;
+use semel_stream::{Failure, ManifestError};
+
+/// Why a run could not start or go on. Nothing is lost or doubled, and the same run may be started again.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A file or folder of the spec is not there, or may not be read.
+    #[error("cannot open {}: {source}", path.display())]
+    #[non_exhaustive]
+    Open {
+        /// Which.
+        path: PathBuf,
+        /// The cause.
+        source: io::Error,
+    },
+    /// The spec has neither a template nor a folder of templates.
+    #[error("name a template or, for manifests, the folder of their templates")]
+    NoTemplate,
+    /// The spec has a template and no key.
+    #[error("name the field that identifies a document, such as the invoice number")]
+    NoKey,
+    /// The spec has no output.
+    #[error("name the folder or bucket that gets the documents")]
+    NoOutput,
+    /// The template is not inside this folder of templates.
+    #[error("the template must be inside the templates folder, {}", .0.display())]
+    TemplateOutside(PathBuf),
+    /// This path must be stored as text, and is not UTF-8.
+    #[error("the path {} is not UTF-8; rename it", .0.display())]
+    NotUtf8(PathBuf),
+    /// The output is a bucket, and the spec names no ledger.
+    #[error("a bucket cannot hold the ledger, which needs a file or a PostgreSQL database")]
+    NoLedger,
+    /// The time limit for deliveries is zero or negative.
+    #[error("the time limit for a delivery must be above zero")]
+    Timeout,
+    /// The pattern of file names is malformed.
+    #[error(transparent)]
+    Name(#[from] PatternError),
+    /// The date, locale or PDF standard is not allowed.
+    #[error(transparent)]
+    Options(#[from] ManifestError),
+    /// The template is at fault, whatever the record.
+    #[error(transparent)]
+    Template(#[from] Failure),
+    /// The input cannot be read.
+    #[error(transparent)]
+    Rows(#[from] semel_rows::Error),
+    /// The output cannot be used.
+    #[error(transparent)]
+    Output(#[from] CommitError),
+    /// The ledger cannot be used.
+    #[error(transparent)]
+    Ledger(#[from] LedgerError),
+    /// The record of deliveries, in the ledger's database, failed.
+    #[error("the record of deliveries failed: {0}")]
+    Deliveries(#[source] Box<dyn std::error::Error + Send + Sync>),
+    /// The run had started, and could not go on.
+    #[error(transparent)]
+    Run(#[from] RunError),
+}

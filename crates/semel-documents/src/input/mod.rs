@@ -1,0 +1,154 @@
+//! Opens the input, checks its templates, and makes a run's items of its rows.
+
+mod ahead;
+mod reading;
+mod shape;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read};
+
+use semel_core::Digest;
+use semel_rows::{Fields, Format, InputFile, Rows};
+use semel_stream::audit::Provenance;
+use semel_stream::ledger::RunId;
+use semel_stream::record::{NamePattern, Sums};
+use semel_stream::run::{BoxError, Item};
+use semel_stream::{Failure, Manifest, Renderer};
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use self::ahead::read_ahead;
+pub(crate) use self::reading::Reading;
+use self::reading::{Hashing, LateDigest};
+use self::shape::Shape;
+use crate::{Error, Spec};
+
+/// The input, with all that is known of it before the first document.
+pub(crate) struct Input {
+    rows: Rows,
+    shape: Shape,
+    pub reading: Reading,
+    /// Each template's digest, with its files and fonts.
+    pub templates: BTreeMap<String, Digest>,
+}
+
+impl Input {
+    pub(crate) fn open(spec: &Spec, renderer: &mut dyn Renderer) -> Result<Self, Error> {
+        let (_, template) = spec.locate_template()?;
+        let mut model =
+            Manifest::new("check", template.clone().unwrap_or_default(), RawValue::NULL.to_owned(), "check.pdf");
+        model.date = spec.date;
+        model.locale.clone_from(&spec.locale);
+        model.conformance = spec.pdf_standard.as_ref().map(|profiles| profiles.to_lowercase().replace("pdf/", ""));
+        let mut templates = BTreeMap::new();
+        let mut options = spec.reading.clone();
+        match &template {
+            None => options.format = options.format.or(Some(Format::JsonLines)),
+            Some(_) if options.key.is_none() => return Err(Error::NoKey),
+            Some(template) => {
+                model.validate()?;
+                templates.insert(template.clone(), renderer.check(&model)?.digest());
+            }
+        }
+
+        let (path, digest) = (&spec.rows, LateDigest::default());
+        let rows = if path.as_os_str() != "-" && path.is_file() {
+            let file = InputFile::open(path)?;
+            digest.get_or_init(|| file.digest());
+            if template.is_none() {
+                templates = check_templates(file.rows(&options)?, renderer)?;
+            }
+            file.rows(&options)?
+        } else {
+            Rows::from_reader(Hashing::new(open_stream(spec)?, &digest), &options)?
+        };
+
+        let mut names = NamePattern::new(spec.name.as_deref().unwrap_or("{key}"))?;
+        for field in names.fields_mut() {
+            *field = rows.fields().name(field)?;
+        }
+        let names = template.as_ref().map(|_| names);
+        let mut provenance = Provenance::default();
+        provenance.name = path.file_name().unwrap_or_default().to_string_lossy().into();
+        let shaping = [
+            ("reading", json!(options)),
+            ("template", json!(template)),
+            ("name", json!(names.as_ref().map(NamePattern::to_string))),
+            ("date", json!(model.date)),
+            ("pdf_standard", json!(model.conformance)),
+            ("locale", json!(model.locale)),
+        ];
+        provenance.options.extend(
+            shaping.into_iter().filter(|(_, value)| !value.is_null()).map(|(name, value)| (name.into(), value)),
+        );
+        let reading = Reading::new(rows.progress(), digest, provenance);
+        Ok(Self { rows, shape: Shape { model, names, is_grouped: options.group }, reading, templates })
+    }
+
+    pub(crate) fn sums(&self, spec: &Spec) -> Result<Option<Sums>, Error> {
+        let fields: Fields = self.rows.fields();
+        let summed: Vec<_> = spec.sum.iter().map(|name| fields.name(name)).collect::<Result<_, _>>()?;
+        let by = spec.by.as_ref().map(|name| fields.name(name)).transpose()?;
+        let read = move |name: &str, value: &RawValue| match fields.decimal(name, value) {
+            Ok(decimal) => Ok(decimal.map(|decimal| decimal.to_string())),
+            Err(error) => Err(error.to_string()),
+        };
+        Ok((!summed.is_empty()).then(|| Sums::new(summed, by).with_reader(read)))
+    }
+
+    /// Covers all that decides which records are rejected. `None` for a pipe, whose content is not known in advance.
+    pub(crate) fn run_id(&self, spec: &Spec, engine_limits: &str) -> Option<RunId> {
+        let input = self.reading.provenance();
+        let identity =
+            json!([input.sha256?, input.options, self.templates, spec.overwrite, spec.sum, spec.by, engine_limits]);
+        Some(RunId::of(Digest::of(identity.to_string())))
+    }
+
+    pub(crate) fn into_items(self) -> io::Result<impl Iterator<Item = Result<Item, BoxError>>> {
+        let counter = self.reading.clone();
+        let rows = self.rows.inspect(move |_| counter.count_item());
+        // What a pipe has given must not wait for more.
+        let rows: Box<dyn Iterator<Item = _>> = if self.reading.has_known_length() {
+            Box::new(read_ahead(rows, |item| match item {
+                Ok(semel_rows::Item::Record(record)) => record.data.get().len(),
+                _ => 0,
+            })?)
+        } else {
+            Box::new(rows)
+        };
+        Ok(rows.map(move |item| {
+            let (rows, item) = match item? {
+                semel_rows::Item::Record(record) => (record.rows, self.shape.item(record)),
+                semel_rows::Item::Reject(row) => {
+                    (row.rows, Item::unreadable(row.line, row.key, Failure::new(row.code.as_str(), row.cause)))
+                }
+            };
+            self.reading.count_rows(rows);
+            Ok(item)
+        }))
+    }
+}
+
+fn open_stream(spec: &Spec) -> Result<Box<dyn Read + Send>, Error> {
+    if spec.rows.as_os_str() == "-" {
+        return Ok(Box::new(io::stdin()));
+    }
+    Ok(Box::new(File::open(&spec.rows).map_err(|source| Error::Open { path: spec.rows.clone(), source })?))
+}
+
+/// A template that is there and does not parse stops the run. One that is not there is a fault of its rows.
+fn check_templates(rows: Rows, renderer: &mut dyn Renderer) -> Result<BTreeMap<String, Digest>, Error> {
+    let mut templates = BTreeMap::new();
+    for item in rows {
+        if let semel_rows::Item::Record(record) = item?
+            && let Ok(manifest) = serde_json::from_str::<Manifest>(record.data.get())
+            && !templates.contains_key(&manifest.template)
+            && manifest.validate().is_ok()
+            && renderer.source_digest(&manifest.template, &manifest.template).is_some()
+        {
+            templates.insert(manifest.template.clone(), renderer.check(&manifest.probe())?.digest());
+        }
+    }
+    Ok(templates)
+}

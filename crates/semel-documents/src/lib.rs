@@ -1,0 +1,53 @@
+//! A data file and a template become documents that are issued and delivered exactly once. This is `semel render` as a
+//! library.
+//!
+//! ```no_run
+//! # #[cfg(feature = "typst")] {
+//! let mut spec = semel_documents::Spec::new("invoices.csv", "invoice.typ", "invoices");
+//! spec.reading.key = Some("invoice".into());
+//! spec.then = Some("./mail.sh".into());
+//! let report = semel_documents::run(&spec)?;
+//! assert!(report.is_clean());
+//! # }
+//! # Ok::<(), semel_documents::Error>(())
+//! ```
+//!
+//! After any failure, run the same [`Spec`] again. A [`Run`] gives the choices that are not data: the engine, a fleet,
+//! a carrier written in Rust, and who hears of progress. Everything here blocks, and must not be called on an async
+//! runtime's own threads.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `typst`, on by default | The function `run`, which renders with Typst in the calling process |
+//! | `s3` | An output at `s3://BUCKET/PREFIX` |
+//! | `fleet` | Rendering on many machines, through a queue |
+
+mod delivery;
+mod error;
+mod event;
+mod input;
+mod output;
+mod run;
+#[cfg(test)]
+mod simulation;
+mod spec;
+
+pub use delivery::{Ambiguity, Deliveries, Envelope};
+pub use error::Error;
+pub use event::Event;
+pub use output::open_output;
+pub use run::{Report, Run};
+pub use semel_once::Failure;
+pub use semel_stream::run::{BoxError, Unrecorded};
+pub use spec::Spec;
+
+/// Issues and delivers what `spec` describes, rendering with Typst on one core of this process.
+///
+/// A template that never ends cannot be stopped here. Give a [`Run`] a
+/// [`ProcessPool`](semel_stream::engine::ProcessPool) for that, and for every core.
+#[cfg(feature = "typst")]
+pub fn run(spec: &Spec) -> Result<Report, Error> {
+    let folder = spec.templates_folder()?;
+    let renderer = || semel_typst::TypstRenderer::new(&folder, Vec::new());
+    Run::open(spec, &mut renderer())?.finish(&semel_stream::engine::InProcessEngine::new(renderer()))
+}

@@ -1,0 +1,222 @@
+//! The one owner of a run. It holds the input, the output, the ledger and the deliveries, from start to proof.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use semel_once::Failure;
+use semel_stream::Renderer;
+use semel_stream::audit::write_proof;
+use semel_stream::commit::{Committer, PreviewCommitter};
+use semel_stream::engine::RenderEngine;
+use semel_stream::ledger::{Access, Ledger};
+use semel_stream::run::{BoxError, Ending, Issuer, Press, Processor, RunError, RunOptions, Summary, Unrecorded};
+
+use crate::delivery::{Carrier, Deliveries, Dispatcher, Envelope};
+use crate::event::{Event, Forwarder, Listener};
+use crate::input::Input;
+use crate::output::Output;
+use crate::{Error, Spec};
+
+/// A run that has its output to itself, and has issued nothing yet.
+pub struct Run<'a> {
+    spec: &'a Spec,
+    renderer: &'a mut dyn Renderer,
+    input: Input,
+    committer: Arc<dyn Committer>,
+    ledger: Ledger,
+    /// The ledger's file or URL.
+    state: String,
+    options: RunOptions,
+    termination: Arc<AtomicBool>,
+    carrier: Option<Carrier>,
+    listener: Listener,
+    engine_limits: String,
+    #[cfg(feature = "fleet")]
+    fleet: Option<(semel_client::Queue<String>, usize)>,
+}
+
+/// What a run did.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Report {
+    /// What became of its records, and what the output holds.
+    pub summary: Summary,
+    /// What the reader passed over, such as a row of totals.
+    pub notes: Vec<String>,
+    /// What became of each delivery, if the run delivers.
+    pub deliveries: Option<Deliveries>,
+}
+
+impl Report {
+    /// Whether the run reached the end of its input or its limit, and tried every delivery.
+    pub fn is_finished(&self) -> bool {
+        matches!(self.summary.ending, Ending::Complete | Ending::Limited)
+            && self
+                .deliveries
+                .as_ref()
+                .is_none_or(|deliveries| deliveries.not_started == 0 && deliveries.gave_up.is_none())
+    }
+
+    /// Whether it finished with nothing that needs a person or another run.
+    pub fn is_clean(&self) -> bool {
+        self.is_finished()
+            && self.summary.counts.rejected == 0
+            && self.deliveries.as_ref().is_none_or(Deliveries::is_clean)
+    }
+}
+
+impl<'a> Run<'a> {
+    /// Checks the template and the input's header, then opens the output and its ledger together, and keeps other runs
+    /// out of both. `renderer`, made for [`Spec::templates_folder`], only looks at templates.
+    pub fn open(spec: &'a Spec, renderer: &'a mut dyn Renderer) -> Result<Self, Error> {
+        Self::open_in(Output::open(&spec.out)?, spec, renderer)
+    }
+
+    pub(crate) fn open_in(output: Output, spec: &'a Spec, renderer: &'a mut dyn Renderer) -> Result<Self, Error> {
+        let (address, state) = output.ledger(spec.state.as_deref())?;
+        let carrier = Carrier::of(spec)?;
+        let input = Input::open(spec, renderer)?;
+        let mut options = RunOptions::default();
+        options.overwrite = spec.overwrite;
+        options.limit = spec.limit.map(u64::from);
+        options.keep_going = spec.keep_going;
+        options.expect_altered = spec.dry_run;
+        options.dismiss_old_rejects = spec.dismiss_old_rejects;
+        options.sums = input.sums(spec)?;
+
+        let (committer, access): (Arc<dyn Committer>, _) = match spec.dry_run {
+            true => (Arc::new(PreviewCommitter::new(output.committer)), Access::Preview),
+            false => (output.committer.into(), Access::Write),
+        };
+        Ok(Self {
+            ledger: Ledger::of_output(Arc::clone(&committer), &address, access)?,
+            spec,
+            renderer,
+            input,
+            committer,
+            state,
+            options,
+            termination: Arc::default(),
+            carrier,
+            listener: Arc::new(|_| ()),
+            engine_limits: String::new(),
+            #[cfg(feature = "fleet")]
+            fleet: None,
+        })
+    }
+
+    /// Whether [`Event::Progress`] will have an estimate, which it has not for a pipe.
+    pub fn has_known_length(&self) -> bool {
+        self.input.reading.has_known_length()
+    }
+
+    /// The file or URL of the ledger's database, in which an [`Ambiguity`](crate::Ambiguity) is settled.
+    pub fn ledger_address(&self) -> &str {
+        &self.state
+    }
+
+    /// Once this is set, the run finishes the deliveries in hand, records what is committed, and ends. Share it with
+    /// the engine.
+    pub fn stop_flag(&self) -> &Arc<AtomicBool> {
+        &self.options.stop
+    }
+
+    /// Set this with the [stop flag](Self::stop_flag) to send SIGTERM to the delivery commands in hand.
+    pub fn termination_flag(&self) -> &Arc<AtomicBool> {
+        &self.termination
+    }
+
+    /// Has `listener` hear what happens.
+    #[must_use]
+    pub fn on_event(self, listener: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
+        Self { listener: Arc::new(listener), ..self }
+    }
+
+    /// Delivers through a function, which may block, instead of [`Spec::then`].
+    ///
+    /// [`Failure::Retryable`] says that nothing was sent, and [`Failure::Final`] that it was refused for good. `?` gives
+    /// [`Failure::Unknown`], which is listed and never repeated.
+    #[must_use]
+    pub fn with_carrier(
+        self,
+        carrier: impl Fn(&Envelope) -> Result<(), Failure<BoxError>> + Send + Sync + 'static,
+    ) -> Self {
+        Self { carrier: Some(Carrier::Function(Arc::new(carrier))), ..self }
+    }
+
+    /// Describes the engine's limits of time and memory. They decide which records are rejected, so a run with other
+    /// limits tries again the rejects of one that was cut short.
+    #[must_use]
+    pub fn with_engine_limits(self, engine_limits: impl Into<String>) -> Self {
+        Self { engine_limits: engine_limits.into(), ..self }
+    }
+
+    /// Has the workers of `queue` render, with about `in_flight` jobs at once. A dry run still renders here, because
+    /// workers commit what they render.
+    #[cfg(feature = "fleet")]
+    #[must_use]
+    pub fn with_fleet(self, queue: semel_client::Queue<String>, in_flight: usize) -> Self {
+        Self { fleet: Some((queue, in_flight)).filter(|_| !self.spec.dry_run), ..self }
+    }
+
+    /// Issues and delivers every document, and leaves the proof in the output.
+    pub fn finish(mut self, engine: &dyn RenderEngine) -> Result<Report, Error> {
+        let spec = self.spec;
+        self.options.run_id = self.input.run_id(spec, &self.engine_limits);
+        self.options.delivery = self.carrier.as_ref().map(|_| spec.unrecorded.unwrap_or(Unrecorded::Refuse));
+        let mut dispatcher = match self.carrier.take().filter(|_| !spec.dry_run) {
+            Some(carrier) => Some(Dispatcher::open(
+                spec,
+                carrier,
+                (&self.state, self.ledger.delivery_scope()),
+                Arc::clone(&self.committer),
+                [&self.options.stop, &self.termination].map(Arc::clone),
+                Arc::clone(&self.listener),
+            )?),
+            None => None,
+        };
+
+        let committer = Arc::clone(&self.committer);
+        let press = Press::new(engine, &*committer);
+        let fleet = self.connect_fleet(press)?;
+        let mut processor = match spec.dry_run {
+            true => Processor::volatile(press, &mut self.ledger, self.renderer),
+            false => Processor::crash_safe(press, &mut self.ledger, self.renderer)?,
+        };
+        if let Some(fleet) = &fleet {
+            processor = processor.with_issuer(&**fleet);
+        }
+        if let Some(dispatcher) = &mut dispatcher {
+            processor = processor.with_delivery(dispatcher);
+        }
+        let reading = self.input.reading.clone();
+        let mut observer = Forwarder { listener: &self.listener, reading: &reading };
+        let summary = processor.run(self.input.into_items().map_err(RunError::from)?, &self.options, &mut observer)?;
+
+        let input = reading.provenance();
+        if !spec.dry_run {
+            write_proof(&mut self.ledger, &*committer, &summary, &input)?;
+        }
+        let deliveries = dispatcher.map(|dispatcher| dispatcher.finish(&mut self.ledger, &summary)).transpose()?;
+        self.ledger.close()?;
+        Ok(Report { summary, notes: input.notes, deliveries })
+    }
+
+    #[cfg(feature = "fleet")]
+    fn connect_fleet<'p>(&mut self, press: Press<'p>) -> Result<Option<Box<dyn Issuer + 'p>>, RunError> {
+        let Some((queue, in_flight)) = self.fleet.take() else { return Ok(None) };
+        let listener = Arc::clone(&self.listener);
+        let notify = Arc::new(move |text: &str| listener(Event::Warning(text)));
+        let fleet = semel_stream::fleet::Fleet::connect(queue, press, Arc::clone(&self.options.stop), notify)?;
+        let mut fleet = fleet.with_in_flight(in_flight);
+        for (template, digest) in &self.input.templates {
+            fleet.pin_template(template, *digest);
+        }
+        Ok(Some(Box::new(fleet)))
+    }
+
+    #[cfg(not(feature = "fleet"))]
+    fn connect_fleet<'p>(&mut self, _: Press<'p>) -> Result<Option<Box<dyn Issuer + 'p>>, RunError> {
+        Ok(None)
+    }
+}

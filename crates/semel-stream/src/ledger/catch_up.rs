@@ -1,0 +1,168 @@
+//! Bringing a ledger that is new, or an older copy, up to what its output shows.
+
+use std::collections::{HashMap, HashSet};
+
+use jiff::Timestamp;
+use semel_core::Digest;
+
+use super::owner::BEHIND_ROW;
+use super::{Binding, Changes, Entry, Ledger, LedgerError, Listing, Origin, Table};
+use crate::OutputKey;
+use crate::commit::{Committer, Receipt};
+use crate::key::{fold, is_reserved};
+use crate::record::Amounts;
+use crate::sums::{SUMS_FILE, SumsFile};
+
+/// The digests of the lists of sums that the ledger wrote or took over last. Such a list has nothing to teach it.
+const SUMS_ROW: &str = "sums";
+const LOOKUP_BATCH: usize = 2000;
+
+impl Ledger {
+    /// Takes over every entry of `SHA256SUMS` that the ledger lacks, so that the next proof drops none. If deliveries
+    /// may have happened without the ledger, every document becomes [`Origin::Found`].
+    pub(crate) fn catch_up(&mut self, committer: &dyn Committer) -> Result<(), LedgerError> {
+        let had_names = self.has_names()?;
+        let mut behind = self.get_one::<bool>(Table::Output, BEHIND_ROW)?;
+        let mut changes = Changes::new();
+        if let Some(sums) = SumsFile::read(committer)?
+            && !self.known_sums()?.contains(&sums.digest())
+        {
+            let listed = self.listed(committer, &sums, had_names && behind.is_none())?;
+            let adopted = self.adopt(committer, listed, &mut changes)?;
+            if adopted > 0 && had_names {
+                self.notices.push(format!(
+                    "the ledger is an older copy: {SUMS_FILE} lists {adopted} document(s) or reissue(s) that it did \
+                     not know, and it has taken them over"
+                ));
+                behind = Some(true);
+                changes.put(Table::Output, BEHIND_ROW, &true);
+            }
+            changes.put(Table::Output, SUMS_ROW, &[sums.digest()]);
+        }
+        self.commit(&changes)?;
+        let Some(has_missed_deliveries) = behind else { return Ok(()) };
+        let mut changes = if has_missed_deliveries { self.doubt_deliveries(committer)? } else { Changes::new() };
+        self.commit(changes.remove(Table::Output, BEHIND_ROW))
+    }
+
+    /// Call it before a new list of sums is published. A crash leaves this list or the one that `committer` has now.
+    pub(crate) fn announce_sums(&mut self, committer: &dyn Committer, new: Digest) -> Result<(), LedgerError> {
+        let mut known = self.known_sums()?;
+        if !known.contains(&new) {
+            let old = committer.digest(SUMS_FILE)?;
+            known.retain(|&digest| Some(digest) == old);
+            known.push(new);
+            self.commit(Changes::new().put(Table::Output, SUMS_ROW, &known))?;
+        }
+        self.check_hold()
+    }
+
+    pub(super) fn has_names(&mut self) -> Result<bool, LedgerError> {
+        Ok(!self.store.scan(Table::Name, "", 1)?.is_empty())
+    }
+
+    fn known_sums(&mut self) -> Result<Vec<Digest>, LedgerError> {
+        Ok(self.get_one(Table::Output, SUMS_ROW)?.unwrap_or_default())
+    }
+
+    /// A damaged list stops the run unless the ledger can write it again, which one that is new or behind cannot.
+    fn listed(
+        &mut self,
+        committer: &dyn Committer,
+        sums: &SumsFile,
+        can_rebuild: bool,
+    ) -> Result<Vec<(OutputKey, Digest)>, LedgerError> {
+        let (mut listed, mut damage) = (Vec::new(), None);
+        for entry in sums.entries().filter(|entry| !entry.is_ok_and(|(name, _)| is_reserved(name))) {
+            match entry.map(|(name, sha256)| (OutputKey::new(name), sha256)) {
+                Ok((Ok(name), sha256)) => listed.push((name, sha256)),
+                Ok((Err(error), _)) => _ = damage.get_or_insert(error.to_string()),
+                Err(line) => _ = damage.get_or_insert(format!("line {line} is not a SHA-256 and a file name")),
+            }
+        }
+        match damage {
+            Some(reason) if !can_rebuild => {
+                return Err(LedgerError::DamagedSums { location: committer.location(), reason });
+            }
+            Some(reason) => self.notices.push(format!("{SUMS_FILE} is damaged ({reason}), and is written again")),
+            None => {}
+        }
+        Ok(listed)
+    }
+
+    fn adopt(
+        &mut self,
+        committer: &dyn Committer,
+        listed: Vec<(OutputKey, Digest)>,
+        changes: &mut Changes,
+    ) -> Result<usize, LedgerError> {
+        let mut superseded = HashSet::new();
+        for row in self.scan::<Vec<Receipt>>(Table::History, "") {
+            superseded.extend(row?.1.into_iter().map(|old| (old.target.key, old.sha256)));
+        }
+        let mut adopted = 0;
+        for batch in listed.chunks(LOOKUP_BATCH) {
+            let names: Vec<_> = batch.iter().map(|(name, _)| fold(name.as_str())).collect();
+            let bindings = self.get::<Binding>(Table::Name, &names.iter().map(String::as_str).collect::<Vec<_>>())?;
+            for ((entry @ (name, sha256), folded), binding) in batch.iter().zip(&names).zip(bindings) {
+                let ours = binding.and_then(|binding| binding.issued);
+                if ours.as_ref().is_some_and(|ours| ours.sha256 == *sha256) {
+                    continue;
+                }
+                // The list may be the older of the two. The file settles that or, failing it, the ledger's history.
+                if ours.is_some() || superseded.contains(entry) {
+                    let file = committer.digest(name.as_str())?;
+                    let is_ours = file.is_some() && file == ours.as_ref().map(|ours| ours.sha256);
+                    if is_ours || (file != Some(*sha256) && superseded.contains(entry)) {
+                        continue;
+                    }
+                }
+                let listing = Listing { key: ours.and_then(|ours| ours.key), name: name.clone(), sha256: *sha256 };
+                let revision = self.adopt_reissue(committer, &listing, changes)?;
+                changes.put(Table::Name, folded, &Binding { origin: Origin::Found, revision, issued: Some(listing) });
+                adopted += 1;
+            }
+        }
+        Ok(adopted)
+    }
+
+    /// Books a reissue of which only the digest is known, and returns its revision. With no fingerprint to match, its
+    /// record is rendered and compared when it next comes.
+    fn adopt_reissue(
+        &mut self,
+        committer: &dyn Committer,
+        listing: &Listing,
+        changes: &mut Changes,
+    ) -> Result<u32, LedgerError> {
+        let Some(key) = &listing.key else { return Ok(1) };
+        let Some((_, old)) = self.entries(&[key])?.pop().flatten() else { return Ok(1) };
+        let size_bytes = committer.sizes(&[&listing.name])?.pop().flatten().unwrap_or_default();
+        let receipt =
+            Receipt { sha256: listing.sha256, size_bytes, committed_at: Timestamp::now(), ..old.receipt.clone() };
+        let entry = Entry { receipt, revision: old.revision + 1, sources: None };
+        let history = [self.history(key)?, vec![old.receipt]].concat();
+        changes.put_entry(key, Digest::of([]), &entry).put(Table::History, key, &history);
+        changes.remove(Table::Outline, key).remove(Table::State, &Amounts::state_key(key));
+        Ok(entry.revision)
+    }
+
+    /// A name that was announced and has no file yet cannot have been delivered.
+    fn doubt_deliveries(&mut self, committer: &dyn Committer) -> Result<Changes, LedgerError> {
+        let files: HashSet<_> = committer.list()?.iter().map(|name| fold(name)).collect();
+        let mut bindings: Vec<(String, Binding)> = self.scan(Table::Name, "").collect::<Result<_, _>>()?;
+        bindings.retain(|(folded, binding)| binding.issued.is_some() || files.contains(folded));
+        let mut changes = Changes::new();
+        for batch in bindings.chunks(LOOKUP_BATCH) {
+            let keys: Vec<_> = batch.iter().filter_map(|(_, binding)| binding.key()).collect();
+            let entries: HashMap<_, _> = keys.iter().zip(self.entries(&keys)?).collect();
+            for (folded, binding) in batch {
+                let entry = binding.key().and_then(|key| entries[&key].as_ref());
+                let revision = entry.map_or(1, |(_, entry)| entry.revision);
+                if binding.origin_of(revision) != Origin::Delivered {
+                    changes.put(Table::Name, folded, &Binding { origin: Origin::Found, revision, ..binding.clone() });
+                }
+            }
+        }
+        Ok(changes)
+    }
+}

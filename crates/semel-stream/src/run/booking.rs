@@ -1,0 +1,90 @@
+//! What the ledger learns when one document is in place.
+
+use semel_core::Digest;
+use serde::{Deserialize, Serialize};
+
+use super::task::{Job, Prior};
+use crate::commit::Receipt;
+use crate::key::fold;
+use crate::ledger::{Binding, Changes, Entry, Listing, Origin, Table, first_revision};
+use crate::record::{Amounts, Outline};
+use crate::{Manifest, Sources};
+
+/// A reissue stores it beforehand, as its intent.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Booking {
+    pub key: String,
+    pub entry: Entry,
+    fingerprint: Digest,
+    outline: Outline,
+    pub sources: Sources,
+    amounts: Option<Amounts>,
+    origin: Origin,
+    #[serde(default = "first_revision")]
+    origin_revision: u32,
+    /// If this is a reissue, the key's earlier receipts, the one that it supersedes last.
+    pub history: Vec<Receipt>,
+    /// Only if the revision is new to the ledger.
+    #[serde(default)]
+    pub manifest: Option<Manifest>,
+}
+
+impl Booking {
+    /// Bytes that were issued before keep their receipt. `replaces_a_file` tells of one that has no receipt.
+    pub(super) fn new(job: &Job, receipt: Receipt, sources: Sources, replaces_a_file: bool) -> Self {
+        let binding = job.binding.clone().unwrap_or(Binding::announced(Origin::Known));
+        let listed = binding.issued.as_ref().map(|listing| listing.sha256);
+        // Such bytes come from a run that this ledger has missed, which may have delivered them.
+        let was_there_first = receipt.reused || listed == Some(receipt.sha256);
+        let (receipt, revision) = match (job.prior.entry(), &job.prior) {
+            (Some(old), _) if job.prior.issued() == Some((&receipt.target.key, receipt.sha256)) => {
+                (old.receipt.clone(), old.revision)
+            }
+            (Some(old), _) => (receipt, old.revision + 1),
+            // What it supersedes was issued under a ledger that is lost.
+            (None, Prior::ListedOnly(_)) if !was_there_first => (receipt, 2),
+            (None, _) if replaces_a_file && !was_there_first => (receipt, 2),
+            (None, _) => (receipt, 1),
+        };
+        let is_new = job.prior.entry().is_none_or(|old| old.revision < revision);
+        let was_adopted = job.prior.entry().is_some_and(|old| old.sources.is_none());
+        Self {
+            key: job.manifest.key().into(),
+            entry: Entry { receipt, revision, sources: Some(sources.digest()) },
+            fingerprint: job.fingerprint,
+            outline: job.outline.clone(),
+            sources,
+            amounts: job.amounts.clone(),
+            origin: binding.origin,
+            origin_revision: if is_new && was_there_first { revision } else { binding.revision },
+            history: Vec::new(),
+            manifest: (is_new || was_adopted).then(|| job.manifest.clone()),
+        }
+    }
+
+    /// The superseded document, if it has another name than the new one and so has to go.
+    pub(super) fn vacated(&self) -> Option<&Receipt> {
+        self.history.last().filter(|old| old.target.key != self.entry.receipt.target.key)
+    }
+
+    pub(super) fn binding(&self) -> Binding {
+        let Receipt { target, sha256, .. } = &self.entry.receipt;
+        let listing = Listing { key: Some(self.key.clone()), name: target.key.clone(), sha256: *sha256 };
+        Binding { origin: self.origin, revision: self.origin_revision, issued: Some(listing) }
+    }
+
+    pub(super) fn write(&self, changes: &mut Changes) {
+        let Self { key, entry, fingerprint, outline, amounts, history, .. } = self;
+        changes.put_entry(key, *fingerprint, entry).put(Table::Outline, key, outline);
+        changes.put(Table::Name, &fold(entry.receipt.target.key.as_str()), &self.binding());
+        if let Some(old) = self.vacated() {
+            changes.remove(Table::Name, &fold(old.target.key.as_str()));
+        }
+        if !history.is_empty() {
+            changes.put(Table::History, key, history).remove(Table::State, &Amounts::state_key(key));
+        }
+        if let Some(amounts) = amounts {
+            changes.put(Table::State, &Amounts::state_key(key), amounts);
+        }
+    }
+}
