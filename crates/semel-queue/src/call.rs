@@ -6,7 +6,7 @@ use std::sync::Arc;
 use semel_wire::command::{ReqId, Sweep, Write};
 use semel_wire::event::Event;
 
-use crate::rules::lease::Abandoned;
+use crate::rules::loss::Abandoned;
 use crate::rules::sweep::Swept;
 use crate::store::{Changes, JobKey, Position};
 use crate::{SkippedTicks, Webhook};

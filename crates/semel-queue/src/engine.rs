@@ -1,6 +1,7 @@
 //! The life of a batch.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -32,6 +33,14 @@ impl Engine {
         self.cache = Cache::default();
     }
 
+    /// Says that no worker could be heard in this span of Unix milliseconds, because the store failed or blocked or the
+    /// process stood still. Call this before the next batch, so that no job is charged for it.
+    ///
+    /// The time before the first batch counts as an outage by itself.
+    pub fn note_outage(&mut self, during: Range<i64>) {
+        self.local.outages.note(during);
+    }
+
     /// Starts a batch at `now`, in Unix milliseconds, and does a bounded share of whatever has come due.
     ///
     /// `store` must show the changes of the last finished batch, unless [`forget`](Self::forget) was called since.
@@ -46,6 +55,7 @@ impl Engine {
             self.forget();
         }
         let mut tx = Tx::new(store, &mut self.cache, &mut self.local, now, wants_events)?;
+        tx.share_outages();
         tx.adopt_retention()?;
         tx.run_timers()?;
         Ok(Batch { tx, unfinished: &mut self.unfinished })

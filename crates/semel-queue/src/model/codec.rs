@@ -4,8 +4,8 @@ use std::any::type_name;
 use std::fmt::Display;
 
 use semel_wire::job::Body;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::store::StoreError;
 
@@ -26,6 +26,16 @@ pub(crate) fn decode<T: Stored>(bytes: &[u8]) -> Result<T, StoreError> {
         Some((&VERSION, fields)) => postcard::from_bytes(fields).map_err(|error| unreadable(&error)),
         _ => Err(unreadable(&format_args!("not format version {VERSION}"))),
     }
+}
+
+/// Reads a value's last field, which may be missing. The first release passes over such a field, and drops it when it
+/// writes the value, so brokers of both kinds can share a store. Only what is safe to lose belongs in one.
+pub(crate) fn appended<'d, D: Deserializer<'d>, T: Deserialize<'d> + Default>(rest: D) -> Result<T, D::Error> {
+    Ok(T::deserialize(rest).unwrap_or_default())
+}
+
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 pub(crate) fn unpack(body: &[u8]) -> Result<Body<'_>, StoreError> {

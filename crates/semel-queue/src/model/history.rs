@@ -4,7 +4,8 @@ use semel_wire::job::{FailureReason, State, Step};
 use semel_wire::msgpack::{Encode, MapWriter};
 use serde::{Deserialize, Serialize};
 
-use super::job::{Job, Phase};
+use super::codec;
+use super::job::{Job, Lease, Phase};
 
 /// How many of the latest steps, and of the latest failures, are kept.
 const KEPT: usize = 20;
@@ -17,6 +18,32 @@ pub(crate) struct History {
     pub progress_message: Option<String>,
     /// Why it last went back to the queue.
     pub returned_for: Return,
+    #[serde(deserialize_with = "codec::appended", skip_serializing_if = "codec::is_default")]
+    pub losses: Losses,
+}
+
+/// Leases that ended without a word from their worker.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Losses {
+    /// Kept while it is the last thing that happened to the job, so that it can be undone.
+    pub last: Option<Loss>,
+    /// How many cost nothing: after an outage, and after a worker's clean exit.
+    pub excused: [u8; 2],
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Loss {
+    pub lease: Lease,
+    pub charge: Charge,
+}
+
+/// What a lost lease cost its job.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Charge {
+    Nothing,
+    Stall,
+    /// And a stall.
+    Attempt,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,7 +98,7 @@ impl History {
     pub(crate) fn close(&mut self, job: &Job) {
         let (steps, len) = current_steps(job);
         steps.into_iter().take(len).for_each(|step| self.step(step));
-        self.returned_for = Return::Other;
+        (self.returned_for, self.losses.last) = (Return::Other, None);
     }
 
     fn step(&mut self, step: Step) {
@@ -97,6 +124,23 @@ impl History {
             step.error = Some(reason.clone());
         }
         self.returned_for = Return::HandedBack(reason);
+    }
+
+    /// Forgets the last loss. Returns it with the steps of its run: joining the queue, and starting.
+    pub(crate) fn undo_loss(&mut self) -> Option<(Loss, [Step; 2])> {
+        let loss = self.losses.last.take()?;
+        if loss.charge != Charge::Nothing {
+            self.failures.pop();
+            self.steps.pop();
+        }
+        self.returned_for = Return::Other;
+        let (started, queued) = (self.steps.pop()?, self.steps.pop()?);
+        Some((loss, [queued, started]))
+    }
+
+    /// How many of its runs are known to have failed or been cut short.
+    pub(crate) fn setbacks(&self) -> usize {
+        self.failures.len() + self.losses.excused.into_iter().map(usize::from).sum::<usize>()
     }
 
     pub(crate) fn last_error(&self) -> Option<&str> {

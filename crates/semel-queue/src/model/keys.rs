@@ -183,6 +183,11 @@ pub(crate) fn workers() -> Range<Key> {
     under(worker(""))
 }
 
+/// Says that the worker with this id unregistered.
+pub(crate) fn departure(id: &str) -> Key {
+    key(b'd', &[id.as_bytes()])
+}
+
 pub(crate) fn webhooks() -> Key {
     key(b'k', &[])
 }

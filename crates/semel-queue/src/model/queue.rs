@@ -6,6 +6,7 @@ use semel_wire::command::{GroupLimits, Rate};
 use semel_wire::job::State;
 use serde::{Deserialize, Serialize};
 
+use super::codec;
 use super::job::Phase;
 use crate::store::JobKey;
 
@@ -24,6 +25,9 @@ pub(crate) struct Meta {
     pub totals: Totals,
     /// The totals at two recent times, a second or more apart, the older first.
     pub samples: [(i64, Totals); 2],
+    /// When any broker last started, or came back from an outage.
+    #[serde(deserialize_with = "codec::appended", skip_serializing_if = "codec::is_default")]
+    pub resumed_at: i64,
 }
 
 /// Counts that only grow.

@@ -19,8 +19,17 @@ pub(crate) fn not_active<T>(job: &Job) -> Ruled<T> {
     refuse!("Job is not active (current state: {})", job.state())
 }
 
+/// Whether the action would end a lease.
+fn is_move(action: &JobAction) -> bool {
+    use JobAction::{ChangeDelay, Discard, MoveToDelayed, MoveToWait, MoveToWaitingChildren};
+    matches!(action, Discard | ChangeDelay(_) | MoveToDelayed(..) | MoveToWait(_) | MoveToWaitingChildren)
+}
+
 impl Tx<'_> {
     pub(crate) fn change_job(&mut self, id: &ReqId, claim: &JobRef, action: &JobAction) -> Ruled<Frame> {
+        if claim.token.is_some() && !is_move(action) {
+            self.check_not_anothers(claim)?;
+        }
         match action {
             JobAction::Progress(progress, message) => self.report_progress(&claim.id, *progress, message.as_deref())?,
             JobAction::AddLog(level, message) => return self.add_log(id, &claim.id, level, message),
@@ -68,15 +77,26 @@ impl Tx<'_> {
         ok(id)
     }
 
+    /// Refuses a worker whose job is running under another lease.
+    fn check_not_anothers(&mut self, claim: &JobRef) -> Ruled<()> {
+        match self.find(&claim.id)? {
+            Some(job) if job.phase == Phase::Active && Claim::on(&job, claim) != Claim::Current => {
+                Err(bad_token(claim))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// The job, if the sender may move it, or `None` if the sender has made this very move already.
     ///
-    /// A leased job needs its token. Any other needs none, but a worker whose lease was taken away has no say.
+    /// A leased job needs its token. Any other needs none, but a worker whose job went to another has no say.
     fn claim_to_move(&mut self, claim: &JobRef, how: Settlement, if_missing: &str) -> Ruled<Option<Job>> {
         let Some(job) = self.find_claimed(claim)? else { refuse!("{if_missing}") };
         match (Claim::on(&job, claim), claim.token.is_some()) {
             (Claim::Current, _) => Ok(Some(job)),
             (Claim::Past(past), true) if past == how => Ok(None),
             _ if job.phase == Phase::Removed => refuse!("{if_missing}"),
+            (Claim::Lapsed, true) => Ok(self.reclaim(job)?),
             _ if job.phase == Phase::Active => Err(bad_token(claim)),
             (Claim::None | Claim::Past(Settlement::Lost | Settlement::TimedOut), true) => Err(bad_token(claim)),
             _ => Ok(Some(job)),

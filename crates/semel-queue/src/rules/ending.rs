@@ -7,7 +7,7 @@ use semel_wire::limits::YEAR_MS;
 
 use super::flow::ChildFailure;
 use super::{Done, Tx};
-use crate::model::history::Return;
+use crate::model::history::{Loss, Return};
 use crate::model::id::Id;
 use crate::model::job::{Death, Job, Phase, Returned, Settlement};
 use crate::model::keys::{self, LinkState};
@@ -26,16 +26,20 @@ pub(super) struct Setback {
     pub stack: Option<Vec<String>>,
     /// Removes the job if this is its end, even if its own options do not.
     pub remove: bool,
+    /// The lease, if what went wrong is that it was lost.
+    pub loss: Option<Loss>,
 }
 
 impl Setback {
     pub(super) fn new(reason: FailureReason, error: Option<String>) -> Self {
-        Self { reason, error, stack: None, remove: false }
+        Self { reason, error, stack: None, remove: false, loss: None }
     }
 }
 
 impl Tx<'_> {
     pub(super) fn complete(&mut self, mut job: Job, ack: &Ack) -> Done {
+        // A late acknowledgement may find the job removed, and its body gone.
+        let removed = job.phase == Phase::Removed;
         job.settle(Settlement::Completed);
         (job.phase, job.ended_at) = (Phase::Completed, Some(self.now));
         job.result = ack.result.as_ref().map(|result| {
@@ -49,6 +53,9 @@ impl Tx<'_> {
         self.emit(EventKind::Completed, &job, |event| event.data.clone_from(&ack.result))?;
         self.release_dedup_key(&job)?;
         self.release_waiters(&mut job, ack.result.as_ref())?;
+        if removed {
+            return self.save(Job { phase: Phase::Removed, ..job });
+        }
         if job.settings().repeat.is_some() && !job.extra().repeated {
             job.extra_mut().repeated = true;
             self.repeat(&job)?;
@@ -82,7 +89,7 @@ impl Tx<'_> {
         self.edit_history(job, |history, job| {
             history.fail(job, now, setback.reason, setback.error);
             history.stack = setback.stack.or(history.stack.take());
-            history.returned_for = Return::Retry;
+            (history.returned_for, history.losses.last) = (Return::Retry, setback.loss);
         })
     }
 
@@ -206,11 +213,13 @@ impl Tx<'_> {
         self.emit(EventKind::Retried, &job, |event| event.prev = Some(job.state()))?;
         self.edit_history(&mut job, |history, job| {
             history.close(job);
-            history.progress_message = None;
+            (history.progress_message, history.losses.excused) = Default::default();
         })?;
         self.delete_result(&mut job);
         self.retake_dedup_key(&job)?;
-        (job.attempts, job.stalls, job.settled) = (0, 0, None);
+        (job.attempts, job.stalls) = (0, 0);
+        // A worker that is only late may still spare it another run.
+        job.settled.take_if(|(_, how)| *how != Settlement::Lost);
         let extra = job.extra_mut();
         (extra.death, extra.progress) = (None, 0.0);
         // Or it would be dropped the moment that someone asked for it to run.

@@ -1,44 +1,25 @@
-//! Leases: whose they are, renewing them, and what happens when they run out or their connection is lost.
+//! Leases: whose they are, how long they last, and renewing them.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 
 use semel_wire::command::{JobRef, Refusal, Renew, RenewStyle, ReqId, StallPatch};
-use semel_wire::event::EventKind;
 use semel_wire::job::FailureReason;
 
-use super::ending::Setback;
-use super::{Done, Fault, Frame, Ruled, STEP_JOBS, STEP_WORK, Tx, ok, ok_data, ok_field, ok_with};
+use super::{Done, Fault, Frame, Ruled, STEP_JOBS, Tx, ok, ok_data, ok_field, ok_with};
 use crate::call::Work;
 use crate::model::id::Token;
 use crate::model::job::{Job, Phase, Settlement};
 use crate::model::lists;
-use crate::model::queue::{Queue, QueueId};
+use crate::model::queue::Queue;
 use crate::store::Position;
 use crate::{Answer, Call};
-
-/// The longest that a lease is prolonged because it ran out while no broker was there to renew it.
-const REPRIEVE_MS: i64 = 30_000;
-
-/// Where a connection may have left something.
-#[derive(Clone, Default)]
-pub(super) struct Session {
-    pub queues: BTreeSet<QueueId>,
-    pub workers: BTreeSet<String>,
-}
-
-/// How far the search for a lost connection's leases has come.
-#[derive(Debug, Clone)]
-pub(crate) struct Abandoned {
-    /// The queues still to search, the current one last.
-    queues: Vec<QueueId>,
-    resume_at: Option<Position>,
-}
 
 /// What a sender's token, or its lack of one, is worth.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Claim {
     Current,
+    /// It is that of a lease that was lost. Nobody has leased the job since, and nothing else has ended it.
+    Lapsed,
     /// It is that of the last lease to end.
     Past(Settlement),
     None,
@@ -53,10 +34,16 @@ impl Claim {
         };
         match job.settled {
             _ if job.lease.as_ref().is_some_and(|lease| lease.secret == secret) => Self::Current,
+            Some((past, Settlement::Lost)) if past == secret && is_unclaimed(job) => Self::Lapsed,
             Some((past, how)) if past == secret => Self::Past(how),
             _ => Self::None,
         }
     }
+}
+
+fn is_unclaimed(job: &Job) -> bool {
+    let is_loss = |reason| matches!(reason, FailureReason::Stalled | FailureReason::WorkerLost);
+    job.lease.is_none() && job.extra().death.is_none_or(|death| is_loss(death.reason))
 }
 
 pub(super) fn bad_token(claim: &JobRef) -> Fault {
@@ -64,7 +51,7 @@ pub(super) fn bad_token(claim: &JobRef) -> Fault {
     Refusal::new(format!("{problem} for job {}", claim.id)).into()
 }
 
-fn timeout_at(job: &Job) -> Option<i64> {
+pub(super) fn timeout_at(job: &Job) -> Option<i64> {
     Some(job.started_at? + job.settings().timeout?)
 }
 
@@ -87,12 +74,13 @@ impl Tx<'_> {
     pub(crate) fn renew(&mut self, id: &ReqId, style: RenewStyle, renewals: &[Renew]) -> Ruled<Frame> {
         let mut count = 0_usize;
         for renewal in renewals {
-            let job = self.find_claimed(&renewal.job)?.filter(|job| Claim::on(job, &renewal.job) == Claim::Current);
-            let Some(mut job) = job else { continue };
+            let Some(mut job) = self.job_to_renew(&renewal.job)? else { continue };
             if let Some(lease) = &mut job.lease {
-                // A routine heartbeat must not undo an extension.
-                let routine = lease.expires_at.max(self.now + lease.ttl);
-                lease.expires_at = renewal.duration.map_or(routine, |duration| self.now + duration);
+                let until = self.now + renewal.duration.unwrap_or(lease.ttl);
+                // A heartbeat must not undo an extension.
+                let extends =
+                    matches!(style, RenewStyle::Extend | RenewStyle::ExtendMany) && renewal.duration.is_some();
+                lease.expires_at = if extends { until } else { lease.expires_at.max(until) };
                 lease.tied = false;
             }
             job.heartbeat_at = self.now;
@@ -106,6 +94,15 @@ impl Tx<'_> {
             RenewStyle::Extend => ok(id),
             RenewStyle::Heartbeats => ok_with(id, |reply| _ = reply.map("data").put("ok", true).put("count", count)),
             RenewStyle::ExtendMany => ok_field(id, "count", count),
+        }
+    }
+
+    fn job_to_renew(&mut self, claim: &JobRef) -> Done<Option<Job>> {
+        let Some(job) = self.find_claimed(claim)? else { return Ok(None) };
+        match Claim::on(&job, claim) {
+            Claim::Current => Ok(Some(job)),
+            Claim::Lapsed if self.has_room_to_run(&job)? => self.reclaim(job),
+            _ => Ok(None),
         }
     }
 
@@ -135,91 +132,5 @@ impl Tx<'_> {
             return Ok(Answer::Again(call.followed_by(Work::MoveDeadlines(active))));
         }
         ok(&call.id).map(Answer::Reply)
-    }
-
-    /// Deals with an active job whose deadline has come.
-    pub(super) fn expire(&mut self, mut job: Job) -> Done {
-        let deadline = deadline(&job, self.db.queue(job.queue)?);
-        if deadline > self.now {
-            // The queue's stall settings have changed since the job was placed.
-            return self.save(job);
-        }
-        if timeout_at(&job) == Some(deadline) {
-            job.settle(Settlement::TimedOut);
-            let setback = Setback::new(FailureReason::Timeout, Some("Job timeout exceeded".into()));
-            return self.fail_attempt(job, setback, false);
-        }
-        // A running broker would have dealt with it on time, so there was none that its worker could have reached.
-        if self.local.started_at.is_some_and(|started_at| deadline < started_at)
-            && let Some(lease) = &mut job.lease
-        {
-            lease.expires_at = lease.expires_at.max(self.now + lease.ttl.min(REPRIEVE_MS));
-            job.heartbeat_at = self.now;
-            return self.save(job);
-        }
-        job.attempts += 1;
-        self.stall(job, FailureReason::Stalled, "Job stalled: its worker did not renew the lease in time")
-    }
-
-    /// Takes a job from a worker that is gone. It keeps its place in the queue.
-    fn stall(&mut self, mut job: Job, reason: FailureReason, error: &str) -> Done {
-        job.settle(Settlement::Lost);
-        job.stalls += 1;
-        self.emit(EventKind::Stalled, &job, |_| {})?;
-        let setback = Setback::new(reason, Some(error.to_owned()));
-        let max_stalls = self.db.queue(job.queue)?.stall.unwrap_or_default().max_stalls;
-        if u64::from(job.stalls) >= max_stalls || job.attempts >= job.settings().max_attempts {
-            return self.give_up(job, setback);
-        }
-        self.record_failure(&mut job, setback)?;
-        let run_at = job.run_at.min(self.now);
-        self.requeue(job, run_at)
-    }
-
-    pub(crate) fn disconnect(&mut self, call: &Call) -> Ruled<Answer> {
-        let Some(Session { queues, workers }) = self.local.sessions.get(&call.session).cloned() else {
-            return Ok(Answer::Silent);
-        };
-        for worker in &workers {
-            self.forget_worker(worker, |worker| worker.session == call.session)?;
-        }
-        self.free_leases(call, Abandoned { queues: queues.into_iter().collect(), resume_at: None })
-    }
-
-    pub(crate) fn free_leases(&mut self, call: &Call, mut search: Abandoned) -> Ruled<Answer> {
-        let (writes, mut seen) = (self.db.writes, 0);
-        while let Some(&queue) = search.queues.last() {
-            if seen + self.db.writes - writes >= STEP_WORK {
-                return Ok(Answer::Again(call.followed_by(Work::FreeLeases(search))));
-            }
-            let span = lists::phase(queue, Phase::Active);
-            let mut active = Vec::new();
-            if self.db.queue_if_any(queue)?.is_some_and(|queue| !queue.doomed && queue.counts.of(Phase::Active) > 0) {
-                active = self.db.scan_jobs(search.resume_at.unwrap_or(span.start)..span.end, STEP_JOBS)?;
-            }
-            seen += active.len();
-            search.resume_at = active.get(STEP_JOBS - 1).map(|last| last.next());
-            search.queues.pop_if(|_| search.resume_at.is_none());
-
-            let is_tied =
-                |job: &Job| job.lease.as_ref().is_some_and(|lease| lease.tied && lease.session == call.session);
-            active.retain(|position| self.db.known_job(position.key).is_some_and(is_tied));
-            self.prefetch_moves(active.iter().map(|position| position.key))?;
-            for position in active {
-                let job = self.job_at(position.key)?;
-                self.stall(
-                    job,
-                    FailureReason::WorkerLost,
-                    "Worker lost: the connection that pulled the job was closed",
-                )?;
-            }
-        }
-        // Not yet: this batch may be rolled back and run again.
-        Ok(Answer::Again(call.followed_by(Work::ForgetSession)))
-    }
-
-    pub(crate) fn forget_session(&mut self, session: u64) -> Answer {
-        self.local.sessions.remove(&session);
-        Answer::Silent
     }
 }

@@ -16,13 +16,16 @@ mod ending;
 mod find;
 pub(crate) mod flow;
 pub(crate) mod group;
-pub(crate) mod lease;
+mod lease;
 mod logs;
+pub(crate) mod loss;
 mod news;
 mod operation;
+mod outage;
 mod prefetch;
 mod pull;
 mod push;
+mod reclaim;
 mod relink;
 mod save;
 pub(crate) mod schedule;
@@ -41,8 +44,9 @@ use semel_wire::frame::TooLarge;
 use semel_wire::msgpack::{Encode, MapWriter};
 use semel_wire::reply;
 
-use self::lease::Session;
+use self::loss::Session;
 use self::news::News;
+use self::outage::Outages;
 use crate::overlay::{Cache, Overlay};
 use crate::store::{Snapshot, StoreError};
 use crate::{Call, Config};
@@ -89,6 +93,7 @@ pub(crate) struct Local {
     pub config: Config,
     random: Rng,
     sessions: HashMap<u64, Session>,
+    pub outages: Outages,
     /// The time of its first batch.
     started_at: Option<i64>,
     /// Whether it has seen its own retention settings in the store.
@@ -97,7 +102,8 @@ pub(crate) struct Local {
 
 impl Local {
     pub(crate) fn new(config: Config, random: Rng) -> Self {
-        Self { config, random, sessions: HashMap::default(), started_at: None, retention_adopted: false }
+        let (sessions, outages) = Default::default();
+        Self { config, random, sessions, outages, started_at: None, retention_adopted: false }
     }
 }
 
@@ -121,7 +127,10 @@ impl<'a> Tx<'a> {
         now: i64,
         wants_events: &'a dyn Fn(&str) -> bool,
     ) -> Done<Self> {
-        local.started_at.get_or_insert(now);
+        if local.started_at.is_none() {
+            local.started_at = Some(now);
+            local.outages.note(i64::MIN..now);
+        }
         let (db, news) = (Overlay::new(store, cache)?, News::new(wants_events));
         Ok(Self { db, now, news, local, timers_due: true, timer_budget: STEP_WORK })
     }

@@ -1,4 +1,4 @@
-//! A worker's verdict on a job. Only the current lease settles one, and saying the same thing twice is harmless.
+//! A worker's verdict on a job. Only its last lease settles one, and saying the same thing twice is harmless.
 
 use semel_wire::command::{Ack, Failure, JobRef, ReqId};
 use semel_wire::job::FailureReason;
@@ -26,6 +26,8 @@ impl Tx<'_> {
         let Some(job) = self.find_claimed(claim)? else { return Ok(Verdict::NotActive) };
         Ok(match Claim::on(&job, claim) {
             Claim::Current => Verdict::Apply(job),
+            Claim::Lapsed if job.phase == Phase::Removed && wanted == Settlement::Failed => Verdict::Repeated,
+            Claim::Lapsed => self.reclaim(job)?.map_or(Verdict::NotActive, Verdict::Apply),
             Claim::Past(how) if how == wanted && claim.token.is_some() => Verdict::Repeated,
             Claim::Past(Settlement::TimedOut) => Verdict::TooLate,
             _ if job.phase == Phase::Active || (job.phase.is_pending() && claim.token.is_some()) => Verdict::WrongToken,

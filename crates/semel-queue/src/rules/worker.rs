@@ -1,12 +1,14 @@
 //! Workers that announce themselves. Pulling does not depend on it.
 
 use semel_wire::command::{NewWorker, ReqId, WorkerReport};
+use semel_wire::limits::{DAY_MS, POLL_MS};
 use semel_wire::msgpack::{MapWriter, Nil};
 use serde::{Deserialize, Serialize};
 
 use super::{Done, Frame, Ruled, Tx, ok_data, ok_with};
 use crate::Call;
 use crate::model::id::random_id;
+use crate::model::job::Job;
 use crate::model::keys::{self, Timer};
 
 const MAX_WORKERS: u32 = 10_000;
@@ -31,6 +33,14 @@ pub(crate) struct Worker {
     registered_at: i64,
     last_seen: i64,
     check_at: i64,
+}
+
+/// What is remembered of a worker that unregistered, for the sake of the leases that it still had.
+#[derive(Serialize, Deserialize)]
+struct Departure {
+    /// Leases from this time on are those of another worker with the same id.
+    until: i64,
+    forget_at: i64,
 }
 
 impl Worker {
@@ -93,7 +103,12 @@ impl Tx<'_> {
         };
         self.db.put_record(keys::worker(&id), &worker);
         self.move_timer(None, Some(worker.check_at), || Timer::Worker(id.clone()));
-        self.local.sessions.entry(call.session).or_default().workers.insert(id);
+        if let Some(departure) = self.db.record::<Departure>(&keys::departure(&id))?.filter(|it| it.until > self.now) {
+            self.db.put_record(keys::departure(&id), &Departure { until: self.now, ..departure });
+        }
+        let session = self.local.sessions.entry(call.session).or_default();
+        session.workers.insert(id);
+        session.leaving = false;
         ok_with(&call.id, |reply| worker.write(&mut reply.map("data"), "workerId", self.now))
     }
 
@@ -108,13 +123,27 @@ impl Tx<'_> {
     }
 
     pub(super) fn unregister_worker(&mut self, call: &Call, id: &str) -> Ruled<Frame> {
+        // Even if the worker is unknown: one that stops its heartbeats to finish a long job is forgotten meanwhile.
+        if let Some(session) = self.local.sessions.get_mut(&call.session) {
+            session.workers.remove(id);
+            session.leaving = session.workers.is_empty();
+        }
         if self.forget_worker(id, |_| true)?.is_none() {
             refuse!("{NO_WORKER}");
         }
-        if let Some(session) = self.local.sessions.get_mut(&call.session) {
-            session.workers.remove(id);
-        }
+        // Its leases may be on other connections or brokers, and a long poll of its own may still bring it more.
+        let departure = Departure { until: self.now + POLL_MS, forget_at: self.now + DAY_MS };
+        let earlier = self.db.record::<Departure>(&keys::departure(id))?.map(|earlier| earlier.forget_at);
+        self.move_timer(earlier, Some(departure.forget_at), || Timer::Worker(id.to_owned()));
+        self.db.put_record(keys::departure(id), &departure);
         ok_data(&call.id, "removed", true)
+    }
+
+    /// Whether the worker that holds this job's lease has unregistered.
+    pub(super) fn has_departed(&mut self, job: &Job) -> Done<bool> {
+        let Some(owner) = job.lease.as_ref().and_then(|lease| lease.owner.as_deref()) else { return Ok(false) };
+        let departure = self.db.record::<Departure>(&keys::departure(owner))?;
+        Ok(departure.zip(job.started_at).is_some_and(|(departure, started_at)| started_at < departure.until))
     }
 
     /// Deletes and returns the worker with this id, if it meets the condition.
@@ -129,7 +158,10 @@ impl Tx<'_> {
     pub(super) fn check_on_worker(&mut self, id: &str) -> Done {
         let now = self.now;
         self.forget_worker(id, |worker| worker.last_seen + FORGET_MS <= now)?;
-        if let Some(mut worker) = self.db.record::<Worker>(&keys::worker(id))? {
+        if self.db.record::<Departure>(&keys::departure(id))?.is_some_and(|departure| departure.forget_at <= now) {
+            self.db.delete_record(keys::departure(id));
+        }
+        if let Some(mut worker) = self.db.record::<Worker>(&keys::worker(id))?.filter(|it| it.check_at <= now) {
             worker.check_at = worker.last_seen + FORGET_MS;
             self.db.put_record(keys::worker(id), &worker);
             self.move_timer(None, Some(worker.check_at), || Timer::Worker(id.to_owned()));

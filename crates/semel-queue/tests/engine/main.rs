@@ -6,11 +6,13 @@
 
 mod audit;
 mod bad_input;
+mod blame;
 mod deduplication;
 mod editing;
 mod failures;
 mod flows;
 mod groups;
+mod lateness;
 mod leases;
 mod operation_keys;
 mod properties;

@@ -1,4 +1,5 @@
-//! Producers and workers on two brokers that crash, fail to commit and lose replies.
+//! Producers and workers on two brokers that crash, fail to commit and lose replies, through outages that outlast
+//! every lease. Workers freeze, and leave with jobs in hand.
 //!
 //! Clients know only what replies told them, and repeat a request until one comes. What they conclude is checked
 //! against what the store says in the end.
@@ -7,10 +8,11 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use fastrand::Rng;
 use semel_queue::store::Store;
-use semel_queue::{Answer, Call, Config, Engine};
+use semel_queue::{Answer, Call, Config, Engine, Outcome};
 use semel_wire::event::EventKind;
 use serde_json::{Value, json};
 
+use crate::blame::Blame;
 use crate::world::{MINUTE, World, call, decide, decode, items, leases, text, with};
 use crate::{audit, for_each_seed};
 
@@ -20,6 +22,8 @@ const CLIENTS: usize = 6;
 #[derive(Default)]
 struct Client {
     session: u64,
+    /// How many workers have left before the one that it is now.
+    exits: u64,
     /// What it has to say, starting with the request that awaits its reply.
     requests: VecDeque<(&'static str, Value)>,
     frozen_until: i64,
@@ -48,6 +52,9 @@ struct Simulation {
     rejected: BTreeSet<String>,
     /// From committed events: whether each job that has ended completed.
     ended: BTreeMap<String, bool>,
+    /// Those that have ended at some time, since a late worker can take back a dead letter.
+    ever_ended: BTreeSet<String>,
+    blame: Blame,
     faults: BTreeMap<&'static str, u64>,
 }
 
@@ -55,7 +62,7 @@ struct Simulation {
 fn order(number: u64, random: &mut Rng) -> ((&'static str, Value), usize) {
     let mut job = || {
         json!({
-            "data": number, "maxAttempts": random.u8(2..9), "backoff": 20, "timeout": 4000, "delay": random.u8(..),
+            "data": number, "maxAttempts": random.u8(1..9), "backoff": 20, "timeout": 4000, "delay": random.u8(..),
             "priority": random.u8(..2), "groupId": random.bool().then(|| format!("g{}", number % 3)),
             "ignoreDependencyOnFailure": true,
         })
@@ -77,7 +84,7 @@ fn order(number: u64, random: &mut Rng) -> ((&'static str, Value), usize) {
 
 impl Simulation {
     fn new(seed: u64) -> Self {
-        let (brokers, clients, promised, accepted, rejected, ended, faults) = Default::default();
+        let (brokers, clients, promised, accepted, rejected, ended, ever_ended, blame, faults) = Default::default();
         let (world, random, last_writer, last_session) = (World::new(), Rng::with_seed(seed), 0, 0);
         let mut this = Self {
             world,
@@ -90,6 +97,8 @@ impl Simulation {
             accepted,
             rejected,
             ended,
+            ever_ended,
+            blame,
             faults,
         };
         this.world.ok("SetStallConfig", json!({"config": {"maxStalls": 8}}));
@@ -117,20 +126,63 @@ impl Simulation {
     fn crash(&mut self, broker: usize) {
         self.brokers[broker] = self.new_broker();
         (broker..CLIENTS).step_by(2).for_each(|client| self.reconnect(client));
+        self.blame.outage(Some(broker));
+        self.world.now += 1;
+        self.last_writer = broker;
+        let (_, outcome) = decide(&mut self.brokers[broker].engine, &mut self.world.store, self.world.now, &[]);
+        self.commit(broker, &outcome, &[]);
+    }
+
+    /// The database is gone for longer than a lease. Some clients tire of waiting, and drop their connection.
+    fn outage(&mut self) {
+        let during = self.world.now..self.world.now + self.random.i64(2000..60_000);
+        self.world.now = during.end;
+        self.brokers.iter_mut().for_each(|broker| broker.engine.note_outage(during.clone()));
+        self.blame.outage(None);
+        let client = self.random.usize(..CLIENTS);
+        self.hang_up(client);
+    }
+
+    fn hang_up(&mut self, client: usize) {
+        self.brokers[client % 2].chores.push(Call::disconnected(self.clients[client].session));
+        self.reconnect(client);
+    }
+
+    fn worker_id(&self, client: usize) -> String {
+        format!("w{client}-{}", self.clients[client].exits)
+    }
+
+    fn commit(&mut self, broker: usize, outcome: &Outcome, exchanges: &[(&str, &Value, Value)]) {
+        self.world.store.commit(&outcome.changes).unwrap();
+        self.blame.check(broker, &outcome.events, exchanges);
+        for event in &outcome.events {
+            if event.kind == EventKind::Retried {
+                assert_ne!(self.ended.remove(&event.job_id), Some(true), "{} completed and came back", event.job_id);
+            } else if event.kind == EventKind::Completed || event.terminal == Some(true) {
+                let before = self.ended.insert(event.job_id.clone(), event.kind == EventKind::Completed);
+                assert_eq!(before, None, "{} ended twice", event.job_id);
+                self.ever_ended.insert(event.job_id.clone());
+            }
+        }
     }
 
     /// One batch of one broker, with the next request of each of its clients.
     fn step(&mut self) {
-        self.world.now += self.random.i64(0..120);
+        self.world.now += self.random.i64(1..120);
+        if self.happens("an outage longer than a lease", 60) {
+            self.outage();
+        }
         let (index, now) = (self.random.usize(..2), self.world.now);
         let speaking: Vec<_> = (index..CLIENTS).step_by(2).filter(|&at| self.clients[at].frozen_until <= now).collect();
-        let mut calls = Vec::new();
+        let (mut calls, mut asked) = (Vec::new(), Vec::new());
         for &client in &speaking {
+            let owner = self.worker_id(client);
             let Client { session, requests, .. } = &mut self.clients[client];
             if requests.is_empty() {
-                requests.push_back(("PULLB", json!({"owner": "w", "count": 2, "lockTtl": 1500})));
+                requests.push_back(("PULLB", json!({"owner": owner, "count": 2, "lockTtl": 1500})));
             }
             calls.push(call(*session, requests[0].0, &requests[0].1));
+            asked.push(requests[0].clone());
         }
         let broker = &mut self.brokers[index];
         calls.extend(broker.chores.iter().cloned());
@@ -149,25 +201,21 @@ impl Simulation {
         if self.happens("a commit that fails", 20) {
             return self.brokers[index].engine.forget();
         }
-        self.world.store.commit(&outcome.changes).unwrap();
-        for event in
-            outcome.events.iter().filter(|event| event.kind == EventKind::Completed || event.terminal == Some(true))
-        {
-            let before = self.ended.insert(event.job_id.clone(), event.kind == EventKind::Completed);
-            assert_eq!(before, None, "{} ended twice", event.job_id);
-        }
+        let reply =
+            |answer: &Answer| if let Answer::Reply(frame) = answer { decode(frame) } else { panic!("{answer:?}") };
+        let exchanges: Vec<_> =
+            asked.iter().zip(&answers).map(|((cmd, fields), answer)| (*cmd, fields, reply(answer))).collect();
+        self.commit(index, &outcome, &exchanges);
         if self.happens("a crash after the commit", 40) {
             return self.crash(index);
         }
         let rest = |answer| if let Answer::Again(rest) = answer { Some(rest) } else { None };
         self.brokers[index].chores = answers.drain(speaking.len()..).filter_map(rest).collect();
-        for (client, answer) in speaking.into_iter().zip(answers) {
-            let Answer::Reply(frame) = answer else { panic!("{answer:?}") };
+        for (client, (_, _, reply)) in speaking.into_iter().zip(exchanges) {
             if self.happens("a lost reply", 10) {
-                self.brokers[index].chores.push(Call::disconnected(self.clients[client].session));
-                self.reconnect(client);
+                self.hang_up(client);
             } else {
-                self.hear(client, &decode(&frame));
+                self.hear(client, &reply);
             }
         }
     }
@@ -175,6 +223,16 @@ impl Simulation {
     fn hear(&mut self, client: usize, reply: &Value) {
         let (cmd, fields) = self.clients[client].requests.pop_front().unwrap();
         match cmd {
+            "PULLB" if !leases(reply).is_empty() && self.happens("a clean exit", 8) => {
+                let worker = json!({"workerId": self.worker_id(client), "name": "w", "queues": ["q"]});
+                self.clients[client]
+                    .requests
+                    .extend([("RegisterWorker", worker.clone()), ("UnregisterWorker", worker)]);
+            }
+            "UnregisterWorker" => {
+                self.clients[client].exits += 1;
+                self.hang_up(client);
+            }
             "PULLB" => {
                 items(&reply["jobs"]).iter().zip(leases(reply)).for_each(|(job, lease)| self.work(client, job, lease))
             }
@@ -187,7 +245,7 @@ impl Simulation {
                     self.rejected.insert(text(&fields["token"]));
                 }
             }
-            "FAIL" | "JobHeartbeat" => {}
+            "FAIL" | "JobHeartbeat" | "RegisterWorker" => {}
             _ => {
                 assert_eq!(reply["ok"], true, "{cmd} {fields} got {reply}");
                 let flow = items(&reply["data"]["jobs"]).iter().map(|job| &job["id"]);
@@ -198,7 +256,7 @@ impl Simulation {
 
     fn work(&mut self, client: usize, job: &Value, lease: Value) {
         assert!(!self.accepted.contains_key(&text(&job["id"])), "delivered after it completed: {job}");
-        assert!(items(&job["childrenIds"]).iter().all(|id| self.ended.contains_key(&text(id))), "too early: {job}");
+        assert!(items(&job["childrenIds"]).iter().all(|id| self.ever_ended.contains(&text(id))), "too early: {job}");
         if self.happens("a frozen worker", 12) {
             self.clients[client].frozen_until = self.world.now + self.random.i64(1000..5000);
         }
@@ -248,14 +306,13 @@ impl Simulation {
 }
 
 #[test]
-fn no_job_is_lost_or_completed_twice() {
+fn no_job_is_lost_or_completed_twice_or_charged_for_an_outage_or_a_clean_exit() {
+    let (mut faults, mut spared) = (BTreeSet::new(), [0; 2]);
     for_each_seed(0..12, |seed| {
         let mut simulation = Simulation::new(seed);
         simulation.run();
-        assert!(
-            simulation.faults.len() == 7 && !simulation.faults.values().any(|&count| count == 0),
-            "{:?}",
-            simulation.faults
-        );
+        faults.extend(simulation.faults.into_iter().filter(|&(_, count)| count > 0).map(|(fault, _)| fault));
+        spared = [0, 1].map(|kind| spared[kind] + simulation.blame.spared[kind]);
     });
+    assert!(faults.len() == 9 && !spared.contains(&0), "{faults:?} {spared:?}");
 }

@@ -155,6 +155,14 @@ impl World {
         self.pass(0);
     }
 
+    /// The store fails for this long, while the broker runs on.
+    pub(crate) fn outage(&mut self, down_ms: i64) {
+        self.engine.note_outage(self.now..self.now + down_ms);
+        self.now += down_ms;
+        self.batch(&[]);
+        self.pass(0);
+    }
+
     pub(crate) fn disconnect(&mut self, session: u64) {
         self.run(Call::disconnected(session));
     }
