@@ -44,7 +44,13 @@ impl Writer {
             self.clock_offset_ms = now - system_time_ms();
         }
         self.hear_peers();
-        Ok(begun.now.unwrap_or_else(system_time_ms))
+        let own_time = system_time_ms();
+        let now = begun.now.unwrap_or(own_time);
+        self.outage.step(own_time, Duration::ZERO);
+        if let Some(lasted) = self.outage.report() {
+            self.engine.note_outage(now - lasted..now);
+        }
+        Ok(now)
     }
 
     fn decide(&mut self, now: i64, decisions: &mut Decisions) -> Result<Outcome, StoreError> {
@@ -80,7 +86,9 @@ impl Writer {
         }
         let started = Instant::now();
         self.database.commit(&outcome.changes)?;
+        self.outage.step(system_time_ms(), Duration::ZERO);
         if wrote {
+            self.outage.wrote();
             self.health.committed(started.elapsed(), jobs);
         }
         Ok((outcome, events))
@@ -112,7 +120,7 @@ impl Writer {
 
     /// Keeps calls through a short outage, such as a database restart. None of them has been tried.
     fn wait_out(&mut self, error: &StoreError, calls: VecDeque<Pending>) {
-        self.health.failed(error);
+        self.note_failure(error);
         self.requeue(calls.into_iter());
         let patience = if self.stopping { Duration::ZERO } else { OUTAGE_PATIENCE };
         while let Some(overdue) = self.backlog.pop_front_if(|pending| pending.arrived.elapsed() >= patience) {
@@ -124,7 +132,7 @@ impl Writer {
     fn recover(&mut self, error: &StoreError, decisions: Decisions) {
         self.database.rollback();
         self.engine.forget();
-        self.health.failed(error);
+        self.note_failure(error);
         // Calls may have parked on what turned out not to happen.
         self.parked.wake_all();
         self.rest_until = Instant::now() + REST;

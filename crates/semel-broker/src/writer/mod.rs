@@ -4,6 +4,7 @@
 
 mod commit;
 mod decide;
+mod outage;
 mod parked;
 mod subscribers;
 #[cfg(test)]
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
+use semel_queue::store::StoreError;
 use semel_queue::{Call, Engine};
 
 use crate::clock::system_time_ms;
@@ -23,6 +25,7 @@ use crate::limits::{BATCH_BYTES, BATCH_JOBS};
 use crate::session::Session;
 use crate::store::Database;
 use crate::webhook::Webhooks;
+use outage::Outage;
 use parked::{Parked, Subject};
 use subscribers::Subscribers;
 
@@ -35,6 +38,7 @@ pub(crate) struct Writer {
     database: Box<dyn Database>,
     engine: Engine,
     health: Arc<Health>,
+    outage: Outage,
     webhooks: Webhooks,
     backlog: VecDeque<Pending>,
     /// Pulls and waits of connections that are behind with reading.
@@ -58,6 +62,7 @@ impl Writer {
             database,
             engine,
             health,
+            outage: Outage::new(system_time_ms()),
             webhooks,
             backlog: VecDeque::new(),
             held: Vec::new(),
@@ -102,6 +107,7 @@ impl Writer {
     fn has_work(&mut self) -> bool {
         let now = self.now();
         let own = self.parked.any_woken()
+            || self.outage.has_ended()
             || !self.unconfirmed.is_empty()
             || self.next_timer.is_some_and(|at| at <= now)
             || self.database.peers().is_some_and(|peers| peers.heartbeat_due());
@@ -126,7 +132,10 @@ impl Writer {
 
     /// Sleeps until there is something to do, and takes in all messages. Returns whether another broker has news.
     fn receive(&mut self, inbox: &Receiver<Message>) -> bool {
-        let first = match inbox.recv_timeout(self.sleep_time()) {
+        let sleep = self.sleep_time();
+        let received = inbox.recv_timeout(sleep);
+        self.outage.step(system_time_ms(), sleep);
+        let first = match received {
             Ok(message) => message,
             Err(RecvTimeoutError::Timeout) => return false,
             Err(RecvTimeoutError::Disconnected) => Message::Stop,
@@ -174,18 +183,26 @@ impl Writer {
         calls
     }
 
+    fn note_failure(&mut self, error: &StoreError) {
+        self.health.failed(error);
+        self.outage.failed();
+    }
+
     fn probe(&mut self) {
         if self.health.fault().is_some() {
             match self.database.probe() {
-                Ok(()) => self.health.recovered(),
-                Err(error) => self.health.failed(&error),
+                Ok(()) => {
+                    self.health.recovered();
+                    self.outage.wrote();
+                }
+                Err(error) => self.note_failure(&error),
             }
         }
     }
 
     fn listen(&mut self) {
         if let Some(Err(error)) = self.database.peers().map(|peers| peers.listen()) {
-            self.health.failed(&error);
+            self.note_failure(&error);
         }
         self.hear_peers();
     }

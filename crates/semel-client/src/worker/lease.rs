@@ -53,7 +53,7 @@ impl Lease {
     pub async fn extend(&self, duration: Duration) -> Result<(), Error> {
         let ends = time::after(duration);
         self.0.connection.run(self.request("ExtendLock").put("duration", millis(duration))).await?;
-        self.renew(ends);
+        self.move_end(|_| ends);
         Ok(())
     }
 
@@ -64,9 +64,14 @@ impl Lease {
         }
     }
 
+    /// As in the broker, a heartbeat does not undo an extension.
     pub(super) fn renew(&self, ends: Instant) {
-        if let Standing::Until(old) = &mut *lock(&self.0.standing) {
-            *old = ends;
+        self.move_end(|old| old.max(ends));
+    }
+
+    fn move_end(&self, new: impl FnOnce(Instant) -> Instant) {
+        if let Standing::Until(ends) = &mut *lock(&self.0.standing) {
+            *ends = new(*ends);
         }
         self.0.changed.notify_waiters();
     }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use fastrand::Rng;
 
-use super::{Changes, JobKey, JobRow, Keys, MemoryStore, Position, Scan, Snapshot, Store, StoreError};
+use super::{Changes, JobKey, JobRow, Keys, MemoryStore, Position, Reads, Scan, Snapshot, Store, StoreError};
 
 const LISTS: [i64; 4] = [0, 8, 9, i64::MAX];
 const RANKS: [i64; 6] = [i64::MIN, -1, 0, 1, 1 << 53 | 1, i64::MAX];
@@ -111,6 +111,7 @@ impl Run {
             loaded.records.sort();
             assert!(loaded == self.model.load(&keys)?, "loading {keys:?}");
         }
+        let mut reads = Reads::default();
         for _ in 0..8 {
             let edges = [i64::MIN, self.random.i64(0..=self.last_key), i64::MAX];
             let mut ends = [self.pick(&edges), self.pick(&edges)].map(|key| self.position(key));
@@ -124,8 +125,12 @@ impl Run {
                 let span = &start[..]..&end[..];
                 let expected = self.model.scan_records(span.clone(), limit)?;
                 assert!(store.scan_records(span.clone(), limit)? == expected, "the first {limit} records of {span:?}");
+                reads.record_scans.push((start.clone()..end.clone(), limit));
             }
+            reads.job_scans.push(scan);
         }
+        reads.keys.jobs.extend(self.live.first());
+        assert!(store.read_all(&reads)? == self.model.read_all(&reads)?, "{reads:?}");
         Ok(())
     }
 }

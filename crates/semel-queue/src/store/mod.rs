@@ -85,6 +85,30 @@ pub struct Scan {
     pub limit: usize,
 }
 
+/// Reads that do not depend on one another, and so can share a round trip.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Reads {
+    /// What to [`load`](Snapshot::load).
+    pub keys: Keys,
+    /// What to [`scan_jobs`](Snapshot::scan_jobs).
+    pub job_scans: Vec<Scan>,
+    /// What to [`scan_records`](Snapshot::scan_records): each span with its limit.
+    pub record_scans: Vec<(Range<Vec<u8>>, usize)>,
+}
+
+/// The answer to [`Reads`], with a list for each scan.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Found {
+    /// What the keys led to.
+    pub loaded: Loaded,
+    /// The rows of each scan of jobs.
+    pub job_scans: Vec<Vec<JobRow>>,
+    /// The records of each span.
+    pub record_scans: Vec<Vec<Record>>,
+}
+
 /// What one batch changed. A key appears at most once for each shape, and every list is sorted by key.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Changes {
@@ -144,6 +168,18 @@ pub trait Snapshot {
 
     /// The first `limit` records whose keys lie in `span`, in order.
     fn scan_records(&mut self, span: Range<&[u8]>, limit: usize) -> Result<Vec<Record>, StoreError>;
+
+    /// Any number of loads and scans. A store for which a call is a round trip should make this a single one.
+    fn read_all(&mut self, reads: &Reads) -> Result<Found, StoreError> {
+        let mut found = Found { loaded: self.load(&reads.keys)?, ..Found::default() };
+        for scan in &reads.job_scans {
+            found.job_scans.push(self.scan_jobs(scan)?);
+        }
+        for (span, limit) in &reads.record_scans {
+            found.record_scans.push(self.scan_records(&span.start[..]..&span.end[..], *limit)?);
+        }
+        Ok(found)
+    }
 }
 
 /// What a store knows as a transaction starts.

@@ -12,7 +12,9 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use futures_util::future::join;
-use semel_queue::store::{Begun, Changes, JobRow, Keys, Loaded, Position, Record, Scan, Snapshot, Store, StoreError};
+use semel_queue::store::{
+    Begun, Changes, Found, JobRow, Keys, Loaded, Position, Reads, Record, Scan, Snapshot, Store, StoreError,
+};
 use tokio_postgres::error::SqlState;
 
 use super::{Database, Opened, Peers};
@@ -122,6 +124,10 @@ impl Snapshot for Postgres {
 
     fn scan_records(&mut self, span: Range<&[u8]>, limit: usize) -> Result<Vec<Record>, StoreError> {
         self.with_link(|link, _, _| link.scan_records(span, limit))
+    }
+
+    fn read_all(&mut self, reads: &Reads) -> Result<Found, StoreError> {
+        self.with_link(|link, _, _| link.read_all(reads))
     }
 }
 

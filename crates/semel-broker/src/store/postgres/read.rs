@@ -4,12 +4,13 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::Mutex;
 
 use bytes::Bytes;
-use futures_util::future::try_join3;
-use semel_queue::store::{JobRow, Keys, Loaded, Position, Record, Scan, Snapshot, StoreError};
+use futures_util::future::try_join_all;
+use semel_queue::store::{Found, JobRow, Keys, Loaded, Position, Reads, Record, Scan, Snapshot, StoreError};
+use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
-use tokio_postgres::{Row, Statement};
 
 use super::link::{Link, NOW, Server};
+use super::write::{Parameter, column};
 use crate::lock;
 use crate::store::{ReadFn, Snapshots};
 
@@ -44,40 +45,101 @@ impl Link {
         self.wait(self.client.query(&statement, parameters))
     }
 
-    async fn by_keys(
-        &self,
-        statement: &Statement,
-        keys: &[impl ToSql + Sync],
-    ) -> Result<Vec<Row>, tokio_postgres::Error> {
-        if keys.is_empty() { Ok(Vec::new()) } else { self.client.query(statement, &[&keys]).await }
+    /// Runs queries in one round trip. One without parameters has nothing to ask, and is left out.
+    fn query_all<const N: usize>(
+        &mut self,
+        queries: [(&str, Vec<Parameter<'_>>); N],
+    ) -> Result<[Vec<Row>; N], StoreError> {
+        let mut statements = Vec::with_capacity(N);
+        for (sql, parameters) in &queries {
+            statements.push((!parameters.is_empty()).then(|| self.prepare(sql)).transpose()?);
+        }
+        let client = &self.client;
+        let answers = statements.iter().zip(&queries).map(|(statement, (_, parameters))| async move {
+            let Some(statement) = statement else { return Ok(Vec::new()) };
+            client.query(statement, &parameters.iter().map(|value| &**value).collect::<Vec<_>>()).await
+        });
+        let mut answers = self.wait(try_join_all(answers))?.into_iter();
+        Ok(std::array::from_fn(|_| answers.next().unwrap_or_default()))
     }
+
+    fn gather(&mut self, keys: &Keys, scans: &[Scan], spans: &[(Range<Vec<u8>>, usize)]) -> Result<Found, StoreError> {
+        let [forward, back]: [Vec<_>; 2] =
+            [false, true].map(|reverse| (0..).zip(scans).filter(|(_, scan)| scan.reverse == reverse).collect());
+        let scans_sql = |order| {
+            format!(
+                "SELECT position, state, number
+                 FROM unnest($1::bigint[], $2::bytea[], $3::bytea[], $4::bigint[], $5::bigint[])
+                      AS scan (number, first, last, most, skip),
+                      LATERAL (SELECT position, state FROM job WHERE position BETWEEN first AND last
+                               ORDER BY position {order} LIMIT most OFFSET skip) AS found"
+            )
+        };
+        let spans_sql = "SELECT key, value, number - 1
+                         FROM unnest($1::bytea[], $2::bytea[], $3::bigint[]) WITH ORDINALITY AS span (first, stop, most, number),
+                              LATERAL (SELECT key, value FROM record WHERE key >= first AND key < stop
+                                       ORDER BY key LIMIT most) AS found";
+        let [jobs, bodies, records, forward, back, spanned] = self.query_all([
+            ("SELECT position, state FROM job WHERE key = ANY($1)", key_column(&keys.jobs)),
+            ("SELECT key, bytes FROM body WHERE key = ANY($1)", key_column(&keys.bodies)),
+            ("SELECT key, value FROM record WHERE key = ANY($1)", key_column(&keys.records)),
+            (&scans_sql("ASC"), scan_columns(&forward)),
+            (&scans_sql("DESC"), scan_columns(&back)),
+            (spans_sql, span_columns(spans)),
+        ])?;
+
+        let mut found = Found::default();
+        found.loaded = Loaded {
+            jobs: jobs.iter().map(job_row).collect::<Result<_, _>>()?,
+            bodies: bodies.iter().map(|row| (row.get(0), value(row))).collect(),
+            records: records.iter().map(|row| (row.get(0), value(row))).collect(),
+        };
+        // A lateral subquery with a limit can only run in a nested loop, which keeps the order of its rows.
+        let number = |row: &Row| row.get::<_, i64>(2) as usize;
+        (found.job_scans, found.record_scans) = (vec![Vec::new(); scans.len()], vec![Vec::new(); spans.len()]);
+        for row in forward.iter().chain(&back) {
+            found.job_scans[number(row)].push(job_row(row)?);
+        }
+        spanned.iter().for_each(|row| found.record_scans[number(row)].push((row.get(0), value(row))));
+        Ok(found)
+    }
+}
+
+fn key_column<T: ToSql + Sync>(keys: &[T]) -> Vec<Parameter<'_>> {
+    if keys.is_empty() { Vec::new() } else { vec![Box::new(keys)] }
+}
+
+fn scan_columns<'a>(scans: &'a [(i64, &Scan)]) -> Vec<Parameter<'a>> {
+    if scans.is_empty() {
+        return Vec::new();
+    }
+    vec![
+        column(scans, |(number, _)| number),
+        column(scans, |(_, scan)| encode(*scan.span.start()).to_vec()),
+        column(scans, |(_, scan)| encode(*scan.span.end()).to_vec()),
+        column(scans, |(_, scan)| as_limit(scan.limit)),
+        column(scans, |(_, scan)| as_limit(scan.skip)),
+    ]
+}
+
+fn span_columns(spans: &[(Range<Vec<u8>>, usize)]) -> Vec<Parameter<'_>> {
+    if spans.is_empty() {
+        return Vec::new();
+    }
+    vec![
+        column(spans, |(span, _)| &span.start),
+        column(spans, |(span, _)| &span.end),
+        column(spans, |(_, limit)| as_limit(*limit)),
+    ]
 }
 
 impl Snapshot for Link {
     fn load(&mut self, keys: &Keys) -> Result<Loaded, StoreError> {
-        let jobs = self.prepare("SELECT position, state FROM job WHERE key = ANY($1)")?;
-        let bodies = self.prepare("SELECT key, bytes FROM body WHERE key = ANY($1)")?;
-        let records = self.prepare("SELECT key, value FROM record WHERE key = ANY($1)")?;
-        let (jobs, bodies, records) = self.wait(try_join3(
-            self.by_keys(&jobs, &keys.jobs),
-            self.by_keys(&bodies, &keys.bodies),
-            self.by_keys(&records, &keys.records),
-        ))?;
-        Ok(Loaded {
-            jobs: jobs.iter().map(job_row).collect::<Result<_, _>>()?,
-            bodies: bodies.iter().map(|row| (row.get(0), value(row))).collect(),
-            records: records.iter().map(|row| (row.get(0), value(row))).collect(),
-        })
+        Ok(self.gather(keys, &[], &[])?.loaded)
     }
 
     fn scan_jobs(&mut self, scan: &Scan) -> Result<Vec<JobRow>, StoreError> {
-        let order = if scan.reverse { "DESC" } else { "ASC" };
-        let sql = format!(
-            "SELECT position, state FROM job WHERE position BETWEEN $1 AND $2 ORDER BY position {order} LIMIT $3 OFFSET $4"
-        );
-        let (first, last) = (encode(*scan.span.start()), encode(*scan.span.end()));
-        let rows = self.query(&sql, &[&&first[..], &&last[..], &as_limit(scan.limit), &as_limit(scan.skip)])?;
-        rows.iter().map(job_row).collect()
+        Ok(self.gather(&Keys::default(), std::slice::from_ref(scan), &[])?.job_scans.swap_remove(0))
     }
 
     fn count_jobs(&mut self, span: &RangeInclusive<Position>, limit: usize) -> Result<usize, StoreError> {
@@ -87,9 +149,12 @@ impl Snapshot for Link {
     }
 
     fn scan_records(&mut self, span: Range<&[u8]>, limit: usize) -> Result<Vec<Record>, StoreError> {
-        let sql = "SELECT key, value FROM record WHERE key >= $1 AND key < $2 ORDER BY key LIMIT $3";
-        let rows = self.query(sql, &[&span.start, &span.end, &as_limit(limit)])?;
-        Ok(rows.iter().map(|row| (row.get(0), value(row))).collect())
+        let span = (span.start.to_vec()..span.end.to_vec(), limit);
+        Ok(self.gather(&Keys::default(), &[], &[span])?.record_scans.swap_remove(0))
+    }
+
+    fn read_all(&mut self, reads: &Reads) -> Result<Found, StoreError> {
+        self.gather(&reads.keys, &reads.job_scans, &reads.record_scans)
     }
 }
 

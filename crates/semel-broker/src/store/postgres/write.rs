@@ -10,13 +10,13 @@ use super::link::Link;
 use super::read::encode;
 use crate::store::is_outage;
 
-type Parameter<'a> = Box<dyn ToSql + Sync + 'a>;
+pub(super) type Parameter<'a> = Box<dyn ToSql + Sync + 'a>;
 
 /// The statements of one transaction, with their parameters.
 #[derive(Default)]
 pub(super) struct Writes<'a>(Vec<(&'static str, Vec<Parameter<'a>>)>);
 
-fn column<'a, T, V: ToSql + Sync + 'a>(rows: &'a [T], value: impl Fn(&'a T) -> V) -> Parameter<'a> {
+pub(super) fn column<'a, T, V: ToSql + Sync + 'a>(rows: &'a [T], value: impl Fn(&'a T) -> V) -> Parameter<'a> {
     Box::new(rows.iter().map(value).collect::<Vec<_>>())
 }
 

@@ -203,6 +203,20 @@ async fn heartbeats_can_be_off_and_the_lease_then_runs_out_unless_extended() {
 }
 
 #[tokio::test]
+async fn a_heartbeat_does_not_shorten_an_extended_lease() {
+    let hour = Duration::from_secs(3600);
+    let mut rig = Rig::start(|worker| worker.lease(hour)).await;
+    let [(job, _finish)] = rig.deliver(["a"]).await;
+    tokio::join!(job.lease().extend(24 * hour), rig.answer("ExtendLock", json!({}))).0.unwrap();
+    skip(hour / 2).await;
+    rig.answer("JobHeartbeatB", json!({"data": {"count": 1}})).await;
+    // Replies are read in order, so the heartbeat's has come by the end of this.
+    tokio::join!(job.progress(1.0, None), rig.answer("Progress", json!({}))).0.unwrap();
+    skip(2 * hour).await;
+    assert!(!job.lease().is_lost());
+}
+
+#[tokio::test]
 async fn neither_tiny_intervals_nor_instant_empty_pulls_make_a_busy_loop() {
     let eager = |worker: Worker| worker.concurrency(2).heartbeat(Duration::from_nanos(1)).poll_timeout(Duration::ZERO);
     let started = std::time::Instant::now();

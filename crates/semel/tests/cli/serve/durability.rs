@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::process::Command;
 use std::sync::Mutex;
 use std::thread;
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
@@ -124,6 +125,42 @@ fn sigterm_answers_exactly_what_it_applied_and_leaves_one_whole_file() {
     assert!(server.wait().success());
     assert!(!server.db().with_extension("db-wal").exists());
     assert_eq!(Server::on(&server.db()).connect().count("q", "waiting"), answered as u64);
+}
+
+/// Two jobs run through an `outage`, which lasts as long as it is told. One worker then reports, and one has given up.
+pub(super) fn charges_nothing_for(mut worker: Client, mut rival: Client, outage: impl FnOnce(Duration)) {
+    worker.ok("PUSHB", json!({"queue": "q", "jobs": vec![json!({"data": 1, "maxAttempts": 1}); 2]}));
+    let pulled = worker.ok("PULLB", json!({"queue": "q", "owner": "w", "count": 2, "lockTtl": 3000}));
+    outage(Duration::from_secs(5));
+    // A write, so that the other broker, if there is one, looks at the leases first.
+    eventually("storage works", || rival.try_call("Resume", json!({"queue": "q"})).unwrap()["ok"] == true);
+    worker.ok("ACK", json!({"id": pulled["jobs"][0]["id"], "token": pulled["tokens"][0]}));
+    eventually("the other lease ends", || worker.count("q", "active") == 0);
+    for (index, state) in ["completed", "waiting"].into_iter().enumerate() {
+        let job = worker.ok("GetJob", json!({"id": pulled["jobs"][index]["id"]}))["job"].take();
+        assert_eq!(json!([job["state"], job["attempts"], job["stallCount"]]), json!([state, 0, 0]));
+    }
+}
+
+#[test]
+fn a_file_that_is_locked_for_longer_than_a_lease_costs_no_job_an_attempt() {
+    let server = Server::start(&[]);
+    let intruder = rusqlite::Connection::open(server.db()).unwrap();
+    charges_nothing_for(server.connect(), server.connect(), |length| {
+        intruder.execute_batch("BEGIN IMMEDIATE").unwrap();
+        thread::sleep(length);
+        intruder.execute_batch("ROLLBACK").unwrap();
+    });
+}
+
+#[test]
+fn a_broker_that_is_frozen_for_longer_than_a_lease_costs_no_job_an_attempt() {
+    let server = Server::start(&[]);
+    charges_nothing_for(server.connect(), server.connect(), |length| {
+        server.signal(Signal::STOP);
+        thread::sleep(length);
+        server.signal(Signal::CONT);
+    });
 }
 
 /// A limit on file size stands in for the disk: writes fail in the same place, and it can be lifted.

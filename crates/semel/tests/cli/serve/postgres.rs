@@ -12,7 +12,7 @@ use std::thread;
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::durability::Promises;
+use super::durability::{Promises, charges_nothing_for};
 use super::harness::{Server, eventually, lease, refusal, serve, setting};
 
 fn psql(url: &str, sql: &str) -> String {
@@ -135,6 +135,21 @@ fn a_broker_that_is_frozen_or_killed_under_load_stops_no_other() {
     });
     let [fresh] = namespace.brokers();
     promises.check(fresh.connect());
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_database_that_blocks_or_fails_for_longer_than_a_lease_costs_no_job_an_attempt() {
+    let blocks = "BEGIN; LOCK TABLE news; SELECT pg_sleep(LENGTH); COMMIT";
+    let fails =
+        "BEGIN; ALTER TABLE news RENAME TO gone; COMMIT; SELECT pg_sleep(LENGTH); ALTER TABLE gone RENAME TO news";
+    for outage in [blocks, fails] {
+        let namespace = Namespace::new();
+        let [a, b] = namespace.brokers();
+        charges_nothing_for(a.connect(), b.connect(), |length| {
+            namespace.sql(&outage.replace("LENGTH", &length.as_secs().to_string()));
+        });
+    }
 }
 
 #[test]
