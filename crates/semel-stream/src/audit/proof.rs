@@ -46,8 +46,7 @@ pub fn write_proof(
         }
         Ok(())
     })?;
-    ledger.announce_sums(committer, sums)?;
-    committer.publish(SUMS_FILE, file.path())?;
+    ledger.publish_sums(committer, file.path(), sums)?;
     let rejects = publish(committer, REJECTS_FILE, |out| Ok(write_rejects(out, &ledger.dead_letters()?)?))?;
 
     let mut superseded = BTreeMap::new();

@@ -2,17 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::io::BufReader;
-use std::thread;
 
 use semel_core::Digest;
 use serde::{Deserialize, Serialize};
 
 use super::{REJECTS_FILE, REPORT_FILE, REPORT_FORMAT_VERSION, SUMS_FILE};
-use crate::commit::{CommitError, Committer};
+use crate::commit::{CommitError, Committer, digests};
 use crate::sums::SumsFile;
-
-/// Enough to hide the latency of an object store, and to fill the cores on a local disk.
-const PARALLEL_READS: usize = 16;
 
 /// What [`verify`] found. Each list holds file names, in order.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -58,7 +54,8 @@ pub enum VerifyError {
 pub fn verify(committer: &dyn Committer) -> Result<Verification, VerifyError> {
     let listed = read_sums(committer)?;
     let mut found = Verification::default();
-    for ((name, expected), actual) in listed.iter().zip(digests(committer, &listed)?) {
+    let names: Vec<_> = listed.iter().map(|(name, _)| name.as_str()).collect();
+    for ((name, expected), actual) in listed.iter().zip(digests(committer, &names)?) {
         found.intact += u64::from(found.compare(name, *expected, actual));
     }
     check_report(committer, &mut found)?;
@@ -88,27 +85,6 @@ fn read_sums(committer: &dyn Committer) -> Result<Vec<(String, Digest)>, VerifyE
     let sums = SumsFile::read(committer)?.ok_or_else(|| VerifyError::NoSums(committer.location()))?;
     let entries = sums.entries().map(|entry| entry.map(|(name, sha256)| (name.to_owned(), sha256)));
     entries.collect::<Result<_, _>>().map_err(VerifyError::MalformedSums)
-}
-
-fn digests(committer: &dyn Committer, listed: &[(String, Digest)]) -> Result<Vec<Option<Digest>>, CommitError> {
-    let mut digests = vec![None; listed.len()];
-    let share = listed.len().div_ceil(PARALLEL_READS).max(1);
-    thread::scope(|scope| {
-        let readers: Vec<_> = (listed.chunks(share).zip(digests.chunks_mut(share)))
-            .map(|(listed, digests)| {
-                scope.spawn(move || {
-                    listed
-                        .iter()
-                        .zip(digests)
-                        .try_for_each(|((name, _), slot)| committer.digest(name).map(|digest| *slot = digest))
-                })
-            })
-            .collect();
-        readers
-            .into_iter()
-            .try_for_each(|reader| reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-    })?;
-    Ok(digests)
 }
 
 fn check_report(committer: &dyn Committer, found: &mut Verification) -> Result<(), VerifyError> {

@@ -177,6 +177,18 @@ impl FolderCommitter {
         }
         folders.iter().try_for_each(|folder| self.disk.sync_folder(folder).map_err(failed("sync", folder)))
     }
+
+    fn replace(&self, lock: &File, name: &str, content: &Path) -> Result<(), CommitError> {
+        let (temporary, path) = (self.staging().join("0"), self.root.join(name));
+        // Not `fs::copy`, which would carry over the private mode of a temporary file.
+        File::open(content)
+            .and_then(|mut content| io::copy(&mut content, &mut File::create_new(&temporary)?))
+            .and_then(|_| self.disk.sync_files(lock, std::slice::from_ref(&temporary)))
+            .and_then(|()| self.disk.rename(&temporary, &path, true))
+            .and_then(|()| self.disk.sync_folder(&self.root))
+            .inspect_err(|_| drop(self.clear_staging()))
+            .map_err(failed("write", &path))
+    }
 }
 
 impl Committer for FolderCommitter {
@@ -256,15 +268,12 @@ impl Committer for FolderCommitter {
 
     fn publish(&self, name: &str, content: &Path) -> Result<(), CommitError> {
         let lock = self.lock()?;
-        let (temporary, path) = (self.staging().join("0"), self.root.join(name));
-        // Not `fs::copy`, which would carry over the private mode of a temporary file.
-        File::open(content)
-            .and_then(|mut content| io::copy(&mut content, &mut File::create_new(&temporary)?))
-            .and_then(|_| self.disk.sync_files(&lock, std::slice::from_ref(&temporary)))
-            .and_then(|()| self.disk.rename(&temporary, &path, true))
-            .and_then(|()| self.disk.sync_folder(&self.root))
-            .inspect_err(|_| drop(self.clear_staging()))
-            .map_err(failed("write", &path))
+        self.replace(&lock, name, content)
+    }
+
+    fn publish_over(&self, name: &str, content: &Path, expected: Option<Digest>) -> Result<bool, CommitError> {
+        let lock = self.lock()?;
+        if self.digest(name)? == expected { self.replace(&lock, name, content).map(|()| true) } else { Ok(false) }
     }
 
     fn lock_run(&self) -> Result<RunLock, CommitError> {

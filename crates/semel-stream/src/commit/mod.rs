@@ -69,10 +69,29 @@ pub trait Committer: Send + Sync {
     /// Atomically and durably replaces one of the run's own files, such as `SHA256SUMS`, with a copy of `content`.
     fn publish(&self, name: &str, content: &Path) -> Result<(), CommitError>;
 
+    /// Like [`publish`](Self::publish), if the file has the digest `expected`, or is absent for `None`. Returns whether
+    /// it had. The default compares and publishes in two steps.
+    fn publish_over(&self, name: &str, content: &Path, expected: Option<Digest>) -> Result<bool, CommitError> {
+        if self.digest(name)? == expected { self.publish(name, content).map(|()| true) } else { Ok(false) }
+    }
+
     /// Keeps other runs out of this place for as long as the result lives, if the place has locks. It does not wait.
     fn lock_run(&self) -> Result<RunLock, CommitError> {
         Ok(RunLock::Unsupported)
     }
+}
+
+/// The digest of each name, read on several threads.
+pub(crate) fn digests(committer: &dyn Committer, names: &[&str]) -> Result<Vec<Option<Digest>>, CommitError> {
+    /// Enough to hide the latency of an object store, and to fill the cores on a local disk.
+    const PARALLEL_READS: usize = 16;
+    let read = |names: &[&str]| names.iter().map(|name| committer.digest(name)).collect::<Result<Vec<_>, _>>();
+    std::thread::scope(|scope| {
+        let shares = names.chunks(names.len().div_ceil(PARALLEL_READS).max(1));
+        let readers: Vec<_> = shares.map(|names| scope.spawn(|| read(names))).collect();
+        let joined = readers.into_iter().map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        Ok(joined.collect::<Result<Vec<_>, _>>()?.concat())
+    })
 }
 
 /// The answer of [`Committer::lock_run`].

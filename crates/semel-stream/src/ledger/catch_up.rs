@@ -1,6 +1,7 @@
 //! Bringing a ledger that is new, or an older copy, up to what its output shows.
 
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 
 use jiff::Timestamp;
 use semel_core::Digest;
@@ -8,7 +9,7 @@ use semel_core::Digest;
 use super::owner::BEHIND_ROW;
 use super::{Binding, Changes, Entry, Ledger, LedgerError, Listing, Origin, Table};
 use crate::OutputKey;
-use crate::commit::{Committer, Receipt};
+use crate::commit::{Committer, Receipt, digests};
 use crate::key::{fold, is_reserved};
 use crate::record::Amounts;
 use crate::sums::{SUMS_FILE, SumsFile};
@@ -42,19 +43,26 @@ impl Ledger {
         self.commit(&changes)?;
         let Some(has_missed_deliveries) = behind else { return Ok(()) };
         let mut changes = if has_missed_deliveries { self.doubt_deliveries(committer)? } else { Changes::new() };
+        self.distrust_changed_files(committer, &mut changes)?;
         self.commit(changes.remove(Table::Output, BEHIND_ROW))
     }
 
-    /// Call it before a new list of sums is published. A crash leaves this list or the one that `committer` has now.
-    pub(crate) fn announce_sums(&mut self, committer: &dyn Committer, new: Digest) -> Result<(), LedgerError> {
-        let mut known = self.known_sums()?;
+    /// Replaces the list of sums, unless another run has taken over and may have written a longer one.
+    pub(crate) fn publish_sums(
+        &mut self,
+        committer: &dyn Committer,
+        list: &Path,
+        new: Digest,
+    ) -> Result<(), LedgerError> {
+        let (old, mut known) = (committer.digest(SUMS_FILE)?, self.known_sums()?);
         if !known.contains(&new) {
-            let old = committer.digest(SUMS_FILE)?;
+            // A crash leaves either list.
             known.retain(|&digest| Some(digest) == old);
             known.push(new);
             self.commit(Changes::new().put(Table::Output, SUMS_ROW, &known))?;
         }
-        self.check_hold()
+        self.check_hold()?;
+        if committer.publish_over(SUMS_FILE, list, old)? { Ok(()) } else { Err(LedgerError::Fenced) }
     }
 
     pub(super) fn has_names(&mut self) -> Result<bool, LedgerError> {
@@ -144,6 +152,26 @@ impl Ledger {
         changes.put_entry(key, Digest::of([]), &entry).put(Table::History, key, &history);
         changes.remove(Table::Outline, key).remove(Table::State, &Amounts::state_key(key));
         Ok(entry.revision)
+    }
+
+    /// A missed run may have reissued a document and died before its proof. The new file must not pass for the old one
+    /// by its size, so its receipt loses the fingerprint that lets it be reused unseen.
+    fn distrust_changed_files(&mut self, committer: &dyn Committer, changes: &mut Changes) -> Result<(), LedgerError> {
+        let mut keys = Vec::new();
+        for row in self.scan::<Binding>(Table::Name, "") {
+            keys.extend(row?.1.issued.and_then(|listing| listing.key));
+        }
+        for batch in keys.chunks(LOOKUP_BATCH) {
+            let entries = self.entries(&batch.iter().map(String::as_str).collect::<Vec<_>>())?;
+            let issued: Vec<_> = batch.iter().zip(entries).filter_map(|(key, it)| Some((key, it?.1))).collect();
+            let names: Vec<_> = issued.iter().map(|(_, entry)| entry.receipt.target.key.as_str()).collect();
+            for ((key, entry), found) in issued.iter().zip(digests(committer, &names)?) {
+                if found.is_some_and(|found| found != entry.receipt.sha256) {
+                    changes.put_entry(key, Digest::of([]), entry);
+                }
+            }
+        }
+        Ok(())
     }
 
     /// A name that was announced and has no file yet cannot have been delivered.

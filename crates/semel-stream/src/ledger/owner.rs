@@ -251,8 +251,8 @@ impl Owner {
         let mut commit = Commit::new("", target, &bytes, sha256);
         commit.replaces = self.stored;
         let is_written = match self.committer.commit(commit) {
-            // A server that can create conditionally and not replace so. Its check and its write are two steps.
-            Err(CommitError::Unusable { .. }) if self.stored.is_some() => self.publish_unconditionally(&bytes)?,
+            // A server that can create conditionally and not replace so.
+            Err(CommitError::Unusable { .. }) if self.stored.is_some() => self.publish_in_two_steps(&bytes)?,
             answer => answer?.is_ok(),
         };
         if !is_written {
@@ -262,13 +262,10 @@ impl Owner {
         Ok(())
     }
 
-    fn publish_unconditionally(&self, bytes: &[u8]) -> Result<bool, CommitError> {
-        if self.committer.digest(MARKER_FILE)? != self.stored {
-            return Ok(false);
-        }
+    fn publish_in_two_steps(&self, bytes: &[u8]) -> Result<bool, CommitError> {
         let file = tempfile::NamedTempFile::new().and_then(|file| std::fs::write(&file, bytes).map(|()| file));
         let file = file.map_err(|error| CommitError::storage("write", MARKER_FILE, error))?;
-        self.committer.publish(MARKER_FILE, file.path()).map(|()| true)
+        self.committer.publish_over(MARKER_FILE, file.path(), self.stored)
     }
 }
 

@@ -8,7 +8,7 @@ use super::booking::Booking;
 use super::press::Rendered;
 use super::task::Job;
 use super::{Issued, Outcome, Press, RunError};
-use crate::commit::{Action, Commit, CommitError, Committer};
+use crate::commit::{Action, Commit, CommitError, Committer, Receipt};
 use crate::ledger::{Changes, Ledger, Table};
 
 /// Renders and commits `jobs`, and answers in their order. Their intents stay until they are booked.
@@ -59,29 +59,36 @@ pub(super) fn reissue(
     Ok(outcomes)
 }
 
-/// Finishes each reissue whose file was replaced before a crash, and returns those to be booked. `changes` drops every
-/// intent.
+/// Finishes each reissue whose file was replaced before a crash, and returns those to be booked.
+///
+/// An intent whose file is not in place stays until its key has moved on. Its run may be frozen rather than dead, and
+/// still replace the file when it wakes.
 pub(super) fn recover(
     committer: &dyn Committer,
     ledger: &mut Ledger,
     changes: &mut Changes,
 ) -> Result<Vec<Booking>, RunError> {
     let mut finished = Vec::new();
-    for row in ledger.scan::<Booking>(Table::Intent, "") {
-        let (key, booking) = row?;
-        changes.remove(Table::Intent, &key);
-        let receipt = &booking.entry.receipt;
-        let Some(file) = committer.read(receipt.target.key.as_str())? else { continue };
-        let mut bytes = Vec::new();
-        (file.take(receipt.size_bytes + 1).read_to_end(&mut bytes))
-            .map_err(|error| CommitError::storage("read", &receipt.target.key, error))?;
-        // Committing it again checks its digest, and makes it durable if the crash came before the sync.
-        if committer.commit(Commit::new(&receipt.job_id, receipt.target.clone(), &bytes, receipt.sha256))?.is_ok() {
+    for (key, booking) in ledger.scan::<Booking>(Table::Intent, "").collect::<Result<Vec<_>, _>>()? {
+        let has_moved_on = ledger.revision(&key)?.is_some_and(|(revision, _)| revision >= booking.entry.revision);
+        if has_moved_on {
+            changes.remove(Table::Intent, &key);
+        } else if is_in_place(committer, &booking.entry.receipt)? {
+            changes.remove(Table::Intent, &key);
             vacate(committer, &booking)?;
             finished.push(booking);
         }
     }
     Ok(finished)
+}
+
+/// Committing it again checks its digest, and makes it durable if the crash came before the sync.
+fn is_in_place(committer: &dyn Committer, receipt: &Receipt) -> Result<bool, CommitError> {
+    let Some(file) = committer.read(receipt.target.key.as_str())? else { return Ok(false) };
+    let mut bytes = Vec::new();
+    (file.take(receipt.size_bytes + 1).read_to_end(&mut bytes))
+        .map_err(|error| CommitError::storage("read", &receipt.target.key, error))?;
+    Ok(committer.commit(Commit::new(&receipt.job_id, receipt.target.clone(), &bytes, receipt.sha256))?.is_ok())
 }
 
 fn vacate(committer: &dyn Committer, booking: &Booking) -> Result<(), CommitError> {

@@ -90,6 +90,6 @@ fn no_name_comes_before_its_bytes_and_no_receipt_before_its_name() {
     let mut unsynced = Unsynced::default();
     calls(&desk.read("trace")).iter().for_each(|call| unsynced.apply(call));
     assert_eq!(unsynced.receipts.len(), 100);
-    assert_eq!(unsynced.durable.len(), 103, "the documents and the three files of the proof");
+    assert_eq!(unsynced.durable.len(), 104, "the documents, the marker and the three files of the proof");
     assert!(unsynced.syncs_of_data > 0 && unsynced.files.is_empty() && !unsynced.is_ledger_dirty);
 }

@@ -1,0 +1,272 @@
+//! One run of a history, with a stand-in for Typst, a watched output and a watched carrier.
+
+use std::fs;
+use std::io::Read;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use rusqlite::Connection;
+use semel_core::Digest;
+use semel_stream::audit::SUMS_FILE;
+use semel_stream::commit::{Commit, CommitError, Committer, FolderCommitter, Receipt, Refusal, RunLock};
+use semel_stream::engine::InProcessEngine;
+use semel_stream::ledger::{Access, Ledger};
+use semel_stream::{Document, Manifest, OutputKey, Renderer, Sources};
+use serde_json::Value;
+
+use super::model::Model;
+use crate::output::Output;
+use crate::{Envelope, Error, Event, Failure, Report, Run, Spec};
+
+/// Prints its style and the record without `note`, in the manner of its engine's version.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Printer {
+    pub style: u8,
+    pub engine: u8,
+}
+
+impl Renderer for Printer {
+    fn render(&mut self, manifest: &Manifest) -> Result<Document, semel_stream::Failure> {
+        let record: Value = serde_json::from_str(manifest.variables.get()).unwrap();
+        if record["is_faulty"] == true {
+            return Err(semel_stream::Failure::render("on purpose"));
+        }
+        let mut document = Document::new(format!("{self:?} {} {}", record["id"], record["amount"]).into(), 1);
+        document.sources = self.check(manifest)?;
+        Ok(document)
+    }
+
+    fn check(&mut self, _: &Manifest) -> Result<Sources, semel_stream::Failure> {
+        let mut sources = Sources::default();
+        ["t.typ", "<typst>"].into_iter().for_each(|name| sources.insert(name, self.source_digest("", name).unwrap()));
+        Ok(sources)
+    }
+
+    fn source_digest(&mut self, _: &str, source: &str) -> Option<Digest> {
+        Some(Digest::of([if source == "t.typ" { self.style } else { self.engine }]))
+    }
+}
+
+/// What befalls a run. A moment is the time just before or just after a write to the output or a delivery.
+pub(super) enum Mishap {
+    None,
+    /// From this moment on, nothing of the run has any effect.
+    Crash(usize),
+    /// From this moment on, the output cannot be written.
+    OutputDown(usize),
+    /// After this many rows, the ledger refuses writes until the run is over, which outlasts any lease.
+    LedgerDown(usize),
+    /// The run stands still at this moment while something else happens.
+    Meanwhile(usize, Box<dyn FnOnce() + Send>),
+}
+
+/// Runs a spec, and tells the model all that reaches the outside.
+#[derive(Clone)]
+pub(super) struct Runner {
+    pub spec: Spec,
+    pub printer: Printer,
+    pub ledger: PathBuf,
+    pub model: Arc<Mutex<Model>>,
+    /// Decides how each delivery ends, or `None` for a run that does not deliver.
+    pub carrier_seed: Option<u64>,
+    pub is_carrier_reliable: bool,
+}
+
+/// The output and the carrier of one run.
+#[derive(Clone)]
+struct Outside {
+    folder: Arc<FolderCommitter>,
+    runner: Runner,
+    mishap: Arc<Mutex<Mishap>>,
+}
+
+/// The payload of the panic that stands for a kill.
+struct Killed;
+
+impl Runner {
+    /// `None` if it was killed during a delivery.
+    pub(super) fn run(&self, mishap: Mishap) -> Option<Result<Report, Error>> {
+        if let Mishap::LedgerDown(rows) = mishap {
+            if !self.ledger.exists() {
+                drop(Ledger::open(&self.ledger, Access::Write).unwrap());
+            }
+            fail_after(&self.ledger, rows);
+        }
+        let may_break_ledger = matches!(mishap, Mishap::Crash(_) | Mishap::LedgerDown(_));
+        let folder = Arc::new(FolderCommitter::new(&self.spec.out).unwrap());
+        let outside = Outside { folder, runner: self.clone(), mishap: Arc::new(Mutex::new(mishap)) };
+        let failed = Arc::<Mutex<Vec<String>>>::default();
+        let result = catch_unwind(AssertUnwindSafe(|| self.start(outside, Arc::clone(&failed))));
+        if may_break_ledger {
+            mend(&self.ledger);
+        }
+        let result = match result {
+            Err(panic) if !panic.is::<Killed>() => resume_unwind(panic),
+            result => result.ok(),
+        };
+        let mut model = self.model.lock().unwrap();
+        match &result {
+            Some(Ok(report)) => {
+                model.tell(format!("  = {:?} {:?}", report.summary.counts, report.deliveries));
+                let is_whole = report.is_finished() && self.spec.limit.is_none();
+                if let Some(deliveries) = report.deliveries.as_ref().filter(|_| is_whole) {
+                    model.reported(deliveries, &failed.lock().unwrap());
+                }
+            }
+            Some(Err(error)) => model.tell(format!("  = {error}")),
+            None => model.tell("  = killed".into()),
+        }
+        result
+    }
+
+    fn start(&self, outside: Outside, failed: Arc<Mutex<Vec<String>>>) -> Result<Report, Error> {
+        let mut output = Output::open(&self.spec.out)?;
+        output.committer = Box::new(outside.clone());
+        let mut printer = self.printer;
+        let mut run = Run::open_in(output, &self.spec, &mut printer)?.on_event(move |event| {
+            if let Event::NotDelivered { key, .. } = event {
+                failed.lock().unwrap().push(key.into());
+            }
+        });
+        if let Some(seed) = self.carrier_seed {
+            let random = Mutex::new(fastrand::Rng::with_seed(seed));
+            run = run.with_carrier(move |envelope| outside.carry(envelope, random.lock().unwrap().u8(..16)));
+        }
+        run.finish(&InProcessEngine::new(self.printer))
+    }
+}
+
+impl Outside {
+    /// Whether the output may still be written.
+    fn moment(&self) -> bool {
+        let mut mishap = self.mishap.lock().unwrap();
+        match &mut *mishap {
+            Mishap::Crash(0) => {
+                fail_after(&self.runner.ledger, 0);
+                return false;
+            }
+            Mishap::OutputDown(0) => return false,
+            Mishap::Meanwhile(0, _) => {
+                let Mishap::Meanwhile(_, event) = std::mem::replace(&mut *mishap, Mishap::None) else { unreachable!() };
+                std::thread::spawn(event).join().unwrap_or_else(|panic| resume_unwind(panic));
+            }
+            Mishap::Crash(left) | Mishap::OutputDown(left) | Mishap::Meanwhile(left, _) => *left -= 1,
+            Mishap::None | Mishap::LedgerDown(_) => {}
+        }
+        true
+    }
+
+    fn write<T>(&self, write: impl FnOnce() -> Result<T, CommitError>) -> Result<T, CommitError> {
+        let moment = || self.moment().then_some(()).ok_or(CommitError::storage("write", "the output", "it is down"));
+        moment().and_then(|()| write()).and_then(|value| moment().map(|()| value))
+    }
+
+    fn carry(&self, envelope: &Envelope, luck: u8) -> Result<(), Failure<crate::BoxError>> {
+        let live = || {
+            if !self.moment() && matches!(*self.mishap.lock().unwrap(), Mishap::Crash(_)) {
+                resume_unwind(Box::new(Killed));
+            }
+        };
+        live();
+        let luck = if self.runner.is_carrier_reliable { u8::MAX } else { luck };
+        match luck {
+            0 | 1 => return Err(Failure::Retryable("busy".into())),
+            2 => return Err(Failure::Final("no such user".into())),
+            3 => return Err(Failure::Unknown("no answer, and nothing went out".into())),
+            _ => {}
+        }
+        let Receipt { target, sha256, .. } = &envelope.receipt;
+        self.runner.model.lock().unwrap().sent(target.key.as_str(), *sha256, &envelope.provider_key);
+        live();
+        if luck == 4 { Err(Failure::Unknown("no answer, though it went out".into())) } else { Ok(()) }
+    }
+}
+
+impl Committer for Outside {
+    fn scheme(&self) -> &str {
+        self.folder.scheme()
+    }
+
+    fn location(&self) -> String {
+        self.folder.location()
+    }
+
+    fn is_durable(&self) -> bool {
+        true
+    }
+
+    /// One at a time, so that a crash can fall inside a batch.
+    fn commit_batch(&self, commits: &[Commit<'_>]) -> Result<Vec<Result<Receipt, Refusal>>, CommitError> {
+        let commit = |commit: &Commit<'_>| {
+            let answer = self.folder.commit(commit.clone())?;
+            let name = commit.target.key.as_str();
+            if name.ends_with(".pdf") && answer.as_ref().is_ok_and(|receipt| !receipt.reused) {
+                self.runner.model.lock().unwrap().written(name, commit.sha256, self.runner.spec.overwrite);
+            }
+            Ok(answer)
+        };
+        commits.iter().map(|each| self.write(|| commit(each))).collect()
+    }
+
+    fn sizes(&self, keys: &[&OutputKey]) -> Result<Vec<Option<u64>>, CommitError> {
+        self.folder.sizes(keys)
+    }
+
+    fn remove(&self, key: &OutputKey, expected: Digest) -> Result<(), CommitError> {
+        self.write(|| {
+            self.runner.model.lock().unwrap().vacated(key.as_str(), expected);
+            self.folder.remove(key, expected)
+        })
+    }
+
+    fn read(&self, name: &str) -> Result<Option<Box<dyn Read + Send>>, CommitError> {
+        self.folder.read(name)
+    }
+
+    fn list(&self) -> Result<Vec<String>, CommitError> {
+        self.folder.list()
+    }
+
+    fn publish(&self, name: &str, content: &Path) -> Result<(), CommitError> {
+        assert_ne!(name, SUMS_FILE, "a run that is fenced out could replace a newer list");
+        self.write(|| self.folder.publish(name, content))
+    }
+
+    fn publish_over(&self, name: &str, content: &Path, expected: Option<Digest>) -> Result<bool, CommitError> {
+        self.write(|| {
+            let is_written = self.folder.publish_over(name, content, expected)?;
+            if is_written && name == SUMS_FILE {
+                self.runner.model.lock().unwrap().listed(&fs::read_to_string(content).unwrap());
+            }
+            Ok(is_written)
+        })
+    }
+
+    fn lock_run(&self) -> Result<RunLock, CommitError> {
+        self.folder.lock_run()
+    }
+}
+
+const WRITES: [(&str, &str); 4] =
+    [("INSERT", "ledger"), ("DELETE", "ledger"), ("INSERT", "semel_operations"), ("UPDATE", "semel_operations")];
+
+/// Triggers fail the real database's writes, whichever connection makes them.
+fn fail_after(ledger: &Path, rows: usize) {
+    let trigger = |(write, table)| {
+        format!(
+            "CREATE TRIGGER IF NOT EXISTS fuse_{write}_{table} BEFORE {write} ON {table} BEGIN
+                SELECT RAISE(ABORT, 'the database is down') FROM fuse WHERE rows = 0;
+                UPDATE fuse SET rows = rows - 1;
+            END;"
+        )
+    };
+    let triggers = WRITES.map(trigger).concat();
+    let sql = format!("BEGIN IMMEDIATE; CREATE TABLE IF NOT EXISTS fuse AS SELECT {rows} AS rows; {triggers} COMMIT");
+    Connection::open(ledger).unwrap().execute_batch(&sql).unwrap();
+}
+
+fn mend(ledger: &Path) {
+    let drops = WRITES.map(|(write, table)| format!("DROP TRIGGER IF EXISTS fuse_{write}_{table};")).concat();
+    Connection::open(ledger).unwrap().execute_batch(&format!("{drops} DROP TABLE IF EXISTS fuse")).unwrap();
+}

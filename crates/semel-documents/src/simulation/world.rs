@@ -1,0 +1,291 @@
+//! What people and machines do to one output over time.
+
+use std::fs;
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use fastrand::Rng;
+use rusqlite::Connection;
+use semel_core::Digest;
+use semel_once::{Resolution, blocking};
+use semel_stream::ledger::LedgerError;
+use semel_stream::run::RunError;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::model::Model;
+use super::runner::{Mishap, Printer, Runner};
+use crate::{Error, Report, Spec, Unrecorded};
+
+/// One more than the first batch of a run holds.
+const KEYS: [&str; 5] = ["A", "B", "C", "D", "E"];
+
+pub(super) struct World {
+    random: Rng,
+    scratch: TempDir,
+    out: PathBuf,
+    /// `None` while the ledger is inside the output.
+    state: Option<PathBuf>,
+    records: Vec<Value>,
+    printer: Printer,
+    model: Arc<Mutex<Model>>,
+    /// Makes each name that is handed out a new one.
+    serial: u32,
+}
+
+impl World {
+    pub(super) fn new(seed: u64) -> Self {
+        // Nothing here loses power, and in memory the many syncs cost nothing.
+        let scratch = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap();
+        fs::write(scratch.path().join("t.typ"), "").unwrap();
+        let mut random = Rng::with_seed(seed);
+        Self {
+            out: scratch.path().join("out"),
+            state: random.bool().then(|| scratch.path().join("state.db")),
+            records: KEYS.map(|key| json!({"id": key, "folder": "x", "amount": 1})).into(),
+            random,
+            scratch,
+            printer: Printer::default(),
+            model: Arc::default(),
+            serial: 0,
+        }
+    }
+
+    pub(super) fn model(&self) -> MutexGuard<'_, Model> {
+        self.model.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn live(&mut self, steps: usize) {
+        for _ in 0..steps {
+            match self.random.u8(..20) {
+                0..=8 => self.run(),
+                9..=13 => self.change_record(),
+                14 if self.random.bool() => self.printer.style ^= 1,
+                14 => self.printer.engine ^= 1,
+                15 => self.move_folder(),
+                16 => {
+                    self.model().tell("a backup is made".into());
+                    back_up(&self.ledger(), &self.path("backup"));
+                }
+                17 | 18 => self.lose_or_restore_ledger(),
+                _ => self.lose_file(),
+            }
+        }
+        // Whatever has happened, one careful operator brings everything to its recipient or to a list.
+        let mut runner = self.runner(true);
+        (runner.spec.overwrite, runner.spec.limit, runner.is_carrier_reliable) = (true, None, true);
+        runner.carrier_seed = Some(0);
+        let report = self.attend(runner, Mishap::None);
+        assert!(report.is_some_and(|report| report.is_finished()), "an undisturbed run did not finish");
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.scratch.path().join(name)
+    }
+
+    fn new_path(&mut self, name: &str) -> PathBuf {
+        self.serial += 1;
+        self.path(&format!("{name}-{}", self.serial))
+    }
+
+    fn ledger(&self) -> PathBuf {
+        self.state.clone().unwrap_or_else(|| self.out.join(".semel/ledger.db"))
+    }
+
+    fn change_record(&mut self) {
+        let record = &mut self.records[self.random.usize(..KEYS.len())];
+        match self.random.u8(..6) {
+            0 => record["folder"] = json!(if record["folder"] == "x" { "y" } else { "x" }),
+            1 => record["is_faulty"] = json!(record["is_faulty"] != true),
+            2 => record["note"] = json!(self.random.u8(..)),
+            _ => record["amount"] = json!(self.random.u8(1..4)),
+        }
+    }
+
+    fn move_folder(&mut self) {
+        // A new folder may take the old name, so only an output with an identity can be followed.
+        if self.out.join(".semel/output.json").exists() {
+            let new = self.new_path("out");
+            fs::rename(&self.out, &new).unwrap();
+            self.out = new;
+            self.model().tell("the folder is moved".into());
+        }
+    }
+
+    fn lose_or_restore_ledger(&mut self) {
+        let (ledger, backup) = (self.ledger(), self.path("backup"));
+        for suffix in ["", "-wal", "-shm"] {
+            let _ = fs::remove_file(format!("{}{suffix}", ledger.display()));
+        }
+        if backup.exists() && self.random.u8(..4) > 0 && fs::copy(backup, ledger).is_ok() {
+            self.model().note("restored");
+            self.model().tell("the ledger is restored".into());
+        } else if self.state.is_none() && self.random.bool() {
+            let _ = fs::remove_dir_all(self.out.join(".semel"));
+            // With the marker gone too, nothing could tell that an older copy is one.
+            let _ = fs::remove_file(self.path("backup"));
+            self.model().tell("the ledger and the marker are lost".into());
+        } else {
+            self.model().tell("the ledger is lost".into());
+        }
+    }
+
+    /// Only one that the proof has: of any other, nothing would be left once the ledger is lost too.
+    fn lose_file(&mut self) {
+        let proved = self.model().proved();
+        if let Some(name) = self.random.choice(proved) {
+            let _ = fs::remove_file(self.out.join(&name));
+            self.model().tell(format!("{name} is lost"));
+        }
+    }
+
+    fn runner(&mut self, is_whole: bool) -> Runner {
+        let mut records = self.records.clone();
+        records.retain(|_| is_whole || self.random.u8(..6) > 0);
+        self.random.shuffle(&mut records);
+        let rows = self.new_path("rows").with_extension("jsonl");
+        fs::write(&rows, records.iter().map(|record| format!("{record}\n")).collect::<String>()).unwrap();
+
+        let mut spec = Spec::new(rows, self.path("t.typ"), self.out.to_str().unwrap());
+        spec.reading.key = Some("id".into());
+        spec.name = Some("{folder}/{key}.pdf".into());
+        spec.state = self.state.as_ref().map(|state| state.to_str().unwrap().into());
+        spec.overwrite = self.random.u8(..5) < 2;
+        spec.limit = NonZero::new(2).filter(|_| self.random.u8(..10) == 0);
+        let carrier_seed = Some(self.random.u64(..)).filter(|_| self.random.u8(..4) > 0);
+        let (printer, ledger, model) = (self.printer, self.ledger(), Arc::clone(&self.model));
+        Runner { spec, printer, ledger, model, carrier_seed, is_carrier_reliable: false }
+    }
+
+    fn run(&mut self) {
+        let runner = self.runner(false);
+        let moment = self.random.usize(..28);
+        let mishap = match self.random.u8(..12) {
+            0..=2 => Mishap::Crash(moment),
+            3 => Mishap::OutputDown(moment),
+            4 | 5 => Mishap::LedgerDown(self.random.usize(..50)),
+            6 => {
+                let (ledger, backup, model) = (self.ledger(), self.path("backup"), Arc::clone(&self.model));
+                Mishap::Meanwhile(
+                    moment,
+                    Box::new(move || {
+                        model.lock().unwrap().tell("    a backup is made".into());
+                        back_up(&ledger, &backup);
+                    }),
+                )
+            }
+            7 | 8 => Mishap::Meanwhile(moment, self.rival()),
+            _ => Mishap::None,
+        };
+        self.attend(runner, mishap);
+    }
+
+    /// A second run, with the same ledger or another, which finds the first one's locks or finds them lost.
+    fn rival(&mut self) -> Box<dyn FnOnce() + Send> {
+        self.change_record();
+        let mut rival = self.runner(false);
+        let locks = [self.out.join(".semel/run.lock"), format!("{}.lock", self.ledger().display()).into()];
+        if self.random.u8(..3) == 0 {
+            rival.ledger = self.new_path("other");
+            rival.spec.state = Some(rival.ledger.to_str().unwrap().into());
+        }
+        let are_locks_lost = self.random.u8(..4) > 0;
+        Box::new(move || {
+            if are_locks_lost {
+                locks.iter().for_each(|lock| fs::remove_file(lock).unwrap());
+            }
+            rival.model.lock().unwrap().tell(format!("  rival, locks lost: {are_locks_lost}, {}", describe(&rival)));
+            let result = rival.run(Mishap::None);
+            if !are_locks_lost {
+                let is_refused =
+                    matches!(result, Some(Err(Error::Ledger(LedgerError::Locked(_) | LedgerError::OutputBusy(_)))));
+                let mut model = rival.model.lock().unwrap();
+                model.note("rival refused");
+                model.expect(is_refused, || "a second run was let in".into());
+            }
+        })
+    }
+
+    /// Runs it, and answers its questions truthfully.
+    fn attend(&mut self, mut runner: Runner, mishap: Mishap) -> Option<Report> {
+        self.model().tell(format!("run {}", describe(&runner)));
+        let is_undisturbed = matches!(mishap, Mishap::None);
+        let is_crash = matches!(mishap, Mishap::Crash(_));
+        let mut result = runner.run(mishap);
+        if let Some(Err(Error::Run(RunError::Unrecorded { .. }))) = result {
+            let mut model = self.model();
+            model.note("unrecorded");
+            let were = if model.has_sent_anything() { Unrecorded::Sent } else { Unrecorded::Unsent };
+            if were == Unrecorded::Sent {
+                model.excuse_all();
+            }
+            model.tell(format!("again, as {were:?}"));
+            drop(model);
+            runner.spec.unrecorded = Some(were);
+            result = runner.run(Mishap::None);
+        }
+        let report = match result {
+            Some(Ok(report)) => report,
+            failed => {
+                let message = failed.and_then(Result::err).map(|error| error.to_string()).unwrap_or_default();
+                let mut model = self.model();
+                model.expect(!is_undisturbed, || format!("an undisturbed run failed: {message}"));
+                let is_fenced = message.contains("lost its hold") || message.contains("another run is writing");
+                model.note(if is_crash {
+                    "crashed"
+                } else if is_fenced {
+                    "fenced"
+                } else {
+                    "failed"
+                });
+                return None;
+            }
+        };
+        if is_undisturbed && report.is_clean() && runner.spec.limit.is_none() {
+            self.check_files(&runner);
+        }
+        for open in report.deliveries.iter().flat_map(|all| &all.ambiguous).filter(|_| self.random.bool()) {
+            let mut model = self.model.lock().unwrap();
+            let is_sent = model.was_sent_under(&open.provider_key);
+            model.note("resolved");
+            model.tell(format!("{} is resolved, sent: {is_sent}", open.operation));
+            let resolution =
+                if is_sent { Resolution::done(Vec::new(), "asked") } else { Resolution::not_done("asked") };
+            // A rival may have settled it since.
+            let _ =
+                blocking::resolve(&Connection::open(&runner.ledger).unwrap(), &open.scope, &open.operation, resolution);
+        }
+        Some(report)
+    }
+
+    /// After a clean run, each of its records has its own file, and the proof has that file.
+    fn check_files(&self, runner: &Runner) {
+        for line in fs::read_to_string(&runner.spec.rows).unwrap().lines() {
+            let record: Value = serde_json::from_str(line).unwrap();
+            let name = format!("{}/{}.pdf", record["folder"].as_str().unwrap(), record["id"].as_str().unwrap());
+            let content = fs::read_to_string(self.out.join(&name)).unwrap_or_default();
+            let mut model = self.model();
+            let is_right = content.ends_with(&format!("{} {}", record["id"], record["amount"]))
+                && content.contains(&format!("style: {}", runner.printer.style))
+                && model.is_as_listed(&name, Digest::of(&content));
+            model.expect(is_right, || format!("a clean run left {name} as {content:?}"));
+        }
+    }
+}
+
+fn back_up(ledger: &Path, backup: &Path) {
+    if ledger.exists() {
+        let _ = fs::remove_file(backup);
+        Connection::open(ledger).unwrap().execute("VACUUM INTO ?", [backup.to_str().unwrap()]).unwrap();
+    }
+}
+
+fn describe(Runner { spec, printer, ledger, carrier_seed, .. }: &Runner) -> String {
+    let rows = fs::read_to_string(&spec.rows).unwrap().replace(['"', '\n'], "");
+    let (overwrite, limit, delivers) = (spec.overwrite, spec.limit, carrier_seed.is_some());
+    format!(
+        "{printer:?} {:?} overwrite: {overwrite}, limit: {limit:?}, delivers: {delivers}, {rows}",
+        ledger.file_name()
+    )
+}
