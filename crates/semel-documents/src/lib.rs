@@ -48,6 +48,8 @@ pub use spec::Spec;
 #[cfg(feature = "typst")]
 pub fn run(spec: &Spec) -> Result<Report, Error> {
     let folder = spec.templates_folder()?;
-    let renderer = || semel_typst::TypstRenderer::new(&folder, Vec::new());
+    let unpinned = || semel_typst::TypstRenderer::new(&folder, Vec::new()).with_tabs_as_spaces();
+    let snapshot = unpinned().snapshot();
+    let renderer = || unpinned().pinned_to(snapshot.clone());
     Run::open(spec, &mut renderer())?.finish(&semel_stream::engine::InProcessEngine::new(renderer()))
 }

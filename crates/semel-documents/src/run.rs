@@ -162,6 +162,9 @@ impl<'a> Run<'a> {
     /// Issues and delivers every document, and leaves the proof in the output.
     pub fn finish(mut self, engine: &dyn RenderEngine) -> Result<Report, Error> {
         let spec = self.spec;
+        if spec.deny_warnings {
+            self.engine_limits.push_str(" deny-warnings");
+        }
         self.options.run_id = self.input.run_id(spec, &self.engine_limits);
         self.options.delivery = self.carrier.as_ref().map(|_| spec.unrecorded.unwrap_or(Unrecorded::Refuse));
         let mut dispatcher = match self.carrier.take().filter(|_| !spec.dry_run) {
@@ -177,7 +180,7 @@ impl<'a> Run<'a> {
         };
 
         let committer = Arc::clone(&self.committer);
-        let press = Press::new(engine, &*committer);
+        let press = Press::new(engine, &*committer).with_warnings_denied(spec.deny_warnings);
         let fleet = self.connect_fleet(press)?;
         let mut processor = match spec.dry_run {
             true => Processor::volatile(press, &mut self.ledger, self.renderer),
@@ -209,6 +212,9 @@ impl<'a> Run<'a> {
         let notify = Arc::new(move |text: &str| listener(Event::Warning(text)));
         let fleet = semel_stream::fleet::Fleet::connect(queue, press, Arc::clone(&self.options.stop), notify)?;
         let mut fleet = fleet.with_in_flight(in_flight);
+        if let Some(renderer) = self.renderer.twin() {
+            fleet = fleet.with_sources_of(renderer);
+        }
         for (template, digest) in &self.input.templates {
             fleet.pin_template(template, *digest);
         }

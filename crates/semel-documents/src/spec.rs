@@ -45,6 +45,8 @@ pub struct Spec {
     pub limit: Option<NonZero<u64>>,
     /// Reissue the documents whose records have changed, instead of rejecting them.
     pub overwrite: bool,
+    /// Reject a document that has a warning, instead of issuing it.
+    pub deny_warnings: bool,
     /// Go on even when nearly every record or delivery fails.
     pub keep_going: bool,
     /// Close earlier rejects whose keys this input does not have.

@@ -4,6 +4,8 @@
 pub const MANIFEST_INVALID: &str = "SPEC-MANIFEST-INVALID";
 /// The template failed on this record, or the record brought its worker down.
 pub const RENDER_EXCEPTION: &str = "SPEC-RENDER-EXCEPTION";
+/// The document has a warning, and warnings were denied.
+pub const RENDER_WARNING: &str = "SPEC-RENDER-WARNING";
 /// Rendering took longer than allowed. The only failure that is retried.
 pub const ENGINE_TIMEOUT: &str = "SPEC-ENGINE-TIMEOUT";
 /// The file name is taken by other bytes, or the record would alter a document that was issued.

@@ -66,6 +66,6 @@ mod tests;
 pub use failure::Failure;
 pub use key::{KeyError, OutputKey};
 pub use manifest::{CONFORMANCE_PROFILES, MAX_VARIABLES_BYTES, Manifest, ManifestError};
-pub use renderer::{Document, Renderer, Sources};
+pub use renderer::{Document, Finding, FindingKind, Renderer, SharedFiles, Sources};
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;

@@ -1,7 +1,9 @@
 //! What a document language must provide: one record in, one PDF out.
 
 use std::collections::BTreeMap;
+use std::panic::RefUnwindSafe;
 use std::time::Duration;
+use std::{fmt, io};
 
 use semel_core::Digest;
 use serde::{Deserialize, Serialize};
@@ -24,10 +26,37 @@ pub trait Renderer: Send {
     /// The digest that `source` would be reported with if `template` read it now, or `None` if it cannot be read.
     fn source_digest(&mut self, template: &str, source: &str) -> Option<Digest>;
 
+    /// Whether this source stands for the renderer's own version. An intact document is reused whatever has happened
+    /// to such a source.
+    fn is_engine(&self, _source: &str) -> bool {
+        false
+    }
+
     /// Whether it has used up something that only a new process gets back. A pool then replaces its worker.
     fn is_spent(&self) -> bool {
         false
     }
+
+    /// Lets a renderer that keeps to one version of its files see them as they are now.
+    fn refresh(&mut self) {}
+
+    /// Another renderer that sees the same versions of the same files, if there can be one.
+    fn twin(&self) -> Option<Box<dyn Renderer>> {
+        None
+    }
+}
+
+/// One version of each file, for all the renderers of a run. A pool [passes it on](crate::engine::PoolOptions::files)
+/// to its workers.
+pub trait SharedFiles: fmt::Debug + Send + Sync + RefUnwindSafe {
+    /// The same bytes every time, until a refresh. Names mean whatever the renderer takes them to mean.
+    fn read(&self, name: &str) -> io::Result<Vec<u8>>;
+
+    /// Changes with each refresh. What was read under another generation must be read again.
+    fn generation(&self) -> u64;
+
+    /// Lets go of the versions, so that each file is fixed anew when it is next read.
+    fn refresh(&self) {}
 }
 
 /// A rendered document. It says nothing of where it will be stored.
@@ -47,10 +76,49 @@ pub struct Document {
     pub sources: Sources,
     /// What the template's author should hear. A run reports each distinct text once.
     pub warnings: Vec<String>,
+    /// What looks wrong on this document's pages.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Finding>,
+}
+
+/// Text on a page that cannot be read.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// What is wrong.
+    pub kind: FindingKind,
+    /// The page, counted from 1.
+    pub page: u32,
+    /// The same for a person, quoting the text.
+    pub message: String,
+}
+
+/// The ways in which text is lost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum FindingKind {
+    /// It runs past an edge of the page.
+    OffPage,
+    /// It is printed over other text.
+    Overlap,
+}
+
+impl Finding {
+    /// A finding on `page`.
+    pub fn new(kind: FindingKind, page: u32, message: impl Into<String>) -> Self {
+        Self { kind, page, message: message.into() }
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "page {}: {}", self.page, self.message)
+    }
 }
 
 impl Document {
-    /// A document with its digest computed, and no timings, sources or warnings yet.
+    /// A document with its digest computed, and no timings, sources, warnings or findings yet.
     pub fn new(bytes: Vec<u8>, page_count: u32) -> Self {
         Self {
             sha256: Digest::of(&bytes),
@@ -59,6 +127,7 @@ impl Document {
             timings: BTreeMap::new(),
             sources: Sources::default(),
             warnings: Vec::new(),
+            findings: Vec::new(),
         }
     }
 }
@@ -72,6 +141,11 @@ impl Sources {
     /// Adds a source.
     pub fn insert(&mut self, name: impl Into<String>, digest: Digest) {
         self.0.insert(name.into(), digest);
+    }
+
+    /// The digest of one source.
+    pub fn get(&self, name: &str) -> Option<Digest> {
+        self.0.get(name).copied()
     }
 
     /// The sources, ordered by name.

@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use semel_stream::Manifest;
-use typst::diag::{At, SourceDiagnostic, SourceResult, bail};
+use typst::diag::{At, FileError, SourceDiagnostic, SourceResult, bail};
 use typst::foundations::PathOrStr;
 use typst::syntax::ast::{self, Arg, Expr};
-use typst::syntax::package::PackageSpec;
+use typst::syntax::package::{PackageManifest, PackageSpec};
 use typst::syntax::{FileId, RootedPath, Span, SyntaxKind, SyntaxNode, VirtualPath, VirtualRoot};
 
 use crate::files::Files;
@@ -15,7 +15,7 @@ use crate::world::Template;
 /// The functions whose first argument is a path.
 const LOADERS: [&str; 10] = ["bibliography", "cbor", "csv", "image", "json", "plugin", "read", "toml", "xml", "yaml"];
 
-/// Parses the template and all that it imports or includes by a literal path, reading them through `files`.
+/// Parses the template and all that it imports or includes by a literal path, in packages too, through `files`.
 pub(crate) fn check(template: Template, manifest: &Manifest, files: &Files) -> SourceResult<()> {
     let mut walk = Walk {
         template,
@@ -53,7 +53,8 @@ impl Walk<'_> {
             source => source.at(named_at)?,
         };
         let (errors, _) = source.root().errors_and_warnings();
-        if !errors.is_empty() {
+        // A user cannot mend a package, so one is refused only for what is sure to run.
+        if !errors.is_empty() && (certain || *id.root() == VirtualRoot::Project) {
             return Err(errors.into_iter().map(SourceDiagnostic::from).collect());
         }
         let mut nodes = vec![(source.root(), certain)];
@@ -84,21 +85,26 @@ impl Walk<'_> {
             return Ok(());
         };
         let path = path.get();
-        let outcome = if path.starts_with('@') {
+        let resolved = if path.starts_with('@') {
             self.may_set_date = true;
-            self.package(&path, span)
+            self.entry_point(&path, span)
         } else {
-            let resolved = PathOrStr::Str(path.into()).resolve(file).at(span);
-            resolved.map(|path| self.pending.push((path.intern(), span, certain)))
+            PathOrStr::Str(path.into()).resolve(file).at(span)
         };
+        let outcome = resolved.map(|path| self.pending.push((path.intern(), span, certain)));
         if certain { outcome } else { Ok(()) }
     }
 
-    /// A package is known by its name and version, so only its manifest is read.
-    fn package(&self, spec: &str, span: Span) -> SourceResult<()> {
-        let root = VirtualRoot::Package(spec.parse::<PackageSpec>().at(span)?);
-        let manifest = VirtualPath::new("typst.toml").map_err(|error| error.to_string()).at(span)?;
-        self.files.bytes(RootedPath::new(root, manifest).intern()).map(drop).at(span)
+    fn entry_point(&self, spec: &str, span: Span) -> SourceResult<RootedPath> {
+        let spec = spec.parse::<PackageSpec>().at(span)?;
+        let path = VirtualPath::new("typst.toml").map_err(|error| error.to_string()).at(span)?;
+        let id = RootedPath::new(VirtualRoot::Package(spec.clone()), path).intern();
+        let bytes = self.files.bytes(id).at(span)?;
+        let manifest: PackageManifest = toml::from_str(bytes.as_str().map_err(FileError::from).at(span)?)
+            .map_err(|error| format!("the manifest of {spec} is malformed ({})", error.message()))
+            .at(span)?;
+        manifest.validate(&spec).at(span)?;
+        PathOrStr::Str(manifest.package.entrypoint.into()).resolve(id).at(span)
     }
 
     fn call(&mut self, call: ast::FuncCall, span: Span, file: FileId, certain: bool) -> SourceResult<()> {

@@ -1,114 +1,60 @@
-//! The files that a template may read: those in its folder, and those of packages that are already on this machine.
+//! The files that recent documents read, parsed and ready for the next.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
-use std::time::SystemTime;
-use std::{env, fs};
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use semel_core::Digest;
+use semel_stream::SharedFiles;
 use semel_stream::Sources;
 use typst::diag::{FileError, FileResult, PackageError};
-use typst::ecow::eco_format;
 use typst::foundations::Bytes;
-use typst::syntax::package::PackageSpec;
-use typst::syntax::{FileId, RootedPath, Source, VirtualPath, VirtualRoot};
-use typst_kit::packages::FsPackages;
+use typst::syntax::{FileId, RootedPath, Source, VirtualRoot};
 
-const MAX_FILE_BYTES: u64 = 256 << 20;
+use crate::folders::{Folders, Stamp, source_name};
+
 /// A file stays in memory until this many documents in a row have not read it, so a picture a record does not add up.
 const KEEP_FOR_DOCUMENTS: u64 = 8;
 
-/// Where files are looked for.
-pub(crate) struct Folders {
-    pub(crate) templates: PathBuf,
-    pub(crate) packages: Vec<PathBuf>,
-}
-
-impl Folders {
-    /// Looks for packages where the `typst` program keeps them.
-    pub(crate) fn new(templates: PathBuf) -> Self {
-        let packages = [("TYPST_PACKAGE_PATH", dirs::data_dir()), ("TYPST_PACKAGE_CACHE_PATH", dirs::cache_dir())]
-            .into_iter()
-            .filter_map(|(name, base)| env::var_os(name).map(PathBuf::from).or(base.map(|b| b.join("typst/packages"))));
-        Self { templates, packages: packages.collect() }
-    }
-
-    pub(crate) fn read(&self, path: &RootedPath) -> FileResult<Vec<u8>> {
-        let from_io = |error| FileError::from_io(error, Path::new(&source_name(path)));
-        let root = self.root(path)?;
-        let file = confine(&root, &path.vpath().realize(&root)?).map_err(from_io)?;
-        let metadata = file.metadata().map_err(from_io)?;
-        if !metadata.is_file() {
-            return Err(FileError::Other(Some(eco_format!("{} is not a regular file", source_name(path)))));
-        }
-        if metadata.len() > MAX_FILE_BYTES {
-            return Err(FileError::Other(Some(eco_format!("{} is over the limit of 256 MiB", source_name(path)))));
-        }
-        fs::read(file).map_err(from_io)
-    }
-
-    fn stamp(&self, path: &RootedPath) -> Option<(u64, SystemTime)> {
-        let metadata = path.vpath().realize(&self.root(path).ok()?).ok()?.metadata().ok()?;
-        Some((metadata.len(), metadata.modified().ok()?))
-    }
-
-    fn root(&self, path: &RootedPath) -> FileResult<PathBuf> {
-        let VirtualRoot::Package(spec) = path.root() else { return Ok(self.templates.clone()) };
-        let found = self.packages.iter().find_map(|folder| FsPackages::new(folder).obtain(spec));
-        found.map(|root| root.path().to_owned()).ok_or_else(|| PackageError::NotFound(spec.clone()).into())
-    }
-}
-
-/// Resolves the symbolic links in `path`, and refuses it if they lead out of `root`.
-pub(crate) fn confine(root: &Path, path: &Path) -> std::io::Result<PathBuf> {
-    let resolved = path.canonicalize()?;
-    if resolved.starts_with(root.canonicalize()?) {
-        return Ok(resolved);
-    }
-    let name = path.strip_prefix(root).unwrap_or(path).display();
-    Err(std::io::Error::other(format!("{name} is a link that leads out of the template's folder; copy it in instead")))
-}
-
-/// A file's name in messages and receipts: `parts/head.typ` or `@preview/name:1.0.0/lib.typ`.
-pub(crate) fn source_name(path: &RootedPath) -> String {
-    match path.root() {
-        VirtualRoot::Package(spec) => format!("{spec}{}", path.vpath().get_with_slash()),
-        // These would be taken for a package, or for `<fonts>`.
-        VirtualRoot::Project if path.vpath().get_without_slash().starts_with(['@', '<']) => {
-            format!(".{}", path.vpath().get_with_slash())
-        }
-        VirtualRoot::Project => path.vpath().get_without_slash().to_owned(),
-    }
-}
-
-/// The inverse of [`source_name`].
-pub(crate) fn parse_source_name(name: &str) -> Option<RootedPath> {
-    if !name.starts_with('@') {
-        return Some(RootedPath::new(VirtualRoot::Project, VirtualPath::new(name).ok()?));
-    }
-    let (spec, file) = name.split_at(name.match_indices('/').nth(1)?.0);
-    Some(RootedPath::new(VirtualRoot::Package(spec.parse::<PackageSpec>().ok()?), VirtualPath::new(file).ok()?))
-}
-
-/// The files that recent documents read. One document sees one version of each, and the next sees any edit.
+/// One document sees one version of each file. The next sees any edit, unless the files are shared.
 pub(crate) struct Files {
     pub(crate) folders: Folders,
+    /// Read in place of the folders.
+    pub(crate) shared: Option<Arc<dyn SharedFiles>>,
     slots: Mutex<HashMap<FileId, Slot>>,
     document: u64,
     highest_id: u16,
 }
 
+/// While this stays the same, so does a file.
+#[derive(PartialEq)]
+enum Validity {
+    OnDisk(Option<Stamp>),
+    Generation(u64),
+}
+
 struct Slot {
     read_by_document: u64,
-    stamp: Option<(u64, SystemTime)>,
+    validity: Validity,
     content: FileResult<(Bytes, Digest)>,
     source: Option<Source>,
 }
 
 impl Files {
     pub(crate) fn new(folders: Folders) -> Self {
-        Self { folders, slots: Mutex::default(), document: 0, highest_id: 0 }
+        Self { folders, shared: None, slots: Mutex::default(), document: 0, highest_id: 0 }
+    }
+
+    /// Reads past the cache.
+    pub(crate) fn read(&self, path: &RootedPath) -> FileResult<Vec<u8>> {
+        let name = source_name(path);
+        let read = self.shared.as_ref().map_or_else(|| self.folders.read(path), |shared| shared.read(&name));
+        read.map_err(|error| match path.root() {
+            VirtualRoot::Package(spec) if self.folders.root(path).is_none() => {
+                PackageError::NotFound(spec.clone()).into()
+            }
+            _ => FileError::from_io(error, Path::new(&name)),
+        })
     }
 
     pub(crate) fn bytes(&self, id: FileId) -> FileResult<Bytes> {
@@ -150,20 +96,31 @@ impl Files {
     fn with_slot<T>(&self, id: FileId, access: impl FnOnce(&mut Slot) -> T) -> T {
         let mut slots = self.slots.lock().unwrap_or_else(PoisonError::into_inner);
         let slot = slots.entry(id).or_insert_with(|| self.load(id));
-        if slot.read_by_document != self.document && slot.stamp != self.folders.stamp(&id) {
-            *slot = self.load(id);
+        if slot.read_by_document != self.document && slot.validity != self.validity(id) {
+            let old = std::mem::replace(slot, self.load(id));
+            let digest = |slot: &Slot| slot.content.as_ref().ok().map(|&(_, digest)| digest);
+            if digest(&old) == digest(slot) {
+                slot.source = old.source;
+            }
         }
         slot.read_by_document = self.document;
         access(slot)
     }
 
+    fn validity(&self, id: FileId) -> Validity {
+        match &self.shared {
+            Some(shared) => Validity::Generation(shared.generation()),
+            None => Validity::OnDisk(self.folders.stamp(&id)),
+        }
+    }
+
     fn load(&self, id: FileId) -> Slot {
         // Taken before the read, so that a write between the two is seen by the next document.
-        let stamp = self.folders.stamp(&id);
-        let content = self.folders.read(&id).map(|bytes| {
+        let validity = self.validity(id);
+        let content = self.read(&id).map(|bytes| {
             let digest = Digest::of(&bytes);
             (Bytes::new(bytes), digest)
         });
-        Slot { read_by_document: self.document, stamp, content, source: None }
+        Slot { read_by_document: self.document, validity, content, source: None }
     }
 }

@@ -5,6 +5,8 @@ use typst::layout::{Frame, FrameItem};
 use typst::text::{Glyph, TextItem};
 use typst_layout::PagedDocument;
 
+use crate::system_fonts;
+
 /// Every font keeps its "missing character" box under this number.
 const NOTDEF: u16 = 0;
 
@@ -17,9 +19,15 @@ pub(crate) fn first_missing(document: &PagedDocument) -> Option<SourceDiagnostic
             .concat();
     let message = format!("no font has the character {character:?} (U+{:04X}) in {context:?}", u32::from(character));
     let hint = if character.is_control() || character == char::REPLACEMENT_CHARACTER {
-        "it is not a printable character, so the record is probably damaged; remove it there"
+        "it is not a printable character, so the record is probably damaged; remove it there".into()
+    } else if let Some(file) = system_fonts::file_with(character) {
+        format!(
+            "the system's fonts are never used, but {} has it; copy that file into `fonts/` beside the template, or \
+             name its folder with `--font-path`",
+            file.display()
+        )
     } else {
-        "put a font that has it in `fonts/` beside the template, or name that font's folder with `--font-path`"
+        "put a font that has it in `fonts/` beside the template, or name that font's folder with `--font-path`".into()
     };
     Some(SourceDiagnostic::error(glyph.span.0, message).with_hint(hint))
 }

@@ -22,11 +22,15 @@ mod cells;
 mod check;
 mod fields;
 mod files;
+mod folders;
 mod fonts;
 mod glyphs;
+mod legibility;
 mod options;
 mod renderer;
 mod report;
+mod snapshot;
+mod system_fonts;
 mod world;
 
 pub use renderer::TypstRenderer;

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use language_tags::LanguageTag;
 use semel_stream::{Failure, Manifest};
-use typst::foundations::Datetime;
+use typst::foundations::{Datetime, Recipe, Selector, Transformation};
+use typst::syntax::Span;
 use typst::text::{Lang, Region, TextElem};
 use typst::utils::LazyHash;
 use typst::{Library, LibraryExt};
@@ -49,19 +50,24 @@ pub(crate) fn pdf_options(manifest: &Manifest) -> Result<PdfOptions, Failure> {
 
 /// Typst's standard library for each recent locale.
 #[derive(Default)]
-pub(crate) struct Libraries(HashMap<Option<Locale>, LazyHash<Library>>);
+pub(crate) struct Libraries(HashMap<(Option<Locale>, bool), LazyHash<Library>>);
 
 impl Libraries {
-    pub(crate) fn get(&mut self, locale: Option<Locale>) -> &LazyHash<Library> {
+    /// The rule for tabs searches all text, so it is only for a record that has one.
+    pub(crate) fn get(&mut self, locale: Option<Locale>, spaces_tabs: bool) -> &LazyHash<Library> {
         if self.0.len() > MAX_CACHED_LOCALES {
             self.0.clear();
         }
-        self.0.entry(locale).or_insert_with(|| {
+        self.0.entry((locale, spaces_tabs)).or_insert_with(|| {
             let mut library = Library::default();
             crate::cells::install(&mut library);
             if let Some((lang, region)) = locale {
                 library.styles.set(TextElem::lang, lang);
                 library.styles.set(TextElem::region, region);
+            }
+            if spaces_tabs && let Ok(tab) = Selector::text("\t") {
+                let space = Transformation::Content(TextElem::packed(" "));
+                library.styles.push(Recipe::new(Some(tab), space, Span::detached()));
             }
             LazyHash::new(library)
         })

@@ -1,22 +1,23 @@
 //! One record in, one PDF out, with everything that can be shared between records kept warm.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use semel_core::Digest;
-use semel_stream::{Document, Failure, Manifest, Renderer, Sources};
+use semel_stream::{Document, Failure, Manifest, Renderer, SharedFiles, Sources};
 use typst::World;
 use typst_layout::PagedDocument;
 
-use crate::files::{Files, Folders, parse_source_name};
-use crate::fonts::Fonts;
+use crate::files::Files;
+use crate::folders::{Folders, parse_source_name};
+use crate::fonts::{FontSets, Fonts};
 use crate::options::{self, Libraries};
 use crate::report::Report;
+use crate::snapshot::Snapshot;
 use crate::world::{DocumentWorld, Template};
-use crate::{check, glyphs};
+use crate::{check, glyphs, legibility};
 
 const FONTS_SOURCE: &str = "<fonts>";
 const TYPST_SOURCE: &str = "<typst>";
@@ -28,17 +29,15 @@ const STACK_BYTES: usize = 16 << 20;
 /// Renders the templates in one folder. Keep it for many documents: the first pays for fonts and parsing.
 ///
 /// A template reads nothing outside the folder, except packages that the `typst` program has already stored on this
-/// machine. An edit to a file takes effect with the next document. Fonts are looked for once, in `fonts/` beside the
-/// template, then in the font paths, then among those built into Typst.
+/// machine. An edit to a file takes effect with the next document, unless it is [pinned](Self::pinned_to). Fonts are
+/// looked for once, in `fonts/` beside the template, then in the font paths, then among those built into Typst.
 ///
 /// A compilation cannot be stopped, and can take any amount of memory. Run templates that you do not control in
 /// worker processes. Typst's cache is shared by the whole process, so processes also scale better than threads.
 pub struct TypstRenderer {
     files: Files,
-    font_paths: Vec<PathBuf>,
-    /// By the `fonts/` folder that comes first in each, if there is one.
-    fonts: HashMap<Option<PathBuf>, Arc<Fonts>>,
-    fonts_by_template: HashMap<String, Arc<Fonts>>,
+    fonts: FontSets,
+    spaces_tabs: bool,
     libraries: Libraries,
     thread: Option<Arc<ThreadPool>>,
 }
@@ -48,10 +47,9 @@ impl TypstRenderer {
     pub fn new(folder: impl Into<PathBuf>, font_paths: Vec<PathBuf>) -> Self {
         Self {
             // The parent of a bare file name is the empty path, which names no folder.
-            files: Files::new(Folders::new(Path::new(".").join(folder.into()))),
-            font_paths,
-            fonts: HashMap::new(),
-            fonts_by_template: HashMap::new(),
+            files: Files::new(Folders::new(Path::new(".").join(folder.into()), font_paths)),
+            fonts: FontSets::default(),
+            spaces_tabs: false,
             libraries: Libraries::default(),
             thread: None,
         }
@@ -64,22 +62,41 @@ impl TypstRenderer {
         self
     }
 
+    /// Shows a tab in a record's text as a space. Typst shows nothing for it, so that the words run together.
+    #[must_use]
+    pub fn with_tabs_as_spaces(self) -> Self {
+        Self { spaces_tabs: true, ..self }
+    }
+
+    /// A store of this renderer's files, packages and fonts, which fixes each as it is when it is first read.
+    ///
+    /// It waits for a file that is being saved. It copies up to 256 MiB of files, and as much of fonts, into a
+    /// temporary file. Past that, a file that changes fails the documents that need it.
+    pub fn snapshot(&self) -> Arc<dyn SharedFiles> {
+        Arc::new(Snapshot::new(self.files.folders.clone()))
+    }
+
+    /// Reads from a [snapshot](Self::snapshot), which any number of renderers may share, and no longer sees edits
+    /// until a [refresh](Renderer::refresh). It also refuses an empty template, which is what a failed save leaves.
+    #[must_use]
+    pub fn pinned_to(self, snapshot: Arc<dyn SharedFiles>) -> Self {
+        let mut files = Files::new(self.files.folders);
+        files.shared = Some(snapshot);
+        Self { files, fonts: FontSets::default(), ..self }
+    }
+
     fn fonts(&mut self, template: &str) -> Result<Arc<Fonts>, Failure> {
-        if let Some(fonts) = self.fonts_by_template.get(template) {
-            return Ok(fonts.clone());
+        self.fonts.of_template(template, &self.files)
+    }
+
+    fn template(&self, name: &str) -> Result<Template, Failure> {
+        let template = Template::new(name)?;
+        if self.files.shared.is_some()
+            && self.files.source(template.main).is_ok_and(|main| main.text().trim().is_empty())
+        {
+            return Err(Failure::render(format!("{name} is empty; save the template, then run again")));
         }
-        let templates = &self.files.folders.templates;
-        let path = templates.join(template);
-        let beside = Some(path.with_file_name("fonts")).filter(|folder| folder.is_dir());
-        let fonts = match self.fonts.get(&beside) {
-            Some(fonts) => fonts.clone(),
-            None => Arc::new(Fonts::scan(templates, beside.as_deref(), &self.font_paths)?),
-        };
-        self.fonts.insert(beside, fonts.clone());
-        if path.is_file() {
-            self.fonts_by_template.insert(template.to_owned(), fonts.clone());
-        }
-        Ok(fonts)
+        Ok(template)
     }
 
     /// Typst hands work to whichever rayon pool it runs in. With a worker a core, more threads only compete.
@@ -94,14 +111,15 @@ impl TypstRenderer {
 
     fn compile(&mut self, manifest: &Manifest, fonts: &Fonts) -> Result<Document, Failure> {
         let started = Instant::now();
-        let template = Template::new(&manifest.template)?;
+        let (template, record) = (self.template(&manifest.template)?, manifest.variables.get());
         let pdf_options = options::pdf_options(manifest)?;
-        let library = self.libraries.get(options::locale(manifest)?);
-        let fonts = fonts.catalogue();
+        let spaces_tabs = self.spaces_tabs && (record.contains("\\t") || record.contains("\\u0009"));
+        let library = self.libraries.get(options::locale(manifest)?, spaces_tabs);
+        let fonts = fonts.catalogue()?;
         let world = DocumentWorld::new(template, manifest, library, &self.files, &fonts.store);
-        let report = Report { template, files: &self.files, record: &world.record };
 
         let compiled = typst::compile::<PagedDocument>(&world);
+        let report = Report { template, files: &self.files, record, was_record_read: world.was_record_read() };
         if let Some(family) = world.lost_font.get() {
             return Err(Failure::render(format!("a file of the font {family:?} changed during the run; run again")));
         }
@@ -111,12 +129,13 @@ impl TypstRenderer {
             // A font that was not found is the likely cause, and a failure has no other way to tell of it.
             return Err(Failure::render([vec![report.failure(&[missing]).message], warnings].concat().join("\n")));
         }
+        let findings = legibility::findings(&pages, record);
 
         let laid_out = Instant::now();
         let bytes = typst_pdf::pdf(&pages, &pdf_options).map_err(|errors| report.failure(&errors))?;
         let mut document = Document::new(bytes, pages.pages().len().try_into().unwrap_or(u32::MAX));
         document.timings = [("layout".into(), laid_out - started), ("export".into(), laid_out.elapsed())].into();
-        document.warnings = warnings;
+        (document.warnings, document.findings) = (warnings, findings);
         Ok(document)
     }
 
@@ -146,10 +165,11 @@ impl Renderer for TypstRenderer {
     fn check(&mut self, manifest: &Manifest) -> Result<Sources, Failure> {
         options::pdf_options(manifest)?;
         options::locale(manifest)?;
-        let template = Template::new(&manifest.template)?;
         let fonts = self.fonts(&manifest.template)?;
-        let report = Report { template, files: &self.files, record: &[] };
-        let checked = check::check(template, manifest, &self.files).map_err(|errors| report.failure(&errors));
+        let checked = self.template(&manifest.template).and_then(|template| {
+            let report = Report { template, files: &self.files, record: "", was_record_read: false };
+            check::check(template, manifest, &self.files).map_err(|errors| report.failure(&errors))
+        });
         let sources = self.finish_document(&fonts);
         checked.map(|()| sources)
     }
@@ -158,12 +178,26 @@ impl Renderer for TypstRenderer {
         match source {
             FONTS_SOURCE => self.fonts(template).ok().map(|fonts| fonts.digest),
             TYPST_SOURCE => Some(typst_digest()),
-            _ => self.files.folders.read(&parse_source_name(source)?).ok().map(Digest::of),
+            _ => self.files.read(&parse_source_name(source)?).ok().map(Digest::of),
         }
+    }
+
+    fn is_engine(&self, source: &str) -> bool {
+        source == TYPST_SOURCE
     }
 
     fn is_spent(&self) -> bool {
         self.files.ids_are_running_out()
+    }
+
+    fn refresh(&mut self) {
+        self.files.shared.iter().for_each(|shared| shared.refresh());
+    }
+
+    fn twin(&self) -> Option<Box<dyn Renderer>> {
+        let mut twin = Self { spaces_tabs: self.spaces_tabs, ..Self::new("", Vec::new()) };
+        twin.files.folders = self.files.folders.clone();
+        Some(Box::new(twin.pinned_to(self.files.shared.clone()?)))
     }
 }
 

@@ -8,19 +8,23 @@ use typst::syntax::{DiagSpan, DiagSpanKind, Lines};
 use typst::text::FontBook;
 
 use crate::fields;
-use crate::files::{Files, source_name};
+use crate::files::Files;
+use crate::folders::source_name;
 use crate::options::DATE_HINT;
 use crate::world::Template;
 
 const MAX_ERRORS: usize = 5;
 const MAX_TRACE: usize = 4;
 const MAX_FAMILIES: usize = 20;
+const RECORD_HINT: &str = "read the record with `#let data = json(\"data.json\")`, from the template's own folder; \
+                           `sys.inputs` is empty";
 const UNKNOWN_FAMILY: &str = "unknown font family: ";
 
 pub(crate) struct Report<'a> {
     pub(crate) template: Template,
     pub(crate) files: &'a Files,
-    pub(crate) record: &'a [u8],
+    pub(crate) record: &'a str,
+    pub(crate) was_record_read: bool,
 }
 
 impl Report<'_> {
@@ -43,6 +47,10 @@ impl Report<'_> {
             .collect();
         texts.sort();
         texts.dedup();
+        if !self.was_record_read && !matches!(self.record, "null" | "{}" | "[]") {
+            let name = source_name(&self.template.main);
+            texts.push(format!("{name} never reads data.json, so every document is the same\n  hint: {RECORD_HINT}"));
+        }
         texts
     }
 
@@ -65,13 +73,43 @@ impl Report<'_> {
     /// Typst's errors are text only. Its version is pinned, and a test covers each wording matched here.
     fn own_hints(&self, message: &str) -> Vec<String> {
         if let Some(rest) = message.strip_prefix("dictionary does not contain key \"") {
-            fields::hints(self.record, rest.rsplit_once('"').map_or(rest, |(field, _)| field))
+            if !self.was_record_read {
+                return vec![format!("the template has not read data.json; {RECORD_HINT}")];
+            }
+            fields::hints(self.record.as_bytes(), rest.rsplit_once('"').map_or(rest, |(field, _)| field))
+        } else if let Some(name) = message.strip_prefix("file not found (searched at ") {
+            self.missing_file(name.strip_suffix(')').unwrap_or(name)).into_iter().collect()
+        } else if message.ends_with("would escape the project root") {
+            vec![
+                "a template reads only inside its folder; move the file there, or name a folder that holds both with \
+                  `--templates`"
+                    .into(),
+            ]
         } else if message == "unable to get the current date" || message.ends_with("missing document date") {
             vec![DATE_HINT.into()]
         } else if message.starts_with("package not found") {
             vec!["nothing is downloaded; compile the template once with the `typst` program to fetch it".into()]
         } else {
             Vec::new()
+        }
+    }
+
+    /// Typst has already made the path relative, so only the record still shows how it was written.
+    fn missing_file(&self, name: &str) -> Option<String> {
+        let file = name.rsplit('/').next().unwrap_or(name);
+        let is_absolute = self.record.replace("\\/", "/").contains(&format!("\"/{name}\""));
+        if is_absolute || name.split('/').any(|part| part.len() == 2 && part.ends_with(':')) {
+            Some(
+                "an absolute path is taken from the template's folder, and nothing outside it is read; copy the file \
+                  there, and give its path from there"
+                    .into(),
+            )
+        } else if file.rfind('.') == Some(0) {
+            Some(format!("nothing stands before `{file}`; if the name comes from the record, that field is blank"))
+        } else if name.split('/').any(|part| part.trim() != part || part.contains(" .")) {
+            Some(format!("the name {name:?} has a stray space"))
+        } else {
+            None
         }
     }
 

@@ -1,6 +1,7 @@
 //! All that Typst can see while it compiles one document.
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use semel_stream::{Failure, Manifest};
 use typst::diag::FileResult;
@@ -33,6 +34,8 @@ impl Template {
 pub(crate) struct DocumentWorld<'a> {
     pub(crate) template: Template,
     pub(crate) record: Bytes,
+    /// Typst asks again to validate its cache, so this is set even when nothing is evaluated anew.
+    was_record_read: AtomicBool,
     library: &'a LazyHash<Library>,
     files: &'a Files,
     fonts: &'a FontStore,
@@ -51,7 +54,12 @@ impl<'a> DocumentWorld<'a> {
     ) -> Self {
         let record = Bytes::from_string(manifest.variables.get().to_owned());
         let today = manifest.date.and_then(|d| Datetime::from_ymd(d.year().into(), d.month() as u8, d.day() as u8));
-        Self { template, record, library, files, fonts, today, lost_font: OnceLock::new() }
+        let (was_record_read, lost_font) = Default::default();
+        Self { template, record, was_record_read, library, files, fonts, today, lost_font }
+    }
+
+    pub(crate) fn was_record_read(&self) -> bool {
+        self.was_record_read.load(Ordering::Relaxed)
     }
 }
 
@@ -77,7 +85,11 @@ impl World for DocumentWorld<'_> {
     }
 
     fn file(&self, id: FileId) -> FileResult<Bytes> {
-        if id == self.template.record { Ok(self.record.clone()) } else { self.files.bytes(id) }
+        if id != self.template.record {
+            return self.files.bytes(id);
+        }
+        self.was_record_read.store(true, Ordering::Relaxed);
+        Ok(self.record.clone())
     }
 
     fn font(&self, index: usize) -> Option<Font> {

@@ -2,10 +2,28 @@
 // Preview: typst watch invoice.typ
 #import "letterhead.typ": *
 
-// The first row's cells, and every row under `lines`. Cells are text, and `decimal` keeps money exact.
+// The cells that the rows share, and every row under `lines`. Cells are text, and `decimal` keeps money exact.
 #let data = json("data.json")
-#let net = data.lines.map(line => decimal(line.amount)).sum()
-#let vat = calc.round(net * decimal(data.vat_percent) / 100, digits: 2)
+#let net-of(lines) = lines.map(line => decimal(line.amount)).sum(default: decimal(0))
+#let net = net-of(data.lines)
+
+// VAT is rounded once for each rate. A line may leave its rate out only if the invoice has no other.
+#let stated-rate(row) = {
+  let rate = row.at("vat_percent", default: none)
+  if rate not in (none, "") { decimal(rate) }
+}
+#let rates = (data, ..data.lines).map(stated-rate).filter(rate => rate != none).dedup().sorted()
+#let is-mixed = rates.len() > 1
+#assert(rates != (), message: "vat_percent is blank; write 0 for an invoice without VAT")
+#assert(
+  not is-mixed or data.lines.all(line => stated-rate(line) != none),
+  message: "the lines have different VAT rates, and one has none; fill in its vat_percent",
+)
+#let taxes = rates.map(rate => {
+  let base = if is-mixed { net-of(data.lines.filter(line => stated-rate(line) == rate)) } else { net }
+  (rate: rate, base: base, amount: calc.round(base * rate / 100, digits: 2))
+})
+#let total = net + taxes.map(tax => tax.amount).sum()
 
 #show: letterhead.with(
   kind: "Invoice",
@@ -14,12 +32,15 @@
   facts: (("Number", data.invoice), ("Issued", long-date(data.issued)), ("Due", long-date(data.due))),
 )
 
+#let if-mixed(cell) = if is-mixed { (cell,) } else { () }
 #table(
-  columns: (1fr, 24mm, 30mm, 34mm),
-  align: (left, right, right, right),
-  column-heads("Description", "Quantity", "Unit price", "Amount"),
+  columns: (1fr, 24mm, 30mm, ..if-mixed(18mm), 34mm),
+  align: (left, right, right, ..if-mixed(right), right),
+  column-heads("Description", "Quantity", "Unit price", ..if-mixed("VAT"), "Amount"),
   ..for line in data.lines {
-    (wrapping(line.description, 32), line.quantity, money(decimal(line.unit_price)), money(decimal(line.amount)))
+    (wrapping(line.description, if is-mixed { 22 } else { 32 }), line.quantity, money(decimal(line.unit_price)))
+    if is-mixed { (str(stated-rate(line)) + "%",) }
+    (money(decimal(line.amount)),)
   },
 )
 
@@ -28,8 +49,10 @@
   align: (left, left, right),
   inset: (x: 7pt, y: 6pt),
   none, "Subtotal", money(net),
-  none, "VAT at " + data.vat_percent + "%", money(vat),
-  none, grid.cell(colspan: 2, inset: (x: 0pt), headline("Total due", data.currency + " " + money(net + vat))),
+  ..for tax in taxes {
+    (none, "VAT at " + str(tax.rate) + "%" + if is-mixed { " on " + money(tax.base) }, money(tax.amount))
+  },
+  none, grid.cell(colspan: 2, inset: (x: 0pt), headline("Total due", isolated(data.currency) + " " + money(total))),
 ))
 
 #v(10mm)
@@ -37,5 +60,5 @@
   caption("How to pay")
   linebreak()
   "Please transfer the total by " + long-date(data.due) + " to " + company.iban + ",\n"
-  "with " + data.invoice + " as the reference. Questions are welcome at " + company.email + "."
+  "with " + isolated(data.invoice) + " as the reference. Questions are welcome at " + company.email + "."
 })

@@ -32,11 +32,19 @@
   datetime(year: year, month: month, day: day).display("[day padding:none] [month repr:long] [year]")
 }
 
+// Hebrew or Arabic text would pull a number that follows it to its other side. A box keeps it to itself.
+#let right-to-left = regex("[\u{590}-\u{8ff}\u{fb1d}-\u{fdff}\u{fe70}-\u{fefc}\\p{Bidi_Control}]")
+#let isolated(words) = {
+  if right-to-left not in words { return words }
+  let first-letter = words.find(regex("\\p{L}"))
+  box(text(dir: if first-letter != none and right-to-left in first-letter { rtl } else { ltr }, words))
+}
+
 // Typst never cuts a word, so one that is wider than its column would run into the next. This lets it break.
 #let wrapping(words, longest) = {
-  if words.len() <= longest { return words }
+  if words.len() <= longest { return isolated(words) }
   let cut(word) = word.clusters().chunks(longest).map(array.join).join("\u{200b}")
-  words.split(" ").map(word => if word.len() > longest { cut(word) } else { word }).join(" ")
+  isolated(words.split(" ").map(word => if word.len() > longest { cut(word) } else { word }).join(" "))
 }
 
 // Bold is kept for text that every document shares, so that its font is embedded from the cache.
@@ -65,7 +73,7 @@
       set text(size: 8.5pt, fill: muted)
       company.name + " · " + company.address + " · VAT " + company.vat
       h(1fr)
-      context number + " · " + counter(page).display("1 / 1", both: true)
+      context isolated(number) + " · " + counter(page).display("1 / 1", both: true)
     }),
   )
   set table(inset: (x: 7pt, y: 7.5pt), stroke: (x: none, top: none, bottom: hairline))
@@ -89,15 +97,15 @@
     {
       caption("To")
       linebreak()
-      text(size: 13pt, fill: accent, recipient.first())
+      text(size: 13pt, fill: accent, isolated(recipient.first()))
       linebreak()
-      recipient.slice(1).filter(line => line != "").join("\n")
+      recipient.slice(1).filter(line => line != "").map(isolated).join("\n")
     },
     grid(
       columns: (1fr, 42mm),
       align: right + bottom,
       row-gutter: 8pt,
-      ..for (name, value) in facts { (caption(name), value) },
+      ..for (name, value) in facts { (caption(name), isolated(value)) },
     ),
   )
   v(12mm)

@@ -28,4 +28,4 @@
   },
 )
 
-#align(right, block(breakable: false, width: 88mm, headline("Closing balance", data.currency + " " + money(balance))))
+#align(right, block(breakable: false, width: 88mm, headline("Closing balance", isolated(data.currency) + " " + money(balance))))

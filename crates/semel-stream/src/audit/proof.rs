@@ -56,7 +56,7 @@ pub fn write_proof(
         superseded.insert(key, revisions.collect::<Vec<_>>());
     }
     let counts = &summary.counts;
-    let report = json!({
+    let mut report = json!({
         "format_version": REPORT_FORMAT_VERSION,
         "ending": summary.ending,
         "input": input,
@@ -70,6 +70,10 @@ pub fn write_proof(
         "totals": summary.totals,
         "files": {SUMS_FILE: sums, REJECTS_FILE: rejects},
     });
+    if summary.documents_with_warnings > 0 {
+        report["warnings"] = json!(summary.warnings);
+        report["documents_with_warnings"] = json!(summary.documents_with_warnings);
+    }
     publish(committer, REPORT_FILE, |out| Ok(writeln!(out, "{report:#}")?)).map(drop)
 }
 

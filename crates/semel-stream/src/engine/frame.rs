@@ -15,11 +15,58 @@ pub(super) struct Greeting {
     /// A program that was upgraded during a run must not serve its older parent.
     pub version: String,
     pub memory_limit_bytes: Option<u64>,
+    #[serde(default)]
+    pub shares_files: bool,
 }
 
 impl Greeting {
-    pub(super) fn new(memory_limit_bytes: Option<u64>) -> Self {
-        Self { version: env!("CARGO_PKG_VERSION").into(), memory_limit_bytes }
+    pub(super) fn new(memory_limit_bytes: Option<u64>, shares_files: bool) -> Self {
+        Self { version: format!("{}+frames.2", env!("CARGO_PKG_VERSION")), memory_limit_bytes, shares_files }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum ToWorker<U = super::Unit> {
+    Render {
+        unit: U,
+        generation: u64,
+    },
+    /// The reply to [`FromWorker::Read`]. The file's bytes are the frame's body.
+    File(Result<(), ReadError>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum FromWorker {
+    Answer(Box<Answer>),
+    /// Asks for one of the pool's shared files.
+    Read(String),
+}
+
+/// As much of an [`io::Error`] as a renderer's messages tell apart.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum ReadError {
+    NotFound,
+    PermissionDenied,
+    Other(String),
+}
+
+impl From<io::Error> for ReadError {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::NotFound => Self::NotFound,
+            io::ErrorKind::PermissionDenied => Self::PermissionDenied,
+            _ => Self::Other(error.to_string()),
+        }
+    }
+}
+
+impl From<ReadError> for io::Error {
+    fn from(error: ReadError) -> Self {
+        match error {
+            ReadError::NotFound => io::ErrorKind::NotFound.into(),
+            ReadError::PermissionDenied => io::ErrorKind::PermissionDenied.into(),
+            ReadError::Other(message) => Self::other(message),
+        }
     }
 }
 

@@ -8,6 +8,7 @@
 mod concurrent;
 mod frame;
 mod in_process;
+mod link;
 mod pool;
 mod process;
 mod worker;
@@ -17,7 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use concurrent::{Completed, ConcurrentEngine, Executor, InlineExecutor, Unit};
 pub use in_process::InProcessEngine;
 pub use pool::{PoolOptions, ProcessPool};
-pub use worker::serve_pool;
+pub use worker::{serve_pool, serve_pool_with};
 
 use crate::{Document, Failure, Manifest, code};
 

@@ -12,7 +12,7 @@ use std::time::Duration;
 use super::frame::Answer;
 use super::process::{Silence, WorkerProcess};
 use super::{Completed, EngineError, Executor, RenderResult, Unit};
-use crate::Failure;
+use crate::{Failure, SharedFiles};
 
 const UNITS_PER_WORKER_IN_A_BATCH: usize = 32;
 
@@ -32,6 +32,9 @@ pub struct PoolOptions {
     pub memory_limit_bytes: Option<u64>,
     /// Once this is set, batches end with [`EngineError::Interrupted`].
     pub stop: Arc<AtomicBool>,
+    /// What workers that call [`serve_pool_with`](super::serve_pool_with) read in place of the disk, so that one that
+    /// starts late sees what the first saw. The default is `None`.
+    pub files: Option<Arc<dyn SharedFiles>>,
 }
 
 impl PoolOptions {
@@ -44,6 +47,7 @@ impl PoolOptions {
             timeout: Some(Duration::from_secs(60)),
             memory_limit_bytes: Some(2 << 30),
             stop: Arc::default(),
+            files: None,
         }
     }
 }
@@ -55,7 +59,7 @@ impl PoolOptions {
 /// outside.
 pub struct ProcessPool {
     shared: Arc<Shared>,
-    tenders: Vec<JoinHandle<()>>,
+    supervisors: Vec<JoinHandle<()>>,
 }
 
 struct Shared {
@@ -83,11 +87,11 @@ impl ProcessPool {
             return Err(EngineError::Zero(setting));
         }
         let shared = Shared { options, queue: Mutex::default(), changed: Condvar::new(), closed: false.into() };
-        let mut pool = Self { shared: Arc::new(shared), tenders: Vec::new() };
+        let mut pool = Self { shared: Arc::new(shared), supervisors: Vec::new() };
         for _ in 0..pool.shared.options.workers {
-            let mut tender = Tender { shared: Arc::clone(&pool.shared), worker: None, sent: VecDeque::new() };
-            let thread = thread::Builder::new().spawn(move || tender.run());
-            pool.tenders.push(thread.map_err(|error| EngineError::Worker(error.to_string()))?);
+            let mut supervisor = Supervisor { shared: Arc::clone(&pool.shared), worker: None, sent: VecDeque::new() };
+            let thread = thread::Builder::new().spawn(move || supervisor.run());
+            pool.supervisors.push(thread.map_err(|error| EngineError::Worker(error.to_string()))?);
         }
         Ok(pool)
     }
@@ -131,8 +135,8 @@ impl Drop for ProcessPool {
         self.shared.closed.store(true, Ordering::Relaxed);
         drop(queue);
         self.shared.changed.notify_all();
-        for tender in self.tenders.drain(..) {
-            let _ = tender.join();
+        for supervisor in self.supervisors.drain(..) {
+            let _ = supervisor.join();
         }
     }
 }
@@ -160,14 +164,14 @@ impl Shared {
 }
 
 /// The thread that feeds one worker and replaces it.
-struct Tender {
+struct Supervisor {
     shared: Arc<Shared>,
     worker: Option<WorkerProcess>,
     /// The task being rendered, then at most one more, so that the worker never waits for this thread.
     sent: VecDeque<Task>,
 }
 
-impl Tender {
+impl Supervisor {
     fn run(&mut self) {
         loop {
             let task = if self.sent.is_empty() { self.shared.wait_for_task() } else { self.shared.spare_task() };

@@ -7,13 +7,15 @@ use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 
-use super::frame::{self, Answer, Greeting};
+use super::frame::{self, Answer, FromWorker, Greeting, ToWorker};
 use super::{EngineError, PoolOptions, Unit};
+use crate::SharedFiles;
 
 const STOP_POLL: Duration = Duration::from_millis(50);
 /// How long a worker may take to start, or to accept a unit. Neither depends on the template.
@@ -27,6 +29,7 @@ pub(super) struct WorkerProcess {
     socket: BufReader<UnixStream>,
     /// An unnamed file rather than a pipe, so that nobody has to drain it.
     stderr: File,
+    files: Option<Arc<dyn SharedFiles>>,
 }
 
 /// Why a worker gave no answer.
@@ -42,10 +45,10 @@ impl WorkerProcess {
     pub(super) fn start(options: &PoolOptions, stop: &dyn Fn() -> bool) -> Result<Self, EngineError> {
         let fault = |cause: String| EngineError::Worker(format!("{}: {cause}", options.program.display()));
         let mut worker = Self::spawn(options).map_err(|error| fault(error.to_string()))?;
-        let greeting = Greeting::new(options.memory_limit_bytes);
+        let greeting = Greeting::new(options.memory_limit_bytes, options.files.is_some());
         // A failed write shows up as a missing answer, which has the better explanation.
         let _ = frame::write(worker.socket.get_ref(), &greeting, &[]);
-        match worker.read::<Greeting>(Some(PATIENCE), stop) {
+        match worker.read::<Greeting>(Some(Instant::now() + PATIENCE), stop) {
             Ok((answer, _)) if answer == greeting => Ok(worker),
             Ok((answer, _)) => Err(fault(format!("it is now version {}; run the command again", answer.version))),
             Err(Silence::Stopped) => Err(EngineError::Interrupted),
@@ -70,30 +73,57 @@ impl WorkerProcess {
             // Ctrl-C goes to the terminal's group. A worker that died of it would look like a bad record.
             .process_group(0)
             .spawn()?;
-        Ok(Self { child, socket: BufReader::new(ours), stderr })
+        Ok(Self { child, socket: BufReader::new(ours), stderr, files: options.files.clone() })
     }
 
-    /// A worker that cannot take the unit is killed, which the next [`Self::receive`] reports.
     pub(super) fn send(&mut self, unit: &Unit) {
-        if frame::write(self.socket.get_ref(), unit, &[]).is_err() {
+        let generation = self.files.as_ref().map_or(0, |files| files.generation());
+        self.write(&ToWorker::Render { unit, generation }, &[]);
+    }
+
+    /// Waits for the answer to the oldest unit, and meanwhile gives the worker the files that it asks for.
+    pub(super) fn receive(&mut self, timeout: Option<Duration>, stop: &dyn Fn() -> bool) -> Result<Answer, Silence> {
+        let mut deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        loop {
+            match self.read(deadline, stop)? {
+                (FromWorker::Answer(mut answer), bytes) => {
+                    if let Ok(document) = &mut answer.completed.result.outcome {
+                        document.bytes = bytes;
+                    }
+                    return Ok(*answer);
+                }
+                // A worker that asks without a pause never lets a read time out.
+                _ if stop() => return Err(Silence::Stopped),
+                _ if deadline.is_some_and(|deadline| Instant::now() >= deadline) => return Err(Silence::TimedOut),
+                (FromWorker::Read(name), _) => {
+                    // Waiting for a file that is being saved is not the record's doing.
+                    let started = Instant::now();
+                    self.give(&name);
+                    deadline = deadline.and_then(|deadline| deadline.checked_add(started.elapsed()));
+                }
+            }
+        }
+    }
+
+    fn give(&mut self, name: &str) {
+        match self.files.as_ref().map_or(Err(io::ErrorKind::NotFound.into()), |files| files.read(name)) {
+            Ok(bytes) => self.write(&ToWorker::File(Ok(())), &bytes),
+            Err(error) => self.write(&ToWorker::File(Err(error.into())), &[]),
+        }
+    }
+
+    /// A worker that cannot take a frame is killed, which the next read reports.
+    fn write(&mut self, head: &ToWorker<&Unit>, body: &[u8]) {
+        if frame::write(self.socket.get_ref(), head, body).is_err() {
             let _ = self.child.kill();
         }
     }
 
-    pub(super) fn receive(&mut self, timeout: Option<Duration>, stop: &dyn Fn() -> bool) -> Result<Answer, Silence> {
-        let (mut answer, bytes) = self.read::<Answer>(timeout, stop)?;
-        if let Ok(document) = &mut answer.completed.result.outcome {
-            document.bytes = bytes;
-        }
-        Ok(answer)
-    }
-
     fn read<T: DeserializeOwned>(
         &mut self,
-        timeout: Option<Duration>,
+        deadline: Option<Instant>,
         stop: &dyn Fn() -> bool,
     ) -> Result<(T, Vec<u8>), Silence> {
-        let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         frame::read(Watched { socket: &mut self.socket, deadline, stop }).map_err(|error| match error.kind() {
             _ if stop() => Silence::Stopped,
             io::ErrorKind::TimedOut => Silence::TimedOut,

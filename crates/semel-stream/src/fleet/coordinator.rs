@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 use std::num::NonZero;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -14,11 +14,12 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::time::{sleep, timeout};
 
 use super::collector::{RETRY_PAUSE, Watch, collect};
-use super::decode_failure;
 use super::notices::{Notices, Notify};
+use super::order::{CONFIRMING_JOB, CommonFiles, Order, Question};
+use super::{decode_failure, lock};
 use crate::ledger::RunId;
 use crate::run::{Issued, Issuer, Outcome, Press, RunError};
-use crate::{Failure, Manifest, code};
+use crate::{Failure, Manifest, Renderer, code};
 
 const BATCH_SIZE: usize = 64;
 const STOP_POLL: Duration = Duration::from_millis(100);
@@ -42,14 +43,17 @@ pub struct Fleet<'a> {
     run_id: RunId,
     next_job: AtomicU64,
     template_digests: HashMap<String, Digest>,
+    renderer: Option<Mutex<Box<dyn Renderer>>>,
+    common_files: Mutex<CommonFiles>,
     in_flight: usize,
     stop: Arc<AtomicBool>,
 }
 
 /// A manifest of a batch that has no outcome yet.
-struct Errand {
+struct Assignment {
     index: usize,
-    /// As JSON text, because the wire would turn `7.00` into `7`, and refuses a 20-digit number.
+    order: Order,
+    /// The order, encoded.
     data: String,
     losses: u32,
 }
@@ -70,7 +74,21 @@ impl<'a> Fleet<'a> {
         let ((watches, receiver), notices) = (unbounded_channel(), Notices::new(notify));
         runtime.spawn(collect(queue.clone(), results, receiver, notices.clone()));
         let (run_id, next_job, template_digests) = (RunId::random(), AtomicU64::new(0), HashMap::new());
-        Ok(Self { runtime, queue, press, watches, notices, run_id, next_job, template_digests, in_flight: 1024, stop })
+        let (renderer, common_files) = Default::default();
+        Ok(Self {
+            runtime,
+            queue,
+            press,
+            watches,
+            notices,
+            run_id,
+            next_job,
+            template_digests,
+            renderer,
+            common_files,
+            in_flight: 1024,
+            stop,
+        })
     }
 
     /// Has workers refuse `template` unless their [`Renderer::check`](crate::Renderer::check) gives this digest.
@@ -84,26 +102,51 @@ impl<'a> Fleet<'a> {
         Self { in_flight: jobs, ..self }
     }
 
-    fn errand(&self, index: usize, manifest: &Manifest) -> Errand {
+    /// Has workers commit nothing from a file that `renderer` sees in another version, even if its path is computed.
+    ///
+    /// Such a file is known only after a render, so one that a single record reads costs a second render. Of a file
+    /// that `renderer` cannot read, the worker's version holds.
+    #[must_use]
+    pub fn with_sources_of(self, renderer: Box<dyn Renderer>) -> Self {
+        Self { renderer: Some(renderer.into()), ..self }
+    }
+
+    fn assignment(&self, index: usize, manifest: &Manifest) -> Assignment {
         let mut manifest = manifest.clone();
         if manifest.template_digest.is_none() {
             manifest.template_digest = self.template_digests.get(&manifest.template).map(Digest::to_string);
         }
-        let data = serde_json::to_string(&manifest).expect("a manifest has text keys and no fallible field");
-        Errand { index, data, losses: 0 }
+        let sources = lock(&self.common_files).of(&manifest.template);
+        let order = Order { manifest, sources, denies_warnings: self.press.denies_warnings };
+        Assignment { index, data: order.encode(), order, losses: 0 }
     }
 
-    /// Pushes each errand once, and answers in their order. After a stop, some have no outcome.
-    async fn round(&self, errands: &[Errand]) -> Result<Vec<Option<JobOutcome>>, RunError> {
+    /// Adds our digests of the files that a worker asked about.
+    fn answer(&self, Assignment { index, mut order, losses, .. }: Assignment, question: &Question) -> Assignment {
+        let template = &order.manifest.template;
+        for (name, theirs) in question.unconfirmed.iter() {
+            let ours = self.renderer.as_ref().and_then(|renderer| lock(renderer).source_digest(template, name));
+            ours.inspect(|&ours| lock(&self.common_files).note(template, name, ours));
+            order.sources.insert(name, ours.unwrap_or(theirs));
+        }
+        Assignment { index, data: order.encode(), order, losses }
+    }
+
+    fn job_name(&self) -> &'static str {
+        if self.renderer.is_some() { CONFIRMING_JOB } else { "render" }
+    }
+
+    /// Pushes each assignment once, and answers in their order. After a stop, some have no outcome.
+    async fn round(&self, assignments: &[Assignment]) -> Result<Vec<Option<JobOutcome>>, RunError> {
         // Padded, so that the least id is the oldest job.
         let new_id =
             |_| format!("render-{}-{:09}", self.run_id.as_str(), self.next_job.fetch_add(1, Ordering::Relaxed));
-        let ids: Vec<_> = errands.iter().map(new_id).collect();
-        let mut outcomes = vec![None; errands.len()];
+        let ids: Vec<_> = assignments.iter().map(new_id).collect();
+        let mut outcomes = vec![None; assignments.len()];
         let exchange = async {
             let (sender, mut receiver) = unbounded_channel();
             let _ = self.watches.send(Watch::Pushing(ids.clone(), sender));
-            self.push(errands, &ids).await?;
+            self.push(assignments, &ids).await?;
             let _ = self.watches.send(Watch::Pushed(ids.clone()));
             while let Some((place, outcome)) = receiver.recv().await {
                 outcomes[place] = Some(outcome);
@@ -125,10 +168,11 @@ impl<'a> Fleet<'a> {
     }
 
     /// The ids make it safe to push again after a lost reply.
-    async fn push(&self, errands: &[Errand], ids: &[String]) -> Result<(), RunError> {
+    async fn push(&self, assignments: &[Assignment], ids: &[String]) -> Result<(), RunError> {
         loop {
-            let jobs = errands.iter().zip(ids).map(|(errand, id)| {
-                NewJob::new("render", errand.data.clone()).options(JobOptions::new().id(id).ttl(JOB_LIFETIME))
+            let jobs = assignments.iter().zip(ids).map(|(assignment, id)| {
+                NewJob::new(self.job_name(), assignment.data.clone())
+                    .options(JobOptions::new().id(id).ttl(JOB_LIFETIME))
             });
             match self.queue.add_bulk(jobs).await {
                 Ok(_) => return Ok(()),
@@ -168,25 +212,29 @@ impl<'a> Fleet<'a> {
 impl Issuer for Fleet<'_> {
     fn issue(&self, manifests: &[Manifest]) -> Result<Vec<Outcome>, RunError> {
         let mut outcomes = vec![Outcome::Abandoned; manifests.len()];
-        let errands = manifests.iter().enumerate().map(|(index, manifest)| self.errand(index, manifest));
-        let (mut errands, too_large): (Vec<_>, Vec<_>) =
-            errands.partition(|errand| NewJob::new("render", &errand.data).check().is_ok());
-        for Errand { index, .. } in too_large {
-            outcomes[index] = self.press.issue(&manifests[index..=index])?.pop().unwrap_or(Outcome::Abandoned);
-        }
-
-        while !errands.is_empty() && !self.stop.load(Ordering::Relaxed) {
-            let ended = self.runtime.block_on(self.round(&errands))?;
-            for (errand, ended) in std::mem::take(&mut errands).into_iter().zip(ended) {
-                match ended.and_then(verdict) {
-                    Some(Ok(outcome)) => outcomes[errand.index] = outcome,
-                    None => errands.push(errand),
-                    Some(Err(_)) if errand.losses + 1 < MAX_LOSSES.get() => {
-                        errands.push(Errand { losses: errand.losses + 1, ..errand });
+        let mut assignments: Vec<_> =
+            manifests.iter().enumerate().map(|(index, manifest)| self.assignment(index, manifest)).collect();
+        while !assignments.is_empty() && !self.stop.load(Ordering::Relaxed) {
+            let is_too_large =
+                |assignment: &mut Assignment| NewJob::new(self.job_name(), &assignment.data).check().is_err();
+            for Assignment { index, .. } in assignments.extract_if(.., is_too_large) {
+                outcomes[index] = self.press.issue(&manifests[index..=index])?.pop().unwrap_or(Outcome::Abandoned);
+            }
+            if assignments.is_empty() {
+                break;
+            }
+            let ended = self.runtime.block_on(self.round(&assignments))?;
+            for (assignment, ended) in std::mem::take(&mut assignments).into_iter().zip(ended) {
+                match ended.map_or(Verdict::None, verdict) {
+                    Verdict::Settled(outcome) => outcomes[assignment.index] = *outcome,
+                    Verdict::None => assignments.push(assignment),
+                    Verdict::Asked(question) => assignments.push(self.answer(assignment, &question)),
+                    Verdict::Lost(_) if assignment.losses + 1 < MAX_LOSSES.get() => {
+                        assignments.push(Assignment { losses: assignment.losses + 1, ..assignment });
                     }
-                    Some(Err(cause)) => {
+                    Verdict::Lost(cause) => {
                         let failure = Failure::render(format!("no worker finished it: {cause}"));
-                        outcomes[errand.index] = Outcome::Rejected(failure, MAX_LOSSES);
+                        outcomes[assignment.index] = Outcome::Rejected(failure, MAX_LOSSES);
                     }
                 }
             }
@@ -204,17 +252,30 @@ impl Issuer for Fleet<'_> {
     }
 }
 
-/// What a job says of its record. `None` if it expired or was removed, and an error if it failed without a verdict.
-fn verdict(outcome: JobOutcome) -> Option<Result<Outcome, String>> {
+/// What a job says of its record.
+enum Verdict {
+    Settled(Box<Outcome>),
+    Asked(Question),
+    /// The job failed, but not because of its record.
+    Lost(String),
+    /// The job expired, or was removed.
+    None,
+}
+
+fn verdict(outcome: JobOutcome) -> Verdict {
     match outcome {
         JobOutcome::Completed(result) => {
-            let issued = serde_json::from_str::<Issued>(&result.to_json());
-            Some(issued.map(Outcome::Done).map_err(|error| format!("its result is no receipt ({error})")))
+            let json = result.to_json();
+            match (serde_json::from_str::<Issued>(&json), serde_json::from_str(&json)) {
+                (Ok(issued), _) => Verdict::Settled(Outcome::Done(issued).into()),
+                (_, Ok(question)) => Verdict::Asked(question),
+                (Err(error), _) => Verdict::Lost(format!("its result is no receipt ({error})")),
+            }
         }
-        JobOutcome::Failed(error) => Some(decode_failure(&error).ok_or(error).map(|failure| {
+        JobOutcome::Failed(error) => decode_failure(&error).map_or(Verdict::Lost(error), |failure| {
             let attempts = if failure.code == code::ENGINE_TIMEOUT { RetryPolicy::default().max_attempts() } else { 1 };
-            Outcome::Rejected(failure, NonZero::new(attempts).unwrap_or(NonZero::<u32>::MIN))
-        })),
-        JobOutcome::Gone => None,
+            Verdict::Settled(Outcome::Rejected(failure, NonZero::new(attempts).unwrap_or(NonZero::<u32>::MIN)).into())
+        }),
+        JobOutcome::Gone => Verdict::None,
     }
 }

@@ -1,17 +1,18 @@
 //! The worker's side: jobs in, batches through an issuer, receipts out.
 
-use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError, mpsc};
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::Duration;
 
 use semel_client::{Job, JobError, Payload, Queue, Worker, WorkerEvent};
 use tokio::sync::oneshot;
 
-use super::encode_failure;
 use super::notices::{Notices, Notify};
-use crate::run::{Issuer, Outcome, RunError};
-use crate::{Failure, Manifest, Renderer};
+use super::order::{CONFIRMING_JOB, Doubt, Order, doubt};
+use super::{encode_failure, lock};
+use crate::run::{Issuer, Outcome, RunError, deny_warnings};
+use crate::{Document, Failure, Renderer, Sources};
 
 /// One more than a local run keeps in flight, so that a record that hangs does not starve the pool.
 const BATCHES: usize = 4;
@@ -19,13 +20,22 @@ const BATCHES: usize = 4;
 const HAND_BACK_DELAY: Duration = Duration::from_secs(2);
 /// A frozen worker's jobs go to another after this long.
 const LEASE: Duration = Duration::from_secs(15);
+const REMEMBERED_RUNS: usize = 16;
 
-type Request = (Manifest, oneshot::Sender<Result<Payload, JobError>>);
+struct Request {
+    order: Order,
+    /// The run of a coordinator that confirms sources. `None` for any other producer.
+    run: Option<String>,
+    answer: oneshot::Sender<Result<Payload, JobError>>,
+}
 
 /// Issues the manifests in `queue` until `shutdown` is ready, then finishes those in hand.
 ///
 /// A job that this worker cannot do through no fault of the record (another template, a failing output) is handed
-/// back uncharged. `renderer` only checks templates. It blocks, and runs `shutdown` on a runtime of its own.
+/// back uncharged. `renderer` only checks templates. It is refreshed for each new run, after a mismatch, and for
+/// the jobs of other producers, so a run keeps its files through an edit and the next sees the edit.
+///
+/// It blocks, and runs `shutdown` on a runtime of its own.
 pub fn serve(
     queue: &Queue<Payload>,
     issuer: &dyn Issuer,
@@ -36,9 +46,10 @@ pub fn serve(
     let (sender, requests) = mpsc::channel::<Request>();
     let batch_size = (issuer.max_batch_size() * 3 / 2).div_ceil(BATCHES);
     let notices = Notices::new(notify);
-    let desk = Desk {
+    let batcher = Batcher {
         issuer,
         renderer: Mutex::new(renderer),
+        runs: Mutex::default(),
         requests: requests.into(),
         batch_size,
         notices: notices.clone(),
@@ -48,7 +59,7 @@ pub fn serve(
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let worker = Worker::new(queue, move |job: Job<Payload>| handle(job, sender.clone()));
         for _ in 0..BATCHES {
-            thread::Builder::new().spawn_scoped(scope, || desk.work())?;
+            thread::Builder::new().spawn_scoped(scope, || batcher.work())?;
         }
         let worker =
             worker.name("semel render-worker").concurrency(batch_size * BATCHES).lease(LEASE).on_event(move |event| {
@@ -62,14 +73,15 @@ pub fn serve(
     })
 }
 
-async fn handle(job: Job<Payload>, desk: mpsc::Sender<Request>) -> Result<Payload, JobError> {
+async fn handle(job: Job<Payload>, batcher: mpsc::Sender<Request>) -> Result<Payload, JobError> {
     let json = job.data.decode::<String>().unwrap_or_else(|_| job.data.to_json());
-    let manifest = serde_json::from_str::<Manifest>(&json);
-    let manifest =
-        manifest.map_err(|error| reject(&Failure::invalid(format!("the job's data is not a manifest: {error}"))))?;
-    manifest.validate().map_err(|error| reject(&error.into()))?;
+    let order = Order::decode(&json);
+    let order =
+        order.map_err(|error| reject(&Failure::invalid(format!("the job's data is not a manifest: {error}"))))?;
+    order.manifest.validate().map_err(|error| reject(&error.into()))?;
+    let run = job.id().rsplit_once('-').filter(|_| job.name() == CONFIRMING_JOB).map(|(run, _)| run.to_owned());
     let (answer, answered) = oneshot::channel();
-    let _ = desk.send((manifest, answer));
+    let _ = batcher.send(Request { order, run, answer });
     answered.await.unwrap_or_else(|_| Err(JobError::hand_back(HAND_BACK_DELAY, "the worker is stopping")))
 }
 
@@ -78,63 +90,105 @@ fn reject(failure: &Failure) -> JobError {
 }
 
 /// Gathers single jobs into batches, so that a worker syncs no more often than a local run.
-struct Desk<'a> {
+struct Batcher<'a> {
     issuer: &'a dyn Issuer,
     renderer: Mutex<&'a mut dyn Renderer>,
+    /// The latest runs for which the renderer has been refreshed.
+    runs: Mutex<VecDeque<String>>,
     requests: Mutex<mpsc::Receiver<Request>>,
     batch_size: usize,
     notices: Notices,
 }
 
-impl Desk<'_> {
+impl Batcher<'_> {
     fn work(&self) {
         while let Some(batch) = self.next_batch() {
-            let (manifests, answers): (Vec<_>, Vec<_>) = self.with_matching_templates(batch).into_iter().unzip();
-            match self.issuer.issue(&manifests) {
-                Ok(outcomes) => answers
-                    .into_iter()
-                    .zip(outcomes)
-                    .for_each(|(answer, outcome)| drop(answer.send(result_of(outcome)))),
-                Err(error) => {
-                    answers.into_iter().for_each(|answer| drop(answer.send(Err(self.hand_back(&error.to_string())))))
-                }
-            }
+            self.refresh_for(&batch);
+            self.issue(self.with_matching_templates(batch));
         }
     }
 
     fn next_batch(&self) -> Option<Vec<Request>> {
         const LINGER: Duration = Duration::from_millis(2);
-        let requests = self.requests.lock().unwrap_or_else(PoisonError::into_inner);
+        let requests = lock(&self.requests);
         let first = requests.recv().ok()?;
         let rest = std::iter::from_fn(|| requests.recv_timeout(LINGER).ok());
         Some([first].into_iter().chain(rest).take(self.batch_size).collect())
     }
 
-    fn with_matching_templates(&self, batch: Vec<Request>) -> Vec<Request> {
-        let mut renderer = self.renderer.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut checked = HashMap::new();
-        let mut matching = Vec::new();
-        for (manifest, answer) in batch {
-            let mismatch = manifest.template_digest.as_ref().and_then(|wanted| {
-                let template = &manifest.template;
-                match checked
-                    .entry(template.clone())
-                    .or_insert_with(|| renderer.check(&manifest.probe()).map(|sources| sources.digest()))
-                {
-                    Ok(ours) if ours.to_string() == *wanted => None,
-                    Ok(ours) => Some(format!(
-                        "{template}, its files, the fonts or the version differ on the worker: digest {ours}, not \
-                         {wanted}"
-                    )),
-                    Err(failure) => Some(format!("{template} cannot be used on the worker: {failure}")),
-                }
-            });
-            match mismatch {
-                Some(reason) => drop(answer.send(Err(self.hand_back(&reason)))),
-                None => matching.push((manifest, answer)),
+    fn refresh_for(&self, batch: &[Request]) {
+        let (mut runs, mut is_due) = (lock(&self.runs), false);
+        for request in batch {
+            if !request.run.as_ref().is_some_and(|run| runs.contains(run)) {
+                is_due = true;
+                runs.extend(request.run.clone());
             }
         }
+        while runs.len() > REMEMBERED_RUNS {
+            runs.pop_front();
+        }
+        if is_due {
+            lock(&self.renderer).refresh();
+        }
+    }
+
+    /// Gives each request the sources that its template digest stands for, or hands it back.
+    fn with_matching_templates(&self, batch: Vec<Request>) -> Vec<(Request, Arc<Sources>)> {
+        let mut checked = HashMap::new();
+        let mut matching = Vec::new();
+        for request in batch {
+            let manifest = &request.order.manifest;
+            let (template, Some(wanted)) = (&manifest.template, &manifest.template_digest) else {
+                matching.push((request, Arc::default()));
+                continue;
+            };
+            let check = || lock(&self.renderer).check(&manifest.probe()).map(|ours| (ours.digest(), Arc::new(ours)));
+            let reason = match checked.entry(template.clone()).or_insert_with(check) {
+                Ok((ours, sources)) if ours.to_string() == *wanted => {
+                    matching.push((request, Arc::clone(sources)));
+                    continue;
+                }
+                Ok((ours, _)) => format!(
+                    "{template}, its files, the fonts or the version differ on the worker: digest {ours}, not {wanted}"
+                ),
+                Err(failure) => format!("{template} cannot be used on the worker: {failure}"),
+            };
+            let _ = request.answer.send(Err(self.mismatch(&reason)));
+        }
         matching
+    }
+
+    /// A file may change between the check and the render, so what counts is what each document really read.
+    fn issue(&self, batch: Vec<(Request, Arc<Sources>)>) {
+        let manifests: Vec<_> = batch.iter().map(|(request, _)| request.order.manifest.clone()).collect();
+        let mut doubts = HashMap::new();
+        let mut approve = |index: usize, document: &Document| {
+            let (Request { order, run, .. }, checked) = &batch[index];
+            match doubt(&document.sources, [checked, &order.sources]) {
+                Some(doubt) if run.is_some() || matches!(doubt, Doubt::Differs(_)) => {
+                    doubts.insert(index, doubt);
+                    Err(Failure::render("its sources are in doubt"))
+                }
+                _ if order.denies_warnings => deny_warnings(&order.manifest, document),
+                _ => Ok(()),
+            }
+        };
+        let mut outcomes = self.issuer.issue_if(&manifests, &mut approve).map(Vec::into_iter);
+        for (index, (request, _)) in batch.into_iter().enumerate() {
+            let result = match (outcomes.as_mut().map(Iterator::next), doubts.remove(&index)) {
+                (Err(error), _) => Err(self.hand_back(&error.to_string())),
+                (_, Some(Doubt::Differs(name))) => Err(self.mismatch(&format!("{name} differs on the worker"))),
+                (_, Some(Doubt::Unconfirmed(question))) => payload(&question),
+                (Ok(outcome), None) => result_of(outcome.unwrap_or(Outcome::Abandoned)),
+            };
+            let _ = request.answer.send(result);
+        }
+    }
+
+    /// The right version may be on its way, so the files are looked at again when the job comes back.
+    fn mismatch(&self, reason: &str) -> JobError {
+        lock(&self.renderer).refresh();
+        self.hand_back(reason)
     }
 
     fn hand_back(&self, reason: &str) -> JobError {
@@ -143,9 +197,13 @@ impl Desk<'_> {
     }
 }
 
+fn payload(result: &impl serde::Serialize) -> Result<Payload, JobError> {
+    Ok(Payload::from_json(&serde_json::to_string(result)?)?)
+}
+
 fn result_of(outcome: Outcome) -> Result<Payload, JobError> {
     match outcome {
-        Outcome::Done(issued) => Ok(Payload::from_json(&serde_json::to_string(&issued)?)?),
+        Outcome::Done(issued) => payload(&issued),
         Outcome::Rejected(failure, _) => Err(reject(&failure)),
         Outcome::Abandoned => Err(JobError::hand_back(HAND_BACK_DELAY, "the worker is stopping")),
     }

@@ -147,7 +147,7 @@ impl Ledger {
         let size_bytes = committer.sizes(&[&listing.name])?.pop().flatten().unwrap_or_default();
         let receipt =
             Receipt { sha256: listing.sha256, size_bytes, committed_at: Timestamp::now(), ..old.receipt.clone() };
-        let entry = Entry { receipt, revision: old.revision + 1, sources: None };
+        let entry = Entry { receipt, revision: old.revision + 1, sources: None, findings: Vec::new() };
         let history = [self.history(key)?, vec![old.receipt]].concat();
         changes.put_entry(key, Digest::of([]), &entry).put(Table::History, key, &history);
         changes.remove(Table::Outline, key).remove(Table::State, &Amounts::state_key(key));

@@ -155,7 +155,7 @@ impl Ledger {
                     old.revision + 1
                 }
             };
-            changes.put_entry(&key, fingerprint, &Entry { receipt, revision, sources: None });
+            changes.put_entry(&key, fingerprint, &Entry { receipt, revision, sources: None, findings: Vec::new() });
         }
         Ok(changes)
     }

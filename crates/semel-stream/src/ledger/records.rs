@@ -153,6 +153,9 @@ pub(crate) struct Entry {
     pub revision: u32,
     /// Names a row of the sources table. Without it the document is always rendered again and compared.
     pub sources: Option<Digest>,
+    /// Kept so that a run which reuses the document reports what the first did.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<crate::Finding>,
 }
 
 /// What a file name stands for. It is written before the file is, so a file without one was never ours.

@@ -8,7 +8,7 @@ use crate::commit::Receipt;
 use crate::key::fold;
 use crate::ledger::{Binding, Changes, Entry, Listing, Origin, Table, first_revision};
 use crate::record::{Amounts, Outline};
-use crate::{Manifest, Sources};
+use crate::{Finding, Manifest, Sources};
 
 /// A reissue stores it beforehand, as its intent.
 #[derive(Serialize, Deserialize)]
@@ -31,7 +31,13 @@ pub(super) struct Booking {
 
 impl Booking {
     /// Bytes that were issued before keep their receipt. `replaces_a_file` tells of one that has no receipt.
-    pub(super) fn new(job: &Job, receipt: Receipt, sources: Sources, replaces_a_file: bool) -> Self {
+    pub(super) fn new(
+        job: &Job,
+        receipt: Receipt,
+        sources: Sources,
+        findings: Vec<Finding>,
+        replaces_a_file: bool,
+    ) -> Self {
         let binding = job.binding.clone().unwrap_or(Binding::announced(Origin::Known));
         let listed = binding.issued.as_ref().map(|listing| listing.sha256);
         // Such bytes come from a run that this ledger has missed, which may have delivered them.
@@ -50,7 +56,7 @@ impl Booking {
         let was_adopted = job.prior.entry().is_some_and(|old| old.sources.is_none());
         Self {
             key: job.manifest.key().into(),
-            entry: Entry { receipt, revision, sources: Some(sources.digest()) },
+            entry: Entry { receipt, revision, sources: Some(sources.digest()), findings },
             fingerprint: job.fingerprint,
             outline: job.outline.clone(),
             sources,

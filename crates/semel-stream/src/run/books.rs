@@ -12,7 +12,7 @@ use super::rules::altered;
 use super::seen::{Fate, Seen, Sighting};
 use super::task::{Content, Job, Place, Prior, Step, Task};
 use super::waiting::Waiting;
-use super::{Ending, Issued, Observer, Outcome, Parcel, RunError, RunOptions, Summary};
+use super::{Ending, Issued, Observer, Outcome, PageWarning, Parcel, RunError, RunOptions, Summary};
 use crate::key::fold;
 use crate::ledger::{
     BatchState, Binding, Changes, Checkpoint, DeadLetter, Entry, Ledger, LedgerError, Origin, RunId, Table,
@@ -22,6 +22,8 @@ use crate::{Failure, Manifest, Sources, code};
 
 /// A template that puts a record's values into its warnings must not fill the screen or the memory.
 const MAX_WARNINGS: usize = 50;
+const FINDINGS_TOLD: usize = 10;
+const FINDINGS_KEPT: usize = 1000;
 
 /// The accounts of one run.
 pub(super) struct Books<'a> {
@@ -221,8 +223,20 @@ impl<'a> Books<'a> {
         if let (Some(totals), Some(amounts)) = (&mut self.summary.input_totals, &job.amounts) {
             totals.add(amounts).ok_or(RunError::TotalTooLarge)?;
         }
+        self.note_findings(place, entry);
         self.offer(place, job, entry, origin, settlement);
         Ok(())
+    }
+
+    fn note_findings(&mut self, Place { key, line, .. }: &Place, entry: &Entry) {
+        self.summary.documents_with_warnings += u64::from(!entry.findings.is_empty());
+        let kept = &mut self.summary.warnings;
+        for finding in entry.findings.iter().take(FINDINGS_KEPT - kept.len()) {
+            if kept.len() < FINDINGS_TOLD {
+                self.observer.warning(&format!("line {line} ({key}): {finding}"));
+            }
+            kept.push(PageWarning { key: key.clone(), line: *line, finding: finding.clone() });
+        }
     }
 
     fn offer(&mut self, place: &Place, job: &Job, entry: &Entry, origin: Origin, settlement: &mut Settlement<'_>) {
@@ -318,7 +332,8 @@ fn to_booking(job: &Job, outcome: Outcome) -> Outcome<(Booking, Issued)> {
             Outcome::rejected(altered(&job.prior, name))
         }
         (outcome, _) => outcome.and_then(|issued| {
-            Outcome::Done((Booking::new(job, issued.receipt.clone(), issued.sources.clone(), false), issued))
+            let Issued { receipt, sources, findings, .. } = issued.clone();
+            Outcome::Done((Booking::new(job, receipt, sources, findings, false), issued))
         }),
     }
 }

@@ -53,6 +53,7 @@ pub(super) fn close(books: Books<'_>, ledger: &mut Ledger, seen: &Seen) -> Resul
     }
     summary.vanished.sort();
     summary.unoffered.sort();
+    summary.warnings.sort_by_key(|warning| warning.line);
 
     if let Some(mut totals) = summary.input_totals.clone() {
         for row in ledger.scan::<Amounts>(Table::State, Amounts::STATE_PREFIX) {

@@ -27,8 +27,10 @@ use std::sync::atomic::AtomicBool;
 
 use serde::{Deserialize, Serialize};
 
+#[cfg(feature = "fleet")]
+pub(crate) use press::deny_warnings;
 pub use press::{Issued, Issuer, Outcome, Press};
-pub use summary::{Counts, Ending, Summary};
+pub use summary::{Counts, Ending, PageWarning, Summary};
 
 use crate::commit::{CommitError, Receipt};
 use crate::engine::EngineError;
@@ -131,7 +133,7 @@ pub trait Observer {
     /// A record was rejected.
     fn rejected(&mut self, _letter: &DeadLetter) {}
 
-    /// A template warned of something for the first time in this run.
+    /// A template warned of something for the first time in this run, or a page has one of the run's first findings.
     fn warning(&mut self, _text: &str) {}
 
     /// A document, or a new revision of one, is about to get its receipt. An error ends the run.

@@ -135,7 +135,7 @@ impl<'a> Planner<'a> {
         let is_same = fingerprint == job.fingerprint;
         let is_there = size_bytes == Some(entry.receipt.size_bytes);
         // A new engine alters nothing.
-        if is_same && is_there && changes.iter().all(|source| source == "<typst>") {
+        if is_same && is_there && changes.iter().all(|source| self.renderer.is_engine(source)) {
             return Ok(Prior::Intact(entry));
         }
         Ok(Prior::Outdated { entry, changes, has_same_record: is_same })

@@ -9,12 +9,22 @@ use serde::{Deserialize, Serialize};
 use super::RunError;
 use crate::commit::{Commit, Committer, Receipt, Refusal, Target};
 use crate::engine::{EngineError, RenderEngine};
-use crate::{Document, Failure, Manifest, OutputKey, Sources};
+use crate::{Document, Failure, Finding, Manifest, OutputKey, Sources, code};
 
 /// Turns manifests into committed documents without replacing any. Several threads may call it at once.
 pub trait Issuer: Sync {
     /// Returns one outcome for each manifest, in their order.
     fn issue(&self, manifests: &[Manifest]) -> Result<Vec<Outcome>, RunError>;
+
+    /// Like [`issue`](Self::issue), but shows each document to `approve`, with its manifest's index, before it is
+    /// committed, and rejects it on an error. The default is for an issuer that never sees documents, and asks nothing.
+    fn issue_if(
+        &self,
+        manifests: &[Manifest],
+        _approve: &mut dyn FnMut(usize, &Document) -> Result<(), Failure>,
+    ) -> Result<Vec<Outcome>, RunError> {
+        self.issue(manifests)
+    }
 
     /// The most manifests that one call may hold.
     fn max_batch_size(&self) -> usize;
@@ -51,7 +61,7 @@ impl<T> Outcome<T> {
     }
 }
 
-/// A committed document. As JSON it is the receipt with three more fields.
+/// A committed document. As JSON it is the receipt with the further fields beside its own.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Issued {
@@ -64,6 +74,9 @@ pub struct Issued {
     pub sources: Sources,
     /// What the template's author should hear.
     pub warnings: Vec<String>,
+    /// What looks wrong on its pages.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Finding>,
 }
 
 /// The issuer that renders with an engine and commits with a committer, retrying timeouts.
@@ -72,6 +85,7 @@ pub struct Press<'a> {
     engine: &'a dyn RenderEngine,
     pub(crate) committer: &'a dyn Committer,
     retry: RetryPolicy,
+    pub(crate) denies_warnings: bool,
 }
 
 /// A rendered document, and where it may go.
@@ -86,20 +100,25 @@ impl Rendered {
     }
 
     pub(super) fn issued(self, receipt: Receipt) -> Issued {
-        let Document { page_count, sources, warnings, .. } = self.document;
-        Issued { receipt, page_count, sources, warnings }
+        let Document { page_count, sources, warnings, findings, .. } = self.document;
+        Issued { receipt, page_count, sources, warnings, findings }
     }
 }
 
 impl<'a> Press<'a> {
     /// A press with the default [`RetryPolicy`].
     pub fn new(engine: &'a dyn RenderEngine, committer: &'a dyn Committer) -> Self {
-        Self { engine, committer, retry: RetryPolicy::default() }
+        Self { engine, committer, retry: RetryPolicy::default(), denies_warnings: false }
     }
 
     /// Sets how timeouts are retried. Each wait is between half and all of the policy's.
     pub fn with_retry(self, retry: RetryPolicy) -> Self {
         Self { retry, ..self }
+    }
+
+    /// Sets whether a document with a warning or a finding is rejected, as [`code::RENDER_WARNING`].
+    pub fn with_warnings_denied(self, denies_warnings: bool) -> Self {
+        Self { denies_warnings, ..self }
     }
 
     /// Renders, and tries again what timed out. Bytes other than a manifest's `content_hash` are rejected.
@@ -141,14 +160,41 @@ impl<'a> Press<'a> {
             Some(declared) if declared != document.sha256 => {
                 Err(Refusal::Integrity { key, declared, actual: document.sha256 }.into())
             }
-            _ => Ok(Rendered { document, target: Target::new(self.committer.scheme(), key) }),
+            _ => {
+                if self.denies_warnings {
+                    deny_warnings(manifest, &document)?;
+                }
+                Ok(Rendered { document, target: Target::new(self.committer.scheme(), key) })
+            }
         }
     }
 }
 
+/// Bytes that a manifest asks for by their digest are let through, so that a lost document can be made again.
+pub(crate) fn deny_warnings(manifest: &Manifest, document: &Document) -> Result<(), Failure> {
+    let lines: Vec<_> = document.findings.iter().map(Finding::to_string).chain(document.warnings.clone()).collect();
+    if lines.is_empty() || manifest.content_hash.is_some() {
+        return Ok(());
+    }
+    Err(Failure::new(code::RENDER_WARNING, lines.join("\n")))
+}
+
 impl Issuer for Press<'_> {
     fn issue(&self, manifests: &[Manifest]) -> Result<Vec<Outcome>, RunError> {
-        let rendered = self.render(manifests)?;
+        self.issue_if(manifests, &mut |_, _| Ok(()))
+    }
+
+    fn issue_if(
+        &self,
+        manifests: &[Manifest],
+        approve: &mut dyn FnMut(usize, &Document) -> Result<(), Failure>,
+    ) -> Result<Vec<Outcome>, RunError> {
+        let approved = |(index, outcome): (usize, Outcome<Rendered>)| {
+            outcome.and_then(|rendered| {
+                approve(index, &rendered.document).map_or_else(Outcome::rejected, |()| Outcome::Done(rendered))
+            })
+        };
+        let rendered: Vec<_> = self.render(manifests)?.into_iter().enumerate().map(approved).collect();
         let commits: Vec<_> = (rendered.iter().zip(manifests))
             .filter_map(
                 |(outcome, manifest)| {

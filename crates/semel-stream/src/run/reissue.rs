@@ -30,7 +30,8 @@ pub(super) fn reissue(
         commit.replaces = press.committer.digest(commit.target.key.as_str())?;
         let action = commit.decide(commit.replaces).unwrap_or(Action::Replace);
         let (receipt, sources) = (commit.receipt(action, Timestamp::now()), rendered.document.sources.clone());
-        let mut booking = Booking::new(job, receipt, sources, action == Action::Replace);
+        let mut booking =
+            Booking::new(job, receipt, sources, rendered.document.findings.clone(), action == Action::Replace);
         if let Some(old) = job.prior.entry().filter(|old| old.revision < booking.entry.revision) {
             booking.history = ledger.history(&booking.key)?;
             booking.history.push(old.receipt.clone());

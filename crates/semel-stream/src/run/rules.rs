@@ -93,7 +93,12 @@ mod tests {
 
     fn entry(name: &str) -> Entry {
         let commit = Commit::new("a", Target::new("file", OutputKey::new(name).unwrap()), b"", Digest::of(b""));
-        Entry { receipt: commit.receipt(Action::Create, Timestamp::UNIX_EPOCH), revision: 1, sources: None }
+        Entry {
+            receipt: commit.receipt(Action::Create, Timestamp::UNIX_EPOCH),
+            revision: 1,
+            sources: None,
+            findings: Vec::new(),
+        }
     }
 
     fn outdated(name: &str) -> Prior {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use semel_core::Digest;
 use serde::Serialize;
 
+use crate::Finding;
 use crate::record::{Sums, Totals};
 
 /// Enough records to tell a broken template from a bad patch of input.
@@ -58,6 +59,19 @@ pub enum Ending {
     GaveUp,
 }
 
+/// A finding, and the record whose document has it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct PageWarning {
+    /// The record's key.
+    pub key: String,
+    /// Its line in the input.
+    pub line: u64,
+    /// What is wrong, and on which page.
+    #[serde(flatten)]
+    pub finding: Finding,
+}
+
 /// The result of a run.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -83,6 +97,10 @@ pub struct Summary {
     pub totals: Option<Totals>,
     /// The digests of each file and font behind this input's documents.
     pub sources: BTreeMap<String, BTreeSet<Digest>>,
+    /// The first 1,000 findings on the pages of this input's documents, the reused ones too, by line.
+    pub warnings: Vec<PageWarning>,
+    /// How many of this input's documents have a finding.
+    pub documents_with_warnings: u64,
 }
 
 impl Summary {
@@ -98,6 +116,8 @@ impl Summary {
             input_totals: sums.map(Sums::zero),
             totals: None,
             sources: BTreeMap::new(),
+            warnings: Vec::new(),
+            documents_with_warnings: 0,
         }
     }
 }

@@ -31,6 +31,18 @@ fn only_what_would_fail_every_record_is_refused() {
 }
 
 #[test]
+fn a_package_that_a_package_needs_is_looked_for() {
+    let mut project = Project::new("#import \"@preview/outer:1.0.0\"");
+    project.write_package("outer", "#import \"/parts/a.typ\"\n#let rare() = { import \"@preview/unused:1.0.0\" }");
+    project.write("../packages/preview/outer/1.0.0/parts/a.typ", "#import \"@preview/inner:1.0.0\"");
+    let missing = ["@preview/outer:1.0.0/parts/a.typ:1:", "package not found", "@preview/inner:1.0.0"];
+    assert_mentions(&check(&mut project).unwrap_err().message, &missing);
+    project.write_package("inner", "#let rare() = include \"broken.typ\"");
+    project.write("../packages/preview/inner/1.0.0/broken.typ", "#(");
+    assert!(names(&check(&mut project).unwrap()).contains(&"@preview/inner:1.0.0/lib.typ"));
+}
+
+#[test]
 fn a_missing_template_is_named() {
     let mut manifest = manifest(json!({}));
     manifest.template = "mian.typ".into();

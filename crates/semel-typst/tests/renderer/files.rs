@@ -101,10 +101,41 @@ fn packages_come_from_local_folders_only() {
     assert_mentions(&project.error(json!({})), &missing);
     assert_mentions(&project.renderer.check(&manifest(json!({}))).unwrap_err().message, &missing);
 
-    let package = "[package]\nname = \"greet\"\nversion = \"1.0.0\"\nentrypoint = \"lib.typ\"";
-    project.write("../packages/preview/greet/1.0.0/typst.toml", package);
-    project.write("../packages/preview/greet/1.0.0/lib.typ", "#let hello = [Hello]");
+    project.write_package("greet", "#let hello = [Hello]");
     let name = "@preview/greet:1.0.0/lib.typ";
     assert!(names(&project.render(json!({})).sources).contains(&name));
     assert_eq!(project.renderer.source_digest("main.typ", name), Some(Digest::of("#let hello = [Hello]")));
+}
+
+#[test]
+fn a_path_that_leads_to_no_picture_is_explained() {
+    let cases = [
+        ("", "the path is empty"),
+        ("photos/", "photos is not a regular file but a folder"),
+        ("photos/.jpg", "nothing stands before `.jpg`"),
+        ("photos/a .jpg", "stray space"),
+        ("/srv/photos/a.jpg", "an absolute path is taken from the template's folder"),
+        ("C:/photos/a.jpg", "an absolute path"),
+        ("../photos/a.jpg", "`--templates`"),
+    ];
+    let mut project = Project::new("#image(data)");
+    project.write("photos/a.jpg", "");
+    for _ in 0..2 {
+        cases.iter().for_each(|(path, cause)| assert_mentions(&project.error(json!(path)), &[cause]));
+        project.pin();
+    }
+}
+
+#[test]
+fn a_template_that_never_reads_its_record_is_told_how() {
+    let mut project = Project::new("#data.name");
+    for _ in 0..2 {
+        assert_eq!(project.render(json!({"name": "Kim"})).warnings, [""; 0], "also when Typst has it in its cache");
+    }
+    project.write("main.typ", "Dear #sys.inputs.at(\"name\", default: \"customer\")");
+    let warnings = project.render(json!({"name": "Kim"})).warnings;
+    assert_mentions(&warnings.concat(), &["main.typ never reads data.json", "json(\"data.json\")"]);
+    assert_eq!(project.render(json!({})).warnings, [""; 0], "there is nothing to read");
+    project.write("main.typ", "Dear #sys.inputs.name");
+    assert_mentions(&project.error(json!({"name": "Kim"})), &["has not read data.json", "`sys.inputs` is empty"]);
 }

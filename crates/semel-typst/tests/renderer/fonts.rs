@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::{Project, assert_mentions, manifest};
 
 /// The family "Squares", made for these tests: a square for each character of the two names below.
-const SQUARES: &[u8] = include_bytes!("squares.ttf");
+pub(crate) const SQUARES: &[u8] = include_bytes!("squares.ttf");
 const NAMES: [(&str, &str); 2] = [("张伟", "'张' (U+5F20)"), ("สมชาย", "'ส' (U+0E2A)")];
 
 #[test]
@@ -42,6 +42,20 @@ fn the_blanks_and_marks_that_real_cells_hold_are_no_missing_characters() {
         project.render(json!(text));
     }
     assert_mentions(&project.error(json!("a\u{1}b")), &["U+0001", "not a printable character"]);
+}
+
+#[test]
+fn a_tab_in_a_record_can_be_shown_as_a_space() {
+    let mut project = Project::new(
+        r#"#assert.eq(data.split("\t").len(), 2)
+        #let width(body) = measure(body).width.pt()
+        #context for show-it in (text, table) {
+          assert(calc.abs(width(show-it(data)) - width(show-it("Ann Lee"))) < 0.01, message: "run together")
+        }"#,
+    );
+    assert_mentions(&project.error(json!("Ann\tLee")), &["run together"]);
+    project.renderer = Project::renderer(&project.scratch).with_tabs_as_spaces();
+    project.render(json!("Ann\tLee"));
 }
 
 #[test]

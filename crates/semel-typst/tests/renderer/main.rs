@@ -5,13 +5,16 @@ mod check;
 mod errors;
 mod files;
 mod fonts;
+mod legibility;
 mod options;
+mod pinning;
 mod tools;
 
 use std::fs;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use semel_stream::{Document, Manifest, Renderer, Sources};
+use semel_stream::{Document, Manifest, Renderer, SharedFiles, Sources};
 use semel_typst::TypstRenderer;
 use serde_json::Value;
 use tempfile::TempDir;
@@ -26,11 +29,27 @@ impl Project {
     /// A project whose `main.typ` has the record in `data`, and `body` from its second line.
     fn new(body: &str) -> Self {
         let scratch = TempDir::new().unwrap();
-        let renderer = TypstRenderer::new(scratch.path().join("templates"), Vec::new())
-            .with_package_folders(vec![scratch.path().join("packages")]);
-        let project = Self { scratch, renderer };
+        let project = Self { renderer: Self::renderer(&scratch), scratch };
         project.write("main.typ", format!("#let data = json(\"data.json\")\n{body}"));
         project
+    }
+
+    fn renderer(scratch: &TempDir) -> TypstRenderer {
+        TypstRenderer::new(scratch.path().join("templates"), Vec::new())
+            .with_package_folders(vec![scratch.path().join("packages")])
+    }
+
+    fn pin(&mut self) -> Arc<dyn SharedFiles> {
+        let snapshot = self.renderer.snapshot();
+        self.renderer = Self::renderer(&self.scratch).pinned_to(snapshot.clone());
+        snapshot
+    }
+
+    /// Installs `@preview/NAME:1.0.0`.
+    fn write_package(&self, name: &str, code: &str) {
+        let manifest = format!("[package]\nname = \"{name}\"\nversion = \"1.0.0\"\nentrypoint = \"lib.typ\"");
+        self.write(&format!("../packages/preview/{name}/1.0.0/typst.toml"), manifest);
+        self.write(&format!("../packages/preview/{name}/1.0.0/lib.typ"), code);
     }
 
     fn path(&self, name: &str) -> PathBuf {

@@ -68,6 +68,9 @@ pub(crate) struct Args {
     /// Reissue the documents whose records have changed, instead of rejecting them
     #[arg(long, help_heading = "Checks and corrections")]
     pub overwrite: bool,
+    /// Reject a document that has a warning, such as text that piles up or runs off its page
+    #[arg(long, help_heading = "Checks and corrections")]
+    pub deny_warnings: bool,
     /// Go on even when nearly everything fails
     #[arg(long, help_heading = "Checks and corrections")]
     pub keep_going: bool,
@@ -132,6 +135,7 @@ impl Args {
         spec.dry_run = self.dry_run;
         spec.limit = self.limit;
         spec.overwrite = self.overwrite;
+        spec.deny_warnings = self.deny_warnings;
         spec.keep_going = self.keep_going;
         spec.dismiss_old_rejects = self.dismiss_old_rejects;
         spec.sum.clone_from(&self.sum);

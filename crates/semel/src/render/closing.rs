@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use indicatif::HumanCount;
 use semel_documents::Report;
-use semel_stream::audit::REJECTS_FILE;
+use semel_stream::audit::{REJECTS_FILE, REPORT_FILE};
 use semel_stream::ledger::DeadLetter;
 use semel_stream::record::Totals;
 use semel_stream::run::{Counts, Ending, Summary};
@@ -55,6 +55,8 @@ impl Closing<'_> {
             ("dry_run", json!(self.args.dry_run)),
             ("seconds", json!(self.elapsed.as_secs_f64())),
             ("vanished_keys", json!(vanished)),
+            ("warnings", json!(self.report.summary.warnings)),
+            ("documents_with_warnings", json!(self.report.summary.documents_with_warnings)),
             ("input_totals", json!(input_totals)),
             ("totals", json!(totals)),
             ("deliveries", json!(self.report.deliveries.as_ref().map(|all| deliveries::json(all, &self.state)))),
@@ -113,6 +115,16 @@ impl Closing<'_> {
                 "The totals leave out {} issued without these sums.",
                 plural(issued - totals.documents, "document")
             ));
+        }
+        if let count @ 1.. = self.report.summary.documents_with_warnings {
+            let documents = plural(count, "document") + if count == 1 { " has" } else { " have" };
+            let list = if args.dry_run { "--json".into() } else { format!("{out}/{REPORT_FILE}") };
+            let advice = if args.deny_warnings {
+                "What is issued stays issued"
+            } else {
+                "To reject such documents, add --deny-warnings"
+            };
+            lines.push(format!("{documents} text that piles up or runs off its page; {list} has the list. {advice}."));
         }
         if counts.altered > 0 {
             lines.push(format!(

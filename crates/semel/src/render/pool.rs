@@ -3,11 +3,12 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use semel_stream::engine::{ConcurrentEngine, PoolOptions, ProcessPool, serve_pool};
+use semel_stream::SharedFiles;
+use semel_stream::engine::{ConcurrentEngine, PoolOptions, ProcessPool, serve_pool_with};
 use semel_stream::run::BoxError;
 use semel_typst::TypstRenderer;
 
@@ -28,11 +29,22 @@ pub(crate) struct PoolArgs {
     /// A folder of fonts, besides `fonts` beside the template; may be repeated
     #[arg(long = "font-path", value_name = "DIR")]
     font_paths: Vec<PathBuf>,
+    /// What the renderer and every worker read. A process has one folder of templates.
+    #[arg(skip)]
+    snapshot: OnceLock<Arc<dyn SharedFiles>>,
+}
+
+fn renderer(templates: &Path, font_paths: &[PathBuf]) -> TypstRenderer {
+    TypstRenderer::new(templates, font_paths.into()).with_tabs_as_spaces()
 }
 
 impl PoolArgs {
     pub(crate) fn renderer(&self, templates: &Path) -> TypstRenderer {
-        TypstRenderer::new(templates, self.font_paths.clone())
+        renderer(templates, &self.font_paths).pinned_to(self.snapshot(templates))
+    }
+
+    fn snapshot(&self, templates: &Path) -> Arc<dyn SharedFiles> {
+        self.snapshot.get_or_init(|| renderer(templates, &self.font_paths).snapshot()).clone()
     }
 
     pub(crate) fn engine(
@@ -47,6 +59,7 @@ impl PoolArgs {
         options.timeout = Some(self.timeout);
         options.memory_limit_bytes = Some(u64::from(self.max_memory) << 20);
         options.stop = stop;
+        options.files = Some(self.snapshot(templates));
         Ok(ConcurrentEngine::new(ProcessPool::new(options)?))
     }
 
@@ -65,6 +78,10 @@ pub(crate) struct WorkerArgs {
 }
 
 pub(crate) fn serve(args: WorkerArgs) -> exit::Outcome {
-    serve_pool(TypstRenderer::new(args.templates, args.font_paths))?;
+    let renderer = renderer(&args.templates, &args.font_paths);
+    serve_pool_with(|snapshot| match snapshot {
+        Some(snapshot) => renderer.pinned_to(snapshot),
+        None => renderer,
+    })?;
     Ok(ExitCode::SUCCESS)
 }

@@ -131,6 +131,51 @@ fn a_worker_with_another_template_hands_its_jobs_back_and_says_why() {
 }
 
 #[test]
+fn a_file_with_a_computed_path_must_be_the_coordinators_too() {
+    let fleet = Fleet::with(&records(3));
+    for (folder, terms) in [(".", "Net 30"), ("theirs", "Net 3")] {
+        fleet.desk.write(&format!("{folder}/t.typ"), format!("{TEMPLATE} #read(\"terms\" + \".txt\")"));
+        fleet.desk.write(&format!("{folder}/terms.txt"), terms);
+    }
+    let worker = fleet.worker("--templates theirs --out out");
+    let run = fleet.start(&format!("{RENDER} --json"));
+    wait_for_words(&worker, "terms.txt differs on the worker");
+    assert!(fleet.desk.documents("out").is_empty());
+
+    fleet.desk.write("theirs/terms.txt", "Net 30");
+    assert_eq!(run.finish().tally(), [3, 0, 0]);
+    fleet.desk.render("render rows.jsonl --template t.typ --key id --out local");
+    assert_eq!(fleet.desk.files("out"), fleet.desk.files("local"));
+}
+
+#[test]
+fn a_worker_keeps_a_runs_template_through_a_save_and_takes_the_new_one_for_the_next() {
+    let fleet = Fleet::with(&records(40));
+    fleet.desk.write("t.typ", "#json(\"data.json\").len()");
+    let _worker = fleet.worker(HERE);
+    let run = fleet.start(&format!("{RENDER} --in-flight 1 --json"));
+    wait_until("a document is committed", || !fleet.desk.documents("out").is_empty());
+    fleet.desk.write("t.typ", "");
+    assert_eq!(run.finish().tally(), [40, 0, 0]);
+    let files = fleet.desk.files("out");
+    assert!(fleet.desk.documents("out").iter().all(|name| files[name] == files["R0000.pdf"]));
+
+    fleet.desk.write("t.typ", TEMPLATE);
+    fleet.desk.write_rows(&records(41)[40..]);
+    assert_eq!(fleet.start(&format!("{RENDER} --json")).finish().tally(), [1, 0, 0]);
+    assert_ne!(fleet.desk.files("out")["R0040.pdf"], files["R0000.pdf"]);
+}
+
+#[test]
+fn a_worker_denies_or_reports_a_page_as_its_coordinator_asks() {
+    let fleet = Fleet::with(&crate::warnings::one_too_wide());
+    let _worker = fleet.worker(HERE);
+    fleet.start(&format!("{RENDER} --deny-warnings")).finish().assert(1, &["SPEC-RENDER-WARNING"]);
+    assert_eq!(fleet.desk.documents("out"), ["R0000.pdf", "R0002.pdf"]);
+    fleet.start(RENDER).finish().assert(0, &["warning: line 2 (R0001): page 1: text runs off"]);
+}
+
+#[test]
 fn a_worker_with_another_output_stops_the_run_and_earns_no_receipt() {
     let fleet = Fleet::with(&records(3));
     let _worker = fleet.worker("--templates . --out elsewhere");

@@ -21,3 +21,4 @@ mod support;
 mod trace;
 mod tutorial;
 mod upgrades;
+mod warnings;

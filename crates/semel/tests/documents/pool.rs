@@ -75,7 +75,7 @@ mod linux {
     use rustix::process::{Pid, Signal, kill_process};
 
     use super::*;
-    use crate::support::{RENDER, status, wait_until};
+    use crate::support::{RENDER, Ran, status, wait_until};
 
     #[test]
     fn a_record_that_eats_memory_is_rejected_and_the_rest_finish() {
@@ -100,6 +100,45 @@ mod linux {
         let [worker] = running.children()[..] else { panic!("one job is one worker") };
         kill_process(worker, Signal::KILL).unwrap();
         assert_eq!(running.finish().tally(), [200, 0, 0]);
+    }
+
+    #[test]
+    fn a_save_during_a_run_reaches_no_worker_however_late_it_starts() {
+        // Every record gives the same bytes, as long as the files stay the same.
+        let desk = Desk::with(&records(200));
+        desk.write("t.typ", "#json(\"data.json\").len() #read(\"terms\" + \".txt\")");
+        desk.write("terms.txt", "Net 30");
+        let running = desk.start(&format!("{RENDER} --jobs 1 --json"));
+        wait_until("a document is committed", || !desk.documents("out").is_empty());
+        let [worker] = running.children()[..] else { panic!("one job is one worker") };
+        desk.write("t.typ", "");
+        desk.write("terms.txt", "Net 3");
+        kill_process(worker, Signal::KILL).unwrap();
+
+        assert_eq!(running.finish().tally(), [200, 0, 0]);
+        let files = desk.files("out");
+        assert!(desk.documents("out").iter().all(|name| files[name] == files["R0000.pdf"]));
+    }
+
+    #[test]
+    fn a_template_that_cannot_work_stops_the_run_before_its_first_record() {
+        let desk = Desk::with(&records(2));
+        desk.write("packages/local/a/1.0.0/typst.toml", "[package]\nname='a'\nversion='1.0.0'\nentrypoint='a.typ'");
+        desk.write("packages/local/a/1.0.0/a.typ", "#import \"@local/b:1.0.0\"");
+        for (template, cause) in [("", "t.typ is empty"), ("#import \"@local/a:1.0.0\"", "@local/b:1.0.0")] {
+            desk.write("t.typ", template);
+            Ran::of(desk.command(RENDER).env("TYPST_PACKAGE_PATH", desk.path("packages"))).assert(2, &[cause]);
+            assert!(!desk.path("out").exists());
+        }
+    }
+
+    #[test]
+    fn a_system_font_is_named_in_the_hint_and_never_used() {
+        let desk = Desk::with(&[json!({"id": "a", "text": "张伟"})]);
+        desk.write("system/squares.ttf", include_bytes!("../../../semel-typst/tests/renderer/squares.ttf"));
+        desk.write("fonts.conf", format!("<fontconfig><dir>{}</dir></fontconfig>", desk.path("system").display()));
+        let ran = Ran::of(desk.command(RENDER).env("FONTCONFIG_FILE", desk.path("fonts.conf")));
+        ran.assert(1, &["U+5F20", "system/squares.ttf has it"]);
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Sample, word_boxes};
+use crate::assert_mentions;
 
 const A4_POINTS: [f64; 2] = [595.3, 841.9];
 
@@ -86,5 +87,46 @@ fn long_text_and_large_amounts_stay_clear_of_their_neighbours() {
         let words = legible_words(sample);
         assert_eq!(words.iter().filter(|word| *word == "gathered,").count(), 12);
         assert!(words.iter().any(|word| word == "987,654,321.99"));
+    }
+}
+
+fn taxed(rate: &str, amount: &str) -> Value {
+    let mut line = line("Donaudampfschifffahrtsgesellschaftskapitän", amount);
+    line["vat_percent"] = json!(rate);
+    line
+}
+
+#[test]
+#[ignore = "needs Poppler"]
+fn each_line_is_taxed_at_its_own_rate() {
+    let mut sample = Sample::example_invoice();
+    sample.record["vat_percent"] = json!("7");
+    sample.record["lines"] = json!([taxed("7", "100.00"), taxed("19", "200.03"), taxed("19.0", "0.03")]);
+    let words = legible_words(sample).join(" ");
+    assert_mentions(&words, &["VAT at 7% on 100.00", "VAT at 19% on 200.06", "38.01", "EUR 345.07"]);
+}
+
+#[test]
+fn a_blank_rate_is_refused_only_among_different_ones() {
+    let mut sample = Sample::example_invoice();
+    sample.record["lines"] = json!([taxed("23", "1.00"), taxed("", "1.00")]);
+    sample.render_to(&sample.project.path("../out.pdf"), None);
+    sample.record["lines"][0] = taxed("7", "1.00");
+    sample.project.write("main.typ", "#include \"invoice.typ\"");
+    assert_mentions(&sample.project.error(sample.record), &["different VAT rates, and one has none"]);
+}
+
+#[test]
+#[ignore = "needs Poppler"]
+fn right_to_left_text_does_not_move_the_number_after_it() {
+    for mut sample in [Sample::example_invoice(), Sample::example_statement()] {
+        sample.record["currency"] = json!("שקל");
+        sample.record["lines"] = json!([line("Paper", "0.00")]);
+        let pdf = sample.project.path("../out.pdf");
+        sample.render_to(&pdf, None);
+        let words: Vec<_> = word_boxes(&pdf).lines().filter_map(Word::parse).collect();
+        let currency = words.iter().find(|word| word.text.contains('ש')).unwrap();
+        let is_beside = |word: &&Word| word.text.contains('.') && (word.edges[1] - currency.edges[1]).abs() < 3.0;
+        assert!(words.iter().find(is_beside).unwrap().edges[0] > currency.edges[0], "{}", sample.template);
     }
 }

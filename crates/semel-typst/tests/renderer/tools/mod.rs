@@ -79,6 +79,7 @@ impl Sample {
         manifest.conformance = standard.map(Into::into);
         let document = self.project.renderer.render(&manifest).unwrap();
         assert_eq!(document.warnings, [""; 0], "{}", self.template);
+        assert_eq!(document.findings, [], "{}", self.template);
         fs::write(pdf, document.bytes).unwrap();
     }
 }
