@@ -1,10 +1,11 @@
 //! Prints the records of a file as JSON Lines, and its rejects to standard error.
 //!
 //! ```text
-//! cargo run -p semel-rows --example records -- FILE key=NAME [column=NAME:TYPE]... [group] [count]
+//! cargo run -p semel-rows --example records -- FILE key=NAME [OPTION]...
 //! ```
 //!
-//! `count` prints only how many records there are.
+//! An option is `group`, `visible-rows`, `header-row=N`, `sheet=NAME`, `encoding=NAME`, `column=NAME:TYPE`,
+//! `key=NAME`, `same=NAME`, `ignore=NAME` or `keep=TEXT`. `count` prints only how many records there are.
 
 use std::error::Error;
 use std::io::{self, BufWriter, Write};
@@ -25,8 +26,16 @@ fn run() -> Result<ExitCode, Box<dyn Error>> {
     let (mut options, mut only_count) = (Options::default(), false);
     for argument in arguments {
         match argument.split_once('=').unwrap_or((&argument, "")) {
+            ("key", name) if options.key.is_some() => options.further_keys.push(name.into()),
             ("key", name) => options.key = Some(name.into()),
             ("column", column) => options.columns.push(column.parse()?),
+            ("same", name) => options.same.push(name.into()),
+            ("ignore", name) => options.ignore.push(name.into()),
+            ("keep", text) => options.keep.push(text.into()),
+            ("sheet", name) => options.sheet = Some(name.into()),
+            ("encoding", name) => options.encoding = Some(name.into()),
+            ("header-row", line) => options.header_row = Some(line.parse()?),
+            ("visible-rows", "") => options.visible_rows = true,
             ("group", "") => options.group = true,
             ("count", "") => only_count = true,
             _ => return Err(format!("unknown argument {argument}").into()),

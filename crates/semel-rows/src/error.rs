@@ -56,10 +56,10 @@ pub enum Error {
         /// The names that there are.
         columns: Vec<String>,
     },
-    /// Two headings differ only in case, spacing or punctuation.
+    /// An option names a column, and two headings have that name.
     #[error(
-        "line {line}: the columns {} and {} would both be called {}; rename one of them",
-        quoted(first), quoted(second), quoted(&crate::column_name(first))
+        "line {line}: the columns {} and {} could each be meant; call the first {name}_1 and the second {name}_2",
+        quoted(first), quoted(second), name = crate::column_name(first)
     )]
     SameName {
         /// The line of the header.

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use rust_decimal::Decimal;
 use serde_json::value::RawValue;
 
-use crate::{DecimalMark, Error, Spelling, ValueError, names, value};
+use crate::names::Columns;
+use crate::{DecimalMark, Error, Spelling, ValueError, value};
 
 /// What is known about the fields of a file's records. It is cheap to clone.
 #[derive(Clone, Debug)]
@@ -14,11 +15,13 @@ pub struct Fields(Arc<Layout>);
 #[derive(Debug)]
 pub(crate) struct Layout {
     /// A table's columns. JSON has none.
-    pub(crate) columns: Option<Vec<String>>,
+    pub(crate) columns: Option<Columns>,
     /// The fields that are already in the one spelling of a decimal.
     pub(crate) decimals: Vec<String>,
     pub(crate) spelling: Spelling,
     pub(crate) from_workbook: bool,
+    /// The columns in which one merged cell may stand for several rows of a group.
+    pub(crate) merged: Vec<String>,
 }
 
 impl Fields {
@@ -26,13 +29,17 @@ impl Fields {
         Self(Arc::new(layout))
     }
 
+    pub(crate) fn is_table(&self) -> bool {
+        self.0.columns.is_some()
+    }
+
     /// The name that records use for what a person typed as `typed`. JSON fields keep their names.
     ///
     /// # Errors
-    /// [`Error::NoColumn`], if the file is a table without such a column.
+    /// [`Error::NoColumn`], if the file is a table without such a column, or [`Error::SameName`] if it has two.
     pub fn name(&self, typed: &str) -> Result<String, Error> {
         match &self.0.columns {
-            Some(columns) => Ok(columns[names::position(columns, typed)?].clone()),
+            Some(columns) => Ok(columns.names[columns.position(typed)?].clone()),
             None => Ok(typed.to_owned()),
         }
     }
@@ -40,8 +47,12 @@ impl Fields {
     /// The exact number in `value`, which a record holds under `name`; `None` if it is empty or null.
     ///
     /// # Errors
-    /// If the value is not a number, or could be two.
+    /// If the value is not a number, or could be two. Also if rows are grouped and the column has merged cells,
+    /// since such a cell could count once or once a row.
     pub fn decimal(&self, name: &str, value: &RawValue) -> Result<Option<Decimal>, ValueError> {
+        if self.0.merged.iter().any(|merged| merged == name) {
+            return Err(ValueError::merged());
+        }
         let Ok(text) = serde_json::from_str::<Option<String>>(value.get()) else {
             return value::decimal(value.get(), Some(DecimalMark::Point)).map(Some);
         };

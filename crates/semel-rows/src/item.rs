@@ -65,10 +65,12 @@ pub enum Code {
     Cell,
     /// A value is not of its column's type.
     Value,
-    /// A value could mean two things, and a flag settles which.
+    /// A value or a row could mean two things, and a flag settles which.
     Ambiguous,
     /// Over a limit on size or depth.
     TooLarge,
+    /// The rows of a group differ in a field that must be the same.
+    Conflict,
 }
 
 impl Code {
@@ -82,6 +84,7 @@ impl Code {
             Self::Value => "ROW-VALUE",
             Self::Ambiguous => "ROW-AMBIGUOUS",
             Self::TooLarge => "ROW-TOO-LARGE",
+            Self::Conflict => "ROW-CONFLICT",
         }
     }
 }
@@ -138,4 +141,17 @@ pub(crate) fn checked_key(name: &str, text: &str) -> Result<String, Fault> {
         _ => return Ok(text.to_owned()),
     };
     Err(Fault::new(Code::Key, format!("the key {} {problem}", crate::error::quoted(name))))
+}
+
+/// One key from the parts of a key of several columns. No two lists of parts give the same.
+pub(crate) fn joined_key(mut parts: impl ExactSizeIterator<Item = Result<String, Fault>>) -> Result<String, Fault> {
+    if parts.len() < 2 {
+        return parts.next().unwrap_or_else(|| Ok(String::new()));
+    }
+    let parts = parts.map(|part| Ok(part?.replace('%', "%25").replace('+', "%2B")));
+    let key = parts.collect::<Result<Vec<_>, Fault>>()?.join("+");
+    if key.len() > MAX_KEY_BYTES {
+        return Err(Fault::new(Code::Key, format!("the key is over {MAX_KEY_BYTES} bytes long; use fewer columns")));
+    }
+    Ok(key)
 }

@@ -1,4 +1,4 @@
-//! CSV, XLSX and JSON files, as people save them, read into records.
+//! CSV, spreadsheet and JSON files, as people save them, read into records.
 //!
 //! [`Rows`] streams a file as [`Item`]s: a [`Record`] for each good row, and a [`Reject`] that says what to try for
 //! each bad one. An [`Error`] means that the file as a whole cannot be trusted, and ends the stream.

@@ -17,3 +17,8 @@ pub(crate) const MAX_UNPACK_RATIO: u64 = 200;
 pub(crate) const FREE_UNPACK_BYTES: u64 = 32 << 20;
 /// For the parts of a workbook that are held in memory, chiefly its table of strings.
 pub(crate) const MAX_RESIDENT_PART_BYTES: u64 = 1 << 30;
+/// An XLS workbook is held in memory whole, with a place for every cell between its first and its last.
+pub(crate) const MAX_XLS_BYTES: u64 = 256 << 20;
+pub(crate) const MAX_XLS_CELLS: usize = 10_000_000;
+/// ODS stores equal cells once, so a few bytes can stand for billions.
+pub(crate) const MAX_REPEATED_CELLS: u64 = 50_000_000;

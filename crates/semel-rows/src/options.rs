@@ -5,6 +5,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Error;
+
 /// How to read a file. It serializes to everything that can change the records.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -22,14 +24,55 @@ pub struct Options {
     pub columns: Vec<Column>,
     /// What settles a number or date that could mean two things.
     pub spelling: Spelling,
-    /// Make one record of the rows that share a key: the first row's fields, plus `lines` with every row.
+    /// Make one record of the rows that share a key: each field's first value that is not empty, plus `lines` with
+    /// every row.
     pub group: bool,
+    /// Further columns of a key that has several. Its parts are joined by `+`, with `%2B` and `%25` for a `+` or `%`
+    /// inside one, so that different parts never give one key.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub further_keys: Vec<String>,
+    /// Fields in which the rows of a group must not have two values. Empty ones do not count.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub same: Vec<String>,
+    /// Columns or fields to leave out, unchecked.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ignore: Vec<String>,
+    /// Texts that mark a row as a record, however much it looks like a total. One must be the whole of a cell.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub keep: Vec<String>,
+    /// The line of a table's header, from 1. The default is to look for the row that holds the key column.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub header_row: Option<u64>,
+    /// Leave out the rows of a sheet that are hidden or filtered out.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub visible_rows: bool,
     /// An existing folder for nameless scratch files. The default is the system's temporary folder.
     #[serde(skip)]
     pub spill_dir: Option<PathBuf>,
 }
 
 impl Options {
+    /// All columns of the key.
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &String> {
+        self.key.iter().chain(&self.further_keys)
+    }
+
+    /// Refuses options that contradict each other, whatever the file.
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let problem = if self.group && self.key.is_none() {
+            "--group needs --key, the column that the rows of a document share"
+        } else if !self.further_keys.is_empty() && self.key.is_none() {
+            "a key of several columns needs its first"
+        } else if !self.same.is_empty() && !self.group {
+            "--same compares the rows of a document, so it needs --group"
+        } else if self.header_row == Some(0) {
+            "--header-row counts from 1"
+        } else {
+            return Ok(());
+        };
+        Err(Error::Options(problem.into()))
+    }
+
     pub(crate) fn scratch_folder(&self) -> PathBuf {
         self.spill_dir.clone().unwrap_or_else(std::env::temp_dir)
     }
@@ -41,7 +84,7 @@ impl Options {
 pub enum Format {
     /// A table separated by commas, semicolons, tabs or bars.
     Csv,
-    /// An Excel workbook.
+    /// A workbook. Its first bytes tell whether it is XLSX, XLS or ODS.
     Xlsx,
     /// One JSON object a line.
     JsonLines,
@@ -127,10 +170,10 @@ impl FromStr for Format {
     fn from_str(text: &str) -> Result<Self, OptionError> {
         match text.to_ascii_lowercase().as_str() {
             "csv" | "tsv" => Ok(Self::Csv),
-            "xlsx" | "xlsm" => Ok(Self::Xlsx),
+            "xlsx" | "xlsm" | "xls" | "ods" => Ok(Self::Xlsx),
             "jsonl" | "ndjson" => Ok(Self::JsonLines),
             "json" => Ok(Self::Json),
-            _ => Err(OptionError("csv, tsv, xlsx, jsonl or json")),
+            _ => Err(OptionError("csv, tsv, xlsx, xls, ods, jsonl or json")),
         }
     }
 }

@@ -62,8 +62,7 @@ impl Rows {
                 return Self::of_stream(&head, Box::new(reader), Some(file.size()), by_name, options);
             }
             Self::start(options, |progress| {
-                let (header, rows) = workbook::open(reader, options, progress)?;
-                table::read(&header, rows, options, progress)
+                table::read(workbook::open(reader, &head.0, options, progress)?, options, progress)
             })
         });
         file.verdict()?;
@@ -84,9 +83,10 @@ impl Rows {
         }
         Self::start(options, |progress| {
             if options.format == Some(Format::Xlsx) {
-                return Err(Error::Workbook("the input is not an XLSX workbook; leave out --format".into()));
-            } else if options.sheet.is_some() {
-                return Err(Error::Options("--sheet is for workbooks, and the input is text; leave it out".into()));
+                return Err(Error::Workbook("the input is not a workbook; leave out --format".into()));
+            } else if options.sheet.is_some() || options.visible_rows {
+                let flag = if options.visible_rows { "--visible-rows" } else { "--sheet" };
+                return Err(Error::Options(format!("{flag} is for workbooks, and the input is text; leave it out")));
             }
             progress.start(bytes.unwrap_or(0));
             let text = Text::new(input, &head.0, options.encoding.as_deref(), progress.clone())?;
@@ -95,12 +95,10 @@ impl Rows {
     }
 
     fn start(options: &Options, read: impl FnOnce(&Progress) -> Result<(Fields, Items), Error>) -> Result<Self, Error> {
-        if options.group && options.key.is_none() {
-            return Err(Error::Options("--group needs --key, the column that the rows of a document share".into()));
-        }
+        options.check()?;
         let progress = Progress::default();
         let (fields, items) = read(&progress)?;
-        let items = if options.group { group::group(items, options.scratch_folder(), &progress)? } else { items };
+        let items = if options.group { group::group(items, &fields, options, &progress)? } else { items };
         Ok(Self { items: Some(items), fields, progress, file: None })
     }
 }
@@ -133,8 +131,17 @@ fn read_text(
         _ => Format::Csv,
     };
     if format == Format::Csv {
-        let (header, rows) = Delimited::open(Lines::new(text), options.key.as_deref())?;
-        table::read(&header, Box::new(rows), options, progress)
+        let is_markup = text.peek()?.trim_ascii_start().starts_with(b"<");
+        let grid = Delimited::open(Lines::new(text), options).map_err(|error| match error {
+            // Many systems export a web page under the name `.xls`.
+            Error::NoColumn { .. } if is_markup => Error::Workbook(
+                "the input is HTML or XML; open it in a spreadsheet program and save it as XLSX or CSV".into(),
+            ),
+            error => error,
+        })?;
+        table::read(grid, options, progress)
+    } else if options.header_row.is_some() {
+        Err(Error::Options("--header-row is for tables, and the input is JSON; leave it out".into()))
     } else {
         json::read(text, format, options)
     }

@@ -1,7 +1,10 @@
 //! The rows that share a key, gathered into one record or one reject.
 
+use std::io;
+
 use serde::{Deserialize, Serialize};
 
+use super::head::{Head, HeadRules};
 use crate::Code;
 use crate::error::quoted;
 use crate::item::Fault;
@@ -30,7 +33,7 @@ pub(super) struct Document {
     pub(super) key_is_certain: bool,
     /// The rows so far, with commas between them.
     lines: Vec<u8>,
-    first_row_bytes: usize,
+    head: Head,
     flaw: Option<Flaw>,
     further_bad_lines: Vec<u64>,
     further_bad_count: usize,
@@ -44,25 +47,25 @@ impl Document {
             rows: 0,
             key_is_certain: false,
             lines: Vec::new(),
-            first_row_bytes: 0,
+            head: Head::default(),
             flaw: None,
             further_bad_lines: Vec::new(),
             further_bad_count: 0,
         }
     }
 
-    pub(super) fn add(&mut self, row: Content<&[u8]>) {
+    pub(super) fn add(&mut self, line: u64, row: Content<&[u8]>, rules: &HeadRules) -> io::Result<()> {
         self.rows += 1;
         self.key_is_certain |= !row.as_ref().is_err_and(|flaw| flaw.key_in_doubt);
         match (row, &self.flaw) {
             (Ok(_), Some(_)) => {}
-            (Ok(json), None) if self.lines.is_empty() => {
-                self.lines.extend_from_slice(json);
-                self.first_row_bytes = json.len();
-            }
             (Ok(json), None) if self.lines.len() + json.len() < MAX_RECORD_BYTES => {
-                self.lines.push(b',');
+                if !self.lines.is_empty() {
+                    self.lines.push(b',');
+                }
                 self.lines.extend_from_slice(json);
+                let conflict = self.head.add(line, json, rules)?;
+                self.flaw = conflict.map(|Fault { code, cause }| Flaw { line, code, cause, key_in_doubt: false });
             }
             (Ok(_), None) => self.reject(Fault::too_large()),
             (Err(flaw), None) => self.flaw = Some(flaw),
@@ -73,6 +76,7 @@ impl Document {
                 }
             }
         }
+        Ok(())
     }
 
     /// Issued apart, each of two spellings of one key would be a document with lines missing.
@@ -85,10 +89,10 @@ impl Document {
         self.flaw.get_or_insert(Flaw { line: self.first_line, code, cause, key_in_doubt: false });
     }
 
-    /// The record's JSON in pieces: the first row without its closing brace, then all rows under `lines`.
+    /// The record's JSON in pieces: its own fields, then all rows under `lines`.
     pub(super) fn content(&self) -> Content<[&[u8]; 4]> {
         let Some(mut flaw) = self.flaw.clone() else {
-            return Ok([&self.lines[..self.first_row_bytes - 1], b",\"lines\":[", &self.lines, b"]}"]);
+            return Ok([self.head.unclosed(), b",\"lines\":[", &self.lines, b"]}"]);
         };
         if self.further_bad_count > 0 {
             let lines: Vec<String> = self.further_bad_lines.iter().map(u64::to_string).collect();

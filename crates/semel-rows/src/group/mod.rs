@@ -4,16 +4,17 @@
 //! All of that happens before the first is handed out, since the last row of a file can change any of them.
 
 mod document;
+mod head;
 mod sorter;
 
 use std::collections::HashSet;
 use std::io;
-use std::path::PathBuf;
 
 use self::document::{Content, Document, Flaw};
+use self::head::HeadRules;
 use self::sorter::{Sorted, Sorter};
 use crate::item::{Fault, Items};
-use crate::{Error, Item, Progress, Record, Reject};
+use crate::{Error, Fields, Item, Options, Progress, Record, Reject};
 
 /// For each of the two sorts.
 const SORT_MEMORY_BYTES: usize = 8 << 20;
@@ -23,8 +24,11 @@ const END: u8 = 0xff;
 /// Starts a stored [`Flaw`]. A record starts with a brace.
 const FLAWED: u8 = b'!';
 
-pub(crate) fn group(items: Items, folder: PathBuf, progress: &Progress) -> Result<Items, Error> {
+pub(crate) fn group(items: Items, fields: &Fields, options: &Options, progress: &Progress) -> Result<Items, Error> {
+    let folder = options.scratch_folder();
+    let same = options.same.iter().map(|name| fields.name(name)).collect::<Result<_, _>>()?;
     let mut grouper = Grouper {
+        rules: HeadRules { same, is_table: fields.is_table() },
         by_first_line: Sorter::new(folder.clone(), SORT_MEMORY_BYTES),
         documents: 0,
         key_shapes: HashSet::new(),
@@ -62,6 +66,7 @@ pub(crate) fn group(items: Items, folder: PathBuf, progress: &Progress) -> Resul
 }
 
 struct Grouper {
+    rules: HeadRules,
     by_first_line: Sorter,
     documents: u64,
     /// What the keys of good rows look like, to tell a key from another value that has slipped into its place.
@@ -94,7 +99,11 @@ impl Grouper {
                 }
                 current = Some(next);
             }
-            current.as_mut().ok_or_else(damaged)?.add(flaw_in(&value)?.map_or(Ok(&value), Err));
+            current.as_mut().ok_or_else(damaged)?.add(
+                u64::from_be_bytes(*line),
+                flaw_in(&value)?.map_or(Ok(&value), Err),
+                &self.rules,
+            )?;
         }
         current.map_or(Ok(()), |done| self.keep(&done))
     }

@@ -4,13 +4,15 @@ mod path;
 mod text;
 mod values;
 
-use self::path::Retype;
-use self::text::Members;
-pub(crate) use self::text::push_string;
+use serde_json::value::RawValue;
+
+use self::path::Edit;
+pub(crate) use self::path::find;
+pub(crate) use self::text::{Members, object, push_string};
 use self::values::Values;
 use crate::error::{not_text, quoted};
 use crate::fields::Layout;
-use crate::item::{Fault, Items, checked_key};
+use crate::item::{Fault, Items, checked_key, joined_key};
 use crate::limits::{HEAD_ROWS, MAX_JSON_DEPTH, MAX_ROW_BYTES};
 use crate::lines::{Line, Lines, Text, Unreadable};
 use crate::value::{is_padding, tidy};
@@ -37,9 +39,10 @@ pub(crate) fn read(mut text: Text, format: Format, options: &Options) -> Result<
 
     let decimals = options.columns.iter().filter(|column| column.kind == ColumnType::Decimal);
     let decimals = decimals.map(|column| column.name.clone()).collect();
-    let fields = Fields::new(Layout { columns: None, decimals, spelling: options.spelling, from_workbook: false });
+    let layout =
+        Layout { columns: None, decimals, spelling: options.spelling, from_workbook: false, merged: Vec::new() };
     let rest = texts.filter_map(move |line| line.map(|line| parser.item(&line)).transpose());
-    Ok((fields, Box::new(head.into_iter().map(Ok).chain(rest))))
+    Ok((Fields::new(layout), Box::new(head.into_iter().map(Ok).chain(rest))))
 }
 
 /// Whether a line is a record. People give either extension to either layout, so the start of the file decides.
@@ -52,22 +55,58 @@ fn is_one_a_line(start: &[u8], format: Format) -> bool {
     }
 }
 
+/// A field that an option names.
+struct Sought {
+    path: String,
+    /// Whether any record has had it.
+    found: bool,
+}
+
+impl Sought {
+    fn new(path: impl Into<String>) -> Self {
+        Self { path: path.into(), found: false }
+    }
+
+    fn find<'a>(&mut self, members: &Members<'a>) -> Vec<&'a RawValue> {
+        let values = path::find(members, &self.path);
+        self.found |= !values.is_empty();
+        values
+    }
+
+    fn key(&mut self, members: &Members<'_>) -> Result<String, Fault> {
+        let values = self.find(members);
+        let name = &self.path;
+        let problem = match values[..] {
+            [] => "is missing; add it to the record",
+            [value] => match serde_json::from_str::<Option<String>>(value.get()) {
+                Ok(text) => return checked_key(name, &tidy(&text.unwrap_or_default())),
+                Err(_) if value.get().starts_with(|first: char| first == '-' || first.is_ascii_digit()) => {
+                    return checked_key(name, value.get());
+                }
+                Err(_) => "must be text or a number",
+            },
+            _ => "is given twice; keep one",
+        };
+        Err(Fault::new(Code::Key, format!("the key {} {problem}", quoted(name))))
+    }
+}
+
 struct Parser {
-    key: Option<String>,
-    /// Whether any record has had the key's field.
-    key_found: bool,
-    columns: Vec<(String, Retype)>,
+    keys: Vec<Sought>,
+    same: Vec<Sought>,
+    columns: Vec<(String, Edit)>,
     grouped: bool,
     encoding: &'static str,
 }
 
 impl Parser {
     fn new(options: &Options, encoding: &'static str) -> Self {
-        let retype = |kind| Retype { kind, spelling: options.spelling, found: false };
+        let edit = |path: &String, kind| (path.clone(), Edit { kind, spelling: options.spelling, found: false });
+        let typed = options.columns.iter().map(|column| edit(&column.name, Some(column.kind)));
         Self {
-            key: options.key.clone(),
-            key_found: false,
-            columns: options.columns.iter().map(|column| (column.name.clone(), retype(column.kind))).collect(),
+            keys: options.keys().map(Sought::new).collect(),
+            same: options.same.iter().map(Sought::new).collect(),
+            columns: options.ignore.iter().map(|path| edit(path, None)).chain(typed).collect(),
             grouped: options.group,
             encoding,
         }
@@ -83,15 +122,15 @@ impl Parser {
             bytes += text.len();
             let item = self.item(&line);
             // A record that was rejected before its typed fields were reached says nothing about their names.
-            if columns.is_empty() && (!self.key_found || matches!(item, Some(Item::Record(_)))) {
+            if columns.is_empty() && (self.unmet_key().is_some() || matches!(item, Some(Item::Record(_)))) {
                 columns = path::list(text, LISTED_LEVELS);
             }
-            if head.is_empty() && !self.key_found {
-                wrapper = self.key.as_ref().and_then(|key| path::wrapper(text, key)).map(|name| (line.number, name));
+            if head.is_empty() {
+                wrapper = self.unmet_key().and_then(|key| path::wrapper(text, key)).map(|name| (line.number, name));
             }
             head.extend(item);
         }
-        if let Some((line, name)) = wrapper.filter(|_| !self.key_found) {
+        if let Some((line, name)) = wrapper.filter(|_| self.unmet_key().is_some()) {
             let cause = format!("the records seem to be inside the field {}; give that array alone", quoted(&name));
             return Err(Error::Structure { line, cause });
         }
@@ -101,9 +140,14 @@ impl Parser {
         }
     }
 
+    fn unmet_key(&self) -> Option<&String> {
+        self.keys.iter().find(|key| !key.found).map(|key| &key.path)
+    }
+
     fn unmet_name(&self) -> Option<&String> {
-        let column = self.columns.iter().find(|(_, retype)| !retype.found).map(|(name, _)| name);
-        self.key.as_ref().filter(|_| !self.key_found).or(column)
+        let same = self.same.iter().find(|field| !field.found).map(|field| &field.path);
+        let column = self.columns.iter().find(|(_, edit)| !edit.found).map(|(name, _)| name);
+        self.unmet_key().or(same).or(column)
     }
 
     /// `None` for an empty line.
@@ -122,30 +166,14 @@ impl Parser {
 
     fn parse(&mut self, text: &str, line: u64) -> Result<Item, Fault> {
         let members = Members::parse(text).map_err(|error| malformed(&error, line))?;
-        let key = self.key(&members)?;
+        self.same.iter_mut().filter(|field| !field.found).for_each(|field| _ = field.find(&members));
+        let key = joined_key(self.keys.iter_mut().map(|key| key.key(&members)))?;
         Ok(Item::new(line, key, self.json(text, &members)))
     }
 
-    fn key(&mut self, members: &Members<'_>) -> Result<String, Fault> {
-        let Some(name) = &self.key else { return Ok(String::new()) };
-        let values = path::find(members, name);
-        self.key_found |= !values.is_empty();
-        let problem = match values[..] {
-            [] => "is missing; add it to the record",
-            [value] => match serde_json::from_str::<Option<String>>(value.get()) {
-                Ok(text) => return checked_key(name, &tidy(&text.unwrap_or_default())),
-                Err(_) if value.get().starts_with(|first: char| first == '-' || first.is_ascii_digit()) => {
-                    return checked_key(name, value.get());
-                }
-                Err(_) => "must be text or a number",
-            },
-            _ => "is given twice; keep one",
-        };
-        Err(Fault::new(Code::Key, format!("the key {} {problem}", quoted(name))))
-    }
-
     fn json(&mut self, text: &str, members: &Members<'_>) -> Result<String, Fault> {
-        if self.grouped && members.0.iter().any(|(name, _)| name == "lines") {
+        let is_ignored = |name: &str| self.columns.iter().any(|(path, edit)| path == name && edit.kind.is_none());
+        if self.grouped && members.0.iter().any(|(name, _)| name == "lines" && !is_ignored(name)) {
             let cause = "the record has a field \"lines\" already; rename it, or leave out --group";
             return Err(Fault::new(Code::Malformed, cause));
         }
@@ -153,8 +181,8 @@ impl Parser {
         if depth > MAX_JSON_DEPTH {
             return Err(Fault::new(Code::TooLarge, format!("the record nests over {MAX_JSON_DEPTH} deep; flatten it")));
         }
-        for (name, retype) in &mut self.columns {
-            json = retype.apply(&json, name).map_err(|error| error.in_column(name))?.into_owned();
+        for (name, edit) in &mut self.columns {
+            json = edit.apply(&json, name).map_err(|error| error.in_column(name))?.into_owned();
         }
         Ok(json)
     }

@@ -8,7 +8,7 @@ use super::text::{Members, object, push_string};
 use crate::{ColumnType, DecimalMark, Spelling, ValueError};
 
 /// Every value at `path`: more than one if an object repeats a name.
-pub(super) fn find<'a>(members: &Members<'a>, path: &str) -> Vec<&'a RawValue> {
+pub(crate) fn find<'a>(members: &Members<'a>, path: &str) -> Vec<&'a RawValue> {
     let direct: Vec<_> = members.0.iter().filter(|(name, _)| name == path).map(|&(_, value)| value).collect();
     if !direct.is_empty() {
         return direct;
@@ -40,25 +40,29 @@ pub(super) fn list(json: &str, levels: usize) -> Vec<String> {
     paths.collect()
 }
 
-/// Gives the values at one path their one spelling.
-pub(super) struct Retype {
-    pub(super) kind: ColumnType,
+/// Gives the values at one path their one spelling, or removes them.
+pub(super) struct Edit {
+    /// `None` to remove.
+    pub(super) kind: Option<ColumnType>,
     pub(super) spelling: Spelling,
     /// Whether the path has led anywhere yet.
     pub(super) found: bool,
 }
 
-impl Retype {
+impl Edit {
     pub(super) fn apply<'a>(&mut self, json: &'a str, path: &str) -> Result<Cow<'a, str>, ValueError> {
         if let Ok(elements) = serde_json::from_str::<Vec<&RawValue>>(json) {
             self.found |= elements.is_empty();
             let elements: Result<Vec<_>, _> = elements.iter().map(|element| self.apply(element.get(), path)).collect();
             return Ok(format!("[{}]", elements?.join(",")).into());
         }
-        if path.is_empty() {
-            return self.value(json);
+        if let Some(kind) = self.kind.filter(|_| path.is_empty()) {
+            return self.value(json, kind);
         }
-        let Ok(Members(members)) = Members::parse(json) else { return Ok(json.into()) };
+        let Ok(Members(mut members)) = Members::parse(json) else { return Ok(json.into()) };
+        if self.kind.is_none() {
+            self.found |= members.extract_if(.., |(name, _)| name == path).count() > 0;
+        }
         let members = members.into_iter().map(|(name, value)| {
             let rest = if name == path { Some("") } else { below(path, &name) };
             Ok((name, rest.map_or(Ok(value.get().into()), |rest| self.apply(value.get(), rest))?))
@@ -66,7 +70,7 @@ impl Retype {
         Ok(object(members.collect::<Result<Vec<_>, ValueError>>()?).into())
     }
 
-    fn value<'a>(&mut self, json: &'a str) -> Result<Cow<'a, str>, ValueError> {
+    fn value<'a>(&mut self, json: &'a str, kind: ColumnType) -> Result<Cow<'a, str>, ValueError> {
         self.found = true;
         let (text, spelling) = match serde_json::from_str::<Option<String>>(json) {
             Ok(None) => return Ok(json.into()),
@@ -74,7 +78,7 @@ impl Retype {
             Err(_) => (json.to_owned(), Spelling { decimal_mark: Some(DecimalMark::Point), ..self.spelling }),
         };
         let mut retyped = String::new();
-        push_string(&mut retyped, &spelling.normalise(self.kind, &text)?);
+        push_string(&mut retyped, &spelling.normalise(kind, &text)?);
         Ok(retyped.into())
     }
 }

@@ -3,12 +3,15 @@
 //! The splitting is ours because it must be strict where CSV libraries are lenient: they let a stray quote swallow
 //! the rows that follow it, and here a swallowed row is a missing invoice.
 
-use super::header::{Search, Verdict};
-use super::{Kind, Row};
+use std::collections::BTreeSet;
+
+use super::search::{Search, Verdict};
+use super::spreadsheet_text::unguarded;
+use super::{Grid, Kind, Row};
 use crate::item::Fault;
 use crate::limits::MAX_ROW_BYTES;
 use crate::lines::{Line, Lines, Unreadable};
-use crate::{Code, Error};
+use crate::{Code, Error, Options};
 
 /// Among those that split a header equally well, the last is taken.
 const SEPARATORS: [u8; 4] = [b'|', b'\t', b';', b','];
@@ -28,9 +31,9 @@ pub(crate) struct Delimited {
 
 impl Delimited {
     /// Finds the header, which settles the separator, and leaves the rows after it to be read.
-    pub(crate) fn open(lines: Lines, key: Option<&str>) -> Result<(Row, Self), Error> {
+    pub(crate) fn open(lines: Lines, options: &Options) -> Result<Grid, Error> {
         let mut this = Self { lines, separator: b',', widths: [0; 2], searched_to: 0 };
-        let mut search = Search::new(key);
+        let mut search = Search::new(options);
         let mut head = Vec::new();
         let mut best = None;
         while search.goes_on() {
@@ -44,7 +47,10 @@ impl Delimited {
             for separator in SEPARATORS.into_iter().filter(|_| !is_excel_hint(text)) {
                 let (row, further) = split(&mut this.lines, line.number, text, separator, MAX_HEADER_LINES)?;
                 let last_line = if row.fault.is_none() { line.number + further.len() as u64 } else { line.number };
-                readings.push((search.rank(&row), row, separator, last_line));
+                // Below a likely header, a row is split as that header is, unless it could be a header itself.
+                let rank = search.rank(&row);
+                let is_like_header = search.has_key() && best.is_some_and(|(best, _)| best == separator);
+                readings.push(((rank.holds_key, !rank.holds_key && is_like_header, rank), row, separator, last_line));
                 this.lines.give_back(further);
             }
             head.push(line);
@@ -61,7 +67,7 @@ impl Delimited {
         this.widths = [header.len(), header.filled_len()];
         this.lines.give_back(head);
         while this.lines.read()?.is_some_and(|line| line.number < last_line) {}
-        Ok((header, this))
+        Ok(Grid { header, rows: Box::new(this), merged_columns: BTreeSet::new() })
     }
 
     /// `None` for a line that is too long to hold.
@@ -71,6 +77,10 @@ impl Delimited {
             Err(Unreadable::TooLong) => Ok(None),
             Err(Unreadable::Encoding) => Err(not_text(&self.lines, line)),
         }
+    }
+
+    fn fits(&self, row: &Row) -> bool {
+        self.widths.contains(&row.len()) || (row.len() == self.widths[0] + 1 && row.filled_len() < row.len())
     }
 
     fn read(&mut self) -> Result<Option<Row>, Error> {
@@ -83,7 +93,7 @@ impl Delimited {
         let reach = if line.number < self.searched_to { 0 } else { MAX_CELL_LINES };
         let (mut row, further) = split(&mut self.lines, line.number, text, self.separator, reach)?;
         // A ragged row of several lines is likelier to be two stray quotes with whole rows between them.
-        if let Some(last) = further.last().filter(|_| row.fault.is_some() || !self.widths.contains(&row.len())) {
+        if let Some(last) = further.last().filter(|_| row.fault.is_some() || !self.fits(&row)) {
             row = split(&mut self.lines, line.number, text, self.separator, 0)?.0;
             self.searched_to = last.number;
             self.lines.give_back(further);
@@ -157,7 +167,8 @@ impl Splitter {
             }
             let after_cell = after_cell.unwrap_or_else(|| {
                 let end = rest.bytes().position(|byte| byte == self.separator).unwrap_or(rest.len());
-                self.row.push(&rest[..end], Kind::Text);
+                self.row.has_spaced_separator |= rest.starts_with(' ');
+                self.row.push(&unguarded(&rest[..end]), Kind::Text);
                 &rest[end..]
             });
             match after_cell.get(1..) {
@@ -193,6 +204,6 @@ impl Splitter {
     fn end_quoted<'a>(&mut self, after_quote: &'a str) -> Option<&'a str> {
         let after = after_quote.trim_start_matches(' ');
         let ends_cell = after.bytes().next().is_none_or(|byte| byte == self.separator);
-        ends_cell.then(|| self.row.push(&self.quoted, Kind::Text)).map(|()| after)
+        ends_cell.then(|| self.row.push(&unguarded(&self.quoted), Kind::Text)).map(|()| after)
     }
 }

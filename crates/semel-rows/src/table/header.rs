@@ -1,155 +1,167 @@
-//! Which row is the header, and what its columns are called.
+//! What a table's columns are called, and what the options say about them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
-use super::Row;
+use super::lookahead::Lookahead;
+use super::tally::is_number;
+use super::{Row, has_digit};
 use crate::error::quoted;
-use crate::limits::{HEAD_ROWS, MAX_ROW_BYTES};
-use crate::names::{column_name, matching_form, position};
+use crate::names::{Columns, matching_form};
 use crate::{ColumnType, Error, Options};
 
-const MAX_HEADING_BYTES: usize = 1024;
-
-/// Looks down the first rows for the one that holds the key column.
-pub(crate) struct Search {
-    /// As typed, and in its matching form.
-    key: Option<(String, String)>,
-    best: Option<(Rank, Row)>,
-    rows_seen: usize,
-    bytes_seen: usize,
-}
-
-/// How much a row looks like the header.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Rank {
-    holds_key: bool,
-    cells: usize,
-}
-
-#[derive(PartialEq)]
-pub(crate) enum Verdict {
-    BestSoFar,
-    Passed,
-}
-
-impl Search {
-    pub(crate) fn new(key: Option<&str>) -> Self {
-        Self { key: key.map(|key| (key.to_owned(), matching_form(key))), best: None, rows_seen: 0, bytes_seen: 0 }
-    }
-
-    pub(crate) fn rank(&self, row: &Row) -> Rank {
-        let is_key = |text: &str| {
-            text.len() <= MAX_HEADING_BYTES && self.key.as_ref().is_none_or(|(_, form)| matching_form(text) == *form)
-        };
-        let holds_key = row.fault.is_none() && row.filled().any(|(_, text)| is_key(text));
-        Rank { holds_key, cells: row.filled().count() }
-    }
-
-    /// A row with the key alone does not end the search: it may be the title, as "Invoice" often is.
-    pub(crate) fn goes_on(&self) -> bool {
-        let found = self.best.as_ref().is_some_and(|(rank, _)| rank.holds_key && rank.cells > 1);
-        !found && self.rows_seen < HEAD_ROWS && self.bytes_seen < MAX_ROW_BYTES
-    }
-
-    pub(crate) fn consider(&mut self, row: Row) -> Verdict {
-        self.rows_seen += 1;
-        self.bytes_seen += row.bytes();
-        let rank = self.rank(&row);
-        let best = self.best.as_ref().map_or_else(Rank::default, |(rank, _)| *rank);
-        // Without the key, a row is only kept to list its columns. A ragged row one cell wider must not take its place.
-        let margin = usize::from(!rank.holds_key && best.cells > 2);
-        if rank <= (Rank { cells: best.cells + margin, ..best }) {
-            return Verdict::Passed;
-        }
-        self.best = Some((rank, row));
-        Verdict::BestSoFar
-    }
-
-    pub(crate) fn finish(self) -> Result<Row, Error> {
-        match (self.best, self.key) {
-            (None, _) => Err(Error::Empty),
-            (Some((rank, row)), Some((name, _))) if !rank.holds_key => {
-                Err(Error::NoColumn { name, columns: row.filled().map(|(_, text)| text.to_owned()).collect() })
-            }
-            (Some((_, row)), _) => Ok(row),
-        }
-    }
-}
+pub(super) const MAX_HEADING_BYTES: usize = 1024;
+const MAX_HEADER_ROWS: usize = 4;
 
 pub(super) struct Header {
-    /// Up to the last named column. A column without a heading has an empty name.
-    pub(super) names: Vec<String>,
-    pub(super) kinds: Vec<ColumnType>,
-    pub(super) key: Option<usize>,
+    /// Up to the last that has a heading.
+    pub(super) columns: Columns,
+    pub(super) kinds: Vec<Option<ColumnType>>,
+    pub(super) keys: Vec<usize>,
+    /// The columns that go into records.
+    pub(super) taken: Vec<usize>,
     /// How many cells the header's row has, counting empty ones at its end.
     pub(super) width: usize,
-    /// The matching forms of the names.
+    /// The header as it stands in the file.
+    rows: Vec<Row>,
+    /// The matching forms of its cells.
     forms: HashSet<String>,
     has_digits: bool,
 }
 
 impl Header {
-    pub(super) fn new(row: &Row, options: &Options) -> Result<Self, Error> {
-        let mut seen = HashMap::new();
-        for heading in row.texts() {
-            if heading.len() > MAX_HEADING_BYTES {
-                let cause = format!("the heading {} is over {MAX_HEADING_BYTES} bytes; shorten it", quoted(heading));
-                return Err(Error::Structure { line: row.line, cause });
-            }
-            let form = matching_form(heading);
-            if let Some(first) = seen.insert(form.clone(), heading).filter(|_| !form.is_empty()) {
-                return Err(Error::SameName { line: row.line, first: first.into(), second: heading.into() });
+    /// Also takes from `below` the further rows of a header that has several.
+    pub(super) fn new(row: Row, below: &mut Lookahead, options: &Options) -> Result<Self, Error> {
+        let (line, width) = (row.line, row.len());
+        let mut headings: Vec<String> = row.texts().take(row.filled_len()).map(String::from).collect();
+        let mut rows = vec![row];
+        if let Some(key) = &options.key {
+            let key = Columns::new(headings.clone(), line).position(key)?;
+            while let Some(upper) = rows.last().filter(|upper| rows.len() < MAX_HEADER_ROWS && may_span(upper))
+                && let Some(lower) = below.peek(0).filter(|lower| subdivides(upper, lower, key))
+            {
+                headings = stacked(&headings, upper, lower);
+                rows.extend(below.next().transpose()?);
             }
         }
-        let mut names: Vec<String> = row.texts().map(column_name).collect();
-        names.truncate(row.filled_len());
-        if options.group && names.iter().any(|name| name == "lines") {
-            let cause = "--group puts a document's rows under \"lines\", and a column has that name; rename it".into();
-            return Err(Error::Structure { line: row.line, cause });
+        if let Some(heading) = headings.iter().find(|heading| heading.len() > MAX_HEADING_BYTES) {
+            let cause = format!("the heading {} is over {MAX_HEADING_BYTES} bytes; shorten it", quoted(heading));
+            return Err(Error::Structure { line, cause });
         }
 
-        let mut kinds = vec![None; names.len()];
+        let columns = Columns::new(headings, line);
+        let positions = |names: &mut dyn Iterator<Item = &String>| -> Result<Vec<usize>, Error> {
+            names.map(|name| columns.position(name)).collect()
+        };
+        let (keys, ignored) = (positions(&mut options.keys())?, positions(&mut options.ignore.iter())?);
+        let mut kinds = vec![None; columns.names.len()];
         for column in &options.columns {
-            if kinds[position(&names, &column.name)?].replace(column.kind).is_some_and(|kind| kind != column.kind) {
+            if kinds[columns.position(&column.name)?].replace(column.kind).is_some_and(|kind| kind != column.kind) {
                 return Err(Error::Options(format!("--column gives {} two types; keep one", quoted(&column.name))));
             }
         }
-        Ok(Self {
-            key: options.key.as_deref().map(|key| position(&names, key)).transpose()?,
-            kinds: kinds.into_iter().map(|kind| kind.unwrap_or(ColumnType::Text)).collect(),
-            has_digits: names.iter().any(|name| has_digit(name)),
-            forms: seen.into_keys().filter(|form| !form.is_empty()).collect(),
-            names,
-            width: row.len(),
-        })
+        if let Some(&index) = ignored.iter().find(|&index| keys.contains(index) || kinds[*index].is_some()) {
+            let name = quoted(&columns.names[index]);
+            return Err(Error::Options(format!("--ignore leaves out {name}, which another flag needs; keep one")));
+        }
+        let taken: Vec<usize> = columns.named().filter(|index| !ignored.contains(index)).collect();
+        if options.group && taken.iter().any(|&index| columns.names[index] == "lines") {
+            let cause = "--group puts a document's rows under \"lines\", and a column has that name; rename it, or \
+                         pass --ignore lines";
+            return Err(Error::Structure { line, cause: cause.into() });
+        }
+
+        let forms: HashSet<_> = rows[0].texts().map(matching_form).filter(|form| !form.is_empty()).collect();
+        let has_digits = forms.iter().any(|form| has_digit(form));
+        Ok(Self { columns, kinds, keys, taken, width, rows, forms, has_digits })
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.columns.names.len()
+    }
+
+    /// The last line that it takes, if it has several rows.
+    pub(super) fn lower_line(&self) -> Option<u64> {
+        self.rows[1..].last().map(|row| row.line)
+    }
+
+    /// The key's first column or, without a key, the table's.
+    pub(super) fn key_place(&self) -> usize {
+        self.keys.first().or(self.taken.first()).copied().unwrap_or(0)
     }
 
     /// Whether `row` is the header over again, as at each page of a report or where two exports were joined.
     ///
     /// It is an error if the row is a header with other columns, because the rows below it would be misread.
     pub(super) fn is_repeated_by(&self, row: &Row) -> Result<bool, Error> {
+        let repeats = |own: &Row| {
+            row.filled_len() == own.filled_len()
+                && row.texts().zip(own.texts()).all(|(text, own)| matching_form(text) == matching_form(own))
+        };
         let is_heading = |text: &str| {
             // Nearly every row ends at this cheap test, since keys have digits and headings seldom do.
             let is_possible = text.len() <= MAX_HEADING_BYTES && (self.has_digits || !has_digit(text));
             is_possible && self.forms.contains(&matching_form(text))
         };
-        if !is_heading(row.cell(self.key.unwrap_or(0)).0) {
-            return Ok(false);
-        }
-        if row.filled_len() == self.names.len()
-            && row.texts().zip(&self.names).all(|(text, name)| matching_form(text) == matching_form(name))
-        {
+        let key = row.cell(self.key_place()).0;
+        if (key.is_empty() || is_heading(key)) && self.rows.iter().any(repeats) {
             return Ok(true);
         }
-        let headings = row.filled().filter(|(_, text)| is_heading(text)).count();
-        if headings < 2 || 2 * headings <= row.filled().count() {
+        let is_wider = row.filled_len() > self.len();
+        let cells = row.filled().count();
+        let is_header = if is_heading(key) || (row.follows_gap && is_wider) {
+            let headings = row.filled().filter(|(_, text)| is_heading(text)).count();
+            let own_key = matching_form(self.rows[0].cell(self.key_place()).0);
+            let names_key = row.texts().any(|text| matching_form(text) == own_key);
+            let stands_out = is_wider || (row.follows_gap && cells > 1 && !row.texts().any(has_digit));
+            (headings >= 2 && 2 * headings > cells) || (names_key && stands_out)
+        } else {
+            false
+        };
+        if !is_header {
             return Ok(false);
         }
-        let cause = "a second header has other columns than the first; give each table a file of its own".into();
+        let cause = format!(
+            "a second header has other columns than the first, on line {}; give each table a file of its own, or \
+             pass --header-row {} if the table starts here",
+            self.rows[0].line, row.line
+        );
         Err(Error::Structure { line: row.line, cause })
     }
 }
 
-fn has_digit(text: &str) -> bool {
-    text.bytes().any(|byte| byte.is_ascii_digit())
+/// Whether a heading may reach over the next column too. A worksheet's row does not show how far its last one does.
+fn may_span(row: &Row) -> bool {
+    row.from_workbook || row.texts().skip_while(|text| text.is_empty()).any(str::is_empty)
+}
+
+/// Whether `lower` names the parts of a heading in `upper`, as `Net` and `Gross` do under `Amount`.
+fn subdivides(upper: &Row, lower: &Row, key: usize) -> bool {
+    let is_part = |index| !own_text(upper, lower, index).is_empty();
+    let is_split = |index| {
+        let mut spanned = (index + 1..lower.len()).take_while(|&next| upper.cell(next).0.is_empty());
+        is_part(index) && spanned.any(is_part)
+    };
+    // Years may be parts. Other numbers are data, in a row that lacks its key.
+    let is_value = |text: &str| is_number(text) && !matches!(text.parse(), Ok(1900..2200_u16));
+    !is_part(key)
+        && !lower.follows_gap
+        && upper.filled().any(|(index, _)| is_split(index))
+        && !lower.texts().any(is_value)
+}
+
+/// A heading that is merged over both rows stands in both.
+fn own_text<'a>(upper: &Row, lower: &'a Row, index: usize) -> &'a str {
+    Some(lower.cell(index).0).filter(|&text| text != upper.cell(index).0).unwrap_or_default()
+}
+
+fn stacked(headings: &[String], upper: &Row, lower: &Row) -> Vec<String> {
+    let mut above = "";
+    let stack = |index| {
+        let (heading, part) = (headings.get(index).map_or("", String::as_str), own_text(upper, lower, index));
+        if !heading.is_empty() {
+            above = heading;
+        }
+        if part.is_empty() { heading.to_owned() } else { format!("{above} {part}").trim().to_owned() }
+    };
+    (0..headings.len().max(lower.filled_len())).map(stack).collect()
 }

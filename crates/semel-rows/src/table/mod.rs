@@ -1,63 +1,80 @@
 //! The rows of a table, from text or a worksheet, made into records.
 
 mod delimited;
+mod habit;
 mod header;
+mod judge;
+mod label;
+mod lookahead;
 mod row;
-mod totals;
-
-use std::iter::Peekable;
+mod search;
+mod signs;
+mod spreadsheet_text;
+mod tally;
 
 pub(crate) use self::delimited::Delimited;
 use self::header::Header;
-pub(crate) use self::header::Search;
-pub(crate) use self::row::{Kind, Row, TableRows};
-use self::totals::{Above, Likeness};
+use self::judge::Judge;
+use self::lookahead::Lookahead;
+pub(crate) use self::row::{Grid, Kind, Row, TableRows};
+pub(crate) use self::search::Search;
+use self::signs::Role;
+use self::spreadsheet_text::{is_error_value, is_overflow, is_shortened_identifier, is_shortened_number};
 use crate::error::quoted;
 use crate::fields::Layout;
-use crate::item::{Fault, Items, checked_key};
+use crate::item::{Fault, Items, checked_key, joined_key};
 use crate::json::push_string;
+use crate::limits::MAX_ROW_BYTES;
 use crate::{Code, ColumnType, DecimalMark, Error, Fields, Item, Options, Progress, Reject, Spelling};
 
-/// What a spreadsheet writes into a CSV for a formula that failed.
-const ERROR_VALUES: &str = "#N/A #DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL! #SPILL! #CALC! #ERROR! \
-    #NV #WERT! #BEZUG! #ZAHL! #VALEUR! #NOM? #NOMBRE! #N/D #¡DIV/0! #¡VALOR! #¡REF! #VALOR! #VALORE! #RIF! #N/B #WAARDE!";
 pub(crate) const FORMULA_FAILED: &str = "is a spreadsheet error; correct the cell's formula";
 pub(crate) const UNCALCULATED: &str = "=...";
-/// Shorter runs of `#` are typed by people, to mask a value.
-const OVERFLOW: &str = "########";
+/// How many rows must agree that every row ends in a separator.
+const TRAILING_SAMPLE_ROWS: usize = 20;
 
-pub(crate) fn read(
-    header_row: &Row,
-    rows: TableRows,
-    options: &Options,
-    progress: &Progress,
-) -> Result<(Fields, Items), Error> {
-    let header = Header::new(header_row, options)?;
-    let decimals = header.names.iter().zip(&header.kinds).filter(|(_, kind)| **kind == ColumnType::Decimal);
+pub(crate) fn read(grid: Grid, options: &Options, progress: &Progress) -> Result<(Fields, Items), Error> {
+    let (line, from_workbook) = (grid.header.line, grid.header.from_workbook);
+    let mut rows = Lookahead::new(grid.rows, line);
+    let header = Header::new(grid.header, &mut rows, options)?;
+    if let Some(last) = header.lower_line() {
+        progress.note(format!("lines {line} to {last} were read as one header"));
+    }
+    for (index, heading, name) in header.columns.numbered().filter(|(index, ..)| header.taken.contains(index)) {
+        progress.note(format!("column {} repeats the name of {}, so it is called {name}", index + 1, quoted(heading)));
+    }
+
+    let names = &header.columns.names;
+    let names_where = |holds: &dyn Fn(usize) -> bool| {
+        header.taken.iter().filter(|&&index| holds(index)).map(|&index| names[index].clone()).collect()
+    };
     let fields = Fields::new(Layout {
-        columns: Some(header.names.clone()),
-        decimals: decimals.map(|(name, _)| name.clone()).collect(),
+        columns: Some(header.columns.only(&header.taken)),
+        decimals: names_where(&|index| header.kinds[index] == Some(ColumnType::Decimal)),
+        merged: names_where(&|index| options.group && grid.merged_columns.contains(&index)),
         spelling: options.spelling,
-        from_workbook: header_row.from_workbook,
+        from_workbook,
     });
     let table = Table {
-        rows: (Box::new(rows.filter(|row| !row.as_ref().is_ok_and(Row::is_blank))) as TableRows).peekable(),
-        unnoted: (0..header.names.len()).filter(|&index| header.names[index].is_empty()).collect(),
-        names_bytes: header.names.iter().map(|name| name.len() + r#""":"","#.len()).sum(),
+        rows,
+        unnoted: (0..header.len()).filter(|&index| names[index].is_empty()).collect(),
+        names_bytes: names.iter().map(|name| name.len() + r#""":"","#.len()).sum(),
+        judge: Judge::new(&header, &options.keep),
         header,
         spelling: options.spelling,
-        above: Above::default(),
+        has_trailing_separators: None,
         progress: progress.clone(),
     };
     Ok((fields, Box::new(table)))
 }
 
 struct Table {
-    rows: Peekable<TableRows>,
+    rows: Lookahead,
     header: Header,
     spelling: Spelling,
     names_bytes: usize,
-    above: Above,
+    judge: Judge,
+    /// Whether rows have one more cell than the header, an empty one. The first record settles it.
+    has_trailing_separators: Option<bool>,
     /// The columns without a name in which no value has been met yet.
     unnoted: Vec<usize>,
     progress: Progress,
@@ -68,7 +85,7 @@ impl Iterator for Table {
 
     fn next(&mut self) -> Option<Self::Item> {
         loop {
-            if let Some(item) = self.rows.next()?.and_then(|row| self.item(&row)).transpose() {
+            if let Some(item) = self.rows.next()?.and_then(|row| self.item(row)).transpose() {
                 return Some(item);
             }
         }
@@ -77,39 +94,72 @@ impl Iterator for Table {
 
 impl Table {
     /// `None` for a row that is not data.
-    fn item(&mut self, row: &Row) -> Result<Option<Item>, Error> {
-        if self.header.is_repeated_by(row)? {
+    fn item(&mut self, row: Row) -> Result<Option<Item>, Error> {
+        if self.header.is_repeated_by(&row)? {
             return Ok(None);
         }
-        let likeness = totals::likeness(row, &self.header, &self.above);
-        if likeness == Likeness::Totals || (likeness == Likeness::TotalsIfLast && self.is_at_foot()) {
-            self.progress.note(format!("line {} is a row of totals, and was left out", row.line));
-            return Ok(None);
-        }
-        if likeness == Likeness::Doubtful {
-            self.progress.note(format!("line {} was read as data; if it is a row of totals, delete it", row.line));
-        }
-        if let Some(fault) = row.fault.clone().or_else(|| self.raggedness(row)) {
-            return Ok(Some(Item::Reject(self.misshapen(row, fault))));
-        }
-        self.note_unnamed(row);
-        Ok(Some(match self.key(row) {
-            Ok(key) => {
-                self.above.add(&key);
-                Item::new(row.line, key, self.json(row))
+        let (role, line) = (self.judge.role(&row, &self.header, &mut self.rows), row.line);
+        match role {
+            Role::Total => self.progress.note(format!("line {line} is a row of totals, and was left out")),
+            Role::Remark => self.progress.note(format!("line {line} is a title or a footer, and was left out")),
+            Role::LabelledRecord => {
+                self.progress.note(format!("line {line} was read as data; if it is a row of totals, delete it"));
             }
-            Err(fault) => Item::Reject(fault.at(row.line, None)),
-        }))
+            Role::Record | Role::Doubtful => {}
+        }
+        let item = (!matches!(role, Role::Total | Role::Remark)).then(|| self.data(&row, role));
+        let is_misshapen = matches!(&item, Some(Item::Reject(reject)) if matches!(reject.code, Code::Malformed | Code::Ragged | Code::Key));
+        self.judge.pass(row, role, is_misshapen, &self.header);
+        Ok(item)
     }
 
-    fn is_at_foot(&mut self) -> bool {
-        let is_data =
-            |row: &Row| matches!(totals::likeness(row, &self.header, &self.above), Likeness::Data | Likeness::Doubtful);
-        self.rows.peek().is_none_or(|next| !next.as_ref().is_ok_and(is_data))
+    fn data(&mut self, row: &Row, role: Role) -> Item {
+        if self.has_trailing_separators.is_none() && row.len() >= self.header.width {
+            self.has_trailing_separators = Some(self.all_end_in_separator(row));
+        }
+        if let Some(fault) = row.fault.clone().or_else(|| self.raggedness(row)) {
+            return Item::Reject(self.misshapen(row, fault));
+        }
+        self.note_unnamed(row);
+        match self.key(row) {
+            Ok(key) if role == Role::Doubtful => Item::new(row.line, key, Err(self.doubt(row))),
+            Ok(key) => Item::new(row.line, key, self.json(row)),
+            Err(fault) => Item::Reject(fault.at(row.line, None)),
+        }
+    }
+
+    fn doubt(&self, row: &Row) -> Fault {
+        let cause = format!(
+            "the row looks like a total or a footer, but could be a record; delete it if it is not one, and \
+             otherwise pass --keep {}",
+            quoted(row.cell(self.header.key_place()).0)
+        );
+        Fault::new(Code::Ambiguous, cause)
+    }
+
+    /// One row with a cell too many is likelier to have a comma in a value, and an empty last column.
+    fn all_end_in_separator(&mut self, first: &Row) -> bool {
+        let width = self.header.width;
+        let has_one = |row: &Row| !row.from_workbook && row.len() == width + 1 && row.filled_len() <= width;
+        if !has_one(first) || first.has_spaced_separator {
+            return false;
+        }
+        let mut bytes = 0;
+        for skipped in 0..TRAILING_SAMPLE_ROWS {
+            let Some(row) = self.rows.peek(skipped).filter(|_| bytes < MAX_ROW_BYTES) else { break };
+            bytes += row.bytes();
+            if row.len() == width && (row.filled_len() < width || skipped == 0) {
+                return false;
+            }
+        }
+        self.progress.note("the rows end in a separator that the header lacks, which was passed over".into());
+        true
     }
 
     fn raggedness(&self, row: &Row) -> Option<Fault> {
-        let (named, width, cells) = (self.header.names.len(), self.header.width, row.len());
+        let (named, width) = (self.header.len(), self.header.width);
+        // Where rows end in a separator, a row that is as wide as the header and ends in one is a cell short.
+        let cells = row.len() - usize::from(self.has_trailing_separators == Some(true) && row.filled_len() < row.len());
         let beyond = (named..cells).map(|index| row.cell(index).0).find(|text| !text.is_empty());
         // An extra cell counts even when it is empty: that is how `Smith, John` looks before an empty last column.
         let cause = match beyond {
@@ -131,7 +181,7 @@ impl Table {
     /// The reject for a row whose cells may not be in their columns.
     fn misshapen(&self, row: &Row, fault: Fault) -> Reject {
         let key = self.key(row).ok().filter(|key| !key.is_empty());
-        let comes_first = self.header.key == Some(0);
+        let comes_first = self.header.keys == [0];
         // Where a line end is missing, the row holds a second one, whose key is lost inside a cell.
         if !row.from_workbook && self.header.width > 2 && row.len() >= 2 * self.header.width - 1 {
             return fault.at(row.line, None);
@@ -151,41 +201,52 @@ impl Table {
     }
 
     fn key(&self, row: &Row) -> Result<String, Fault> {
-        let Some(index) = self.header.key else { return Ok(String::new()) };
-        let (name, text) = (&self.header.names[index], self.cell(row, index)?.0);
-        if is_shortened_number(text) {
-            let cause = format!(
-                "the key {} is {text}, a long number that a spreadsheet has cut short; export the column as text",
-                quoted(name)
-            );
-            return Err(Fault::new(Code::Key, cause));
-        }
-        checked_key(name, text)
+        joined_key(self.header.keys.iter().map(|&index| {
+            let (name, text) = (&self.header.columns.names[index], row.cell(index).0);
+            if is_shortened_number(text) {
+                let cause = format!(
+                    "the key {} is {text}, a long number that a spreadsheet has cut short; export the column as text",
+                    quoted(name)
+                );
+                return Err(Fault::new(Code::Key, cause));
+            }
+            checked_key(name, self.cell(row, index)?.0)
+        }))
     }
 
     fn cell<'a>(&self, row: &'a Row, index: usize) -> Result<(&'a str, Kind), Fault> {
         let (text, kind) = row.cell(index);
+        let name = &self.header.columns.names[index];
         let problem = match kind {
-            Kind::Broken(problem) => problem,
-            _ if is_error_value(text) => FORMULA_FAILED,
-            _ if text.starts_with(OVERFLOW) && text.bytes().all(|byte| byte == b'#') => {
-                "stands for a value that the spreadsheet could not show; widen or correct the column"
+            Kind::Broken(problem) => problem.into(),
+            _ if is_error_value(text) => FORMULA_FAILED.into(),
+            _ if is_overflow(text) => {
+                "stands for a value that the spreadsheet could not show; widen or correct the column".into()
             }
+            _ if is_shortened_identifier(text) && self.header.kinds[index].is_none() => format!(
+                "is a long number that a spreadsheet has cut short; export the column as text, take it as it is with \
+                 --column {name}:text"
+            ),
             _ => return Ok((text, kind)),
         };
-        Err(Fault::new(Code::Cell, format!("in {}, {} {problem}", quoted(&self.header.names[index]), quoted(text))))
+        let way_out =
+            if self.header.keys.contains(&index) { String::new() } else { format!(", or pass --ignore {name}") };
+        Err(Fault::new(Code::Cell, format!("in {}, {} {problem}{way_out}", quoted(name), quoted(text))))
     }
 
     fn json(&self, row: &Row) -> Result<String, Fault> {
         let mut json = String::with_capacity(self.names_bytes + row.bytes() + 16);
         json.push('{');
-        for (index, name) in self.header.names.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
+        for &index in &self.header.taken {
+            let name = &self.header.columns.names[index];
             let (text, kind) = self.cell(row, index)?;
             let mut spelling = self.spelling;
-            if kind == Kind::Number {
+            if matches!(kind, Kind::Number | Kind::MergedNumber) {
                 spelling.decimal_mark = Some(DecimalMark::Point);
             }
-            let value = spelling.normalise(self.header.kinds[index], text).map_err(|error| error.in_column(name))?;
+            let value = spelling
+                .normalise(self.header.kinds[index].unwrap_or(ColumnType::Text), text)
+                .map_err(|error| error.in_column(name))?;
             // A name is letters, digits and underscores, so it needs no escaping.
             json.extend([if json.len() == 1 { "\"" } else { ",\"" }, name, "\":"]);
             push_string(&mut json, &value);
@@ -195,15 +256,6 @@ impl Table {
     }
 }
 
-/// LibreOffice numbers its own, as in `Err:502`.
-fn is_error_value(text: &str) -> bool {
-    (text.starts_with('#') && ERROR_VALUES.split(' ').any(|error| error == text))
-        || text.strip_prefix("Err:").is_some_and(|code| matches!(code.parse(), Ok(500..600_u16)))
-}
-
-/// Many different numbers of twelve digits or more are saved as the one text `1.23457E+15`.
-fn is_shortened_number(text: &str) -> bool {
-    text.split_once("E+").is_some_and(|(digits, exponent)| {
-        matches!(exponent.parse(), Ok(11_u8..)) && digits.replace(',', ".").parse::<f64>().is_ok()
-    })
+fn has_digit(text: &str) -> bool {
+    text.bytes().any(|byte| byte.is_ascii_digit())
 }

@@ -1,5 +1,7 @@
 //! A row of cells, from text or from a worksheet.
 
+use std::collections::BTreeSet;
+
 use crate::Error;
 use crate::item::Fault;
 use crate::limits::MAX_COLUMNS;
@@ -7,12 +9,23 @@ use crate::value::tidy;
 
 pub(crate) type TableRows = Box<dyn Iterator<Item = Result<Row, Error>> + Send>;
 
+/// A table as a reader hands it over.
+pub(crate) struct Grid {
+    pub(crate) header: Row,
+    /// Those below the header.
+    pub(crate) rows: TableRows,
+    /// The columns in which a merged cell spans several of those rows.
+    pub(crate) merged_columns: BTreeSet<usize>,
+}
+
 /// What a worksheet knows about a cell beyond its text.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Kind {
     Text,
     /// Written with a decimal point, whatever the file's other numbers use.
     Number,
+    /// Such a number, from a merged cell that starts in an earlier row. A total counts it there.
+    MergedNumber,
     /// The cell has no usable value. This says why, and reads on from the cell's text.
     Broken(&'static str),
 }
@@ -24,6 +37,12 @@ pub(crate) struct Row {
     pub(crate) from_workbook: bool,
     /// Why the row could not be split to its end.
     pub(crate) fault: Option<Fault>,
+    /// Whether an empty row comes right before it.
+    pub(crate) follows_gap: bool,
+    /// How many hidden rows were left out right before it. They make no gap.
+    pub(crate) unseen_rows: u64,
+    /// Whether a separator has a space after it, as the comma of `Smith, John` has.
+    pub(crate) has_spaced_separator: bool,
     text: String,
     /// Where each cell ends in `text`.
     cells: Vec<(usize, Kind)>,
@@ -57,6 +76,11 @@ impl Row {
 
     pub(crate) fn is_blank(&self) -> bool {
         self.text.is_empty() && self.fault.is_none()
+    }
+
+    /// A line drawn across a report that was made to be printed.
+    pub(crate) fn is_rule(&self) -> bool {
+        self.text.bytes().all(|byte| b"-=_+|".contains(&byte)) && self.texts().any(|text| text.len() > 2)
     }
 
     /// The cell at `index`, which is empty past the end of the row.

@@ -82,7 +82,7 @@ fn is_negative(before: &str, after: &str) -> Option<bool> {
     }
 }
 
-fn is_currency(word: &str) -> bool {
+pub(crate) fn is_currency(word: &str) -> bool {
     let is_symbol = |letter| matches!(letter, '$' | '£' | '¥' | '฿' | '￥' | '￡' | '\u{20a0}'..='\u{20c0}');
     word.strip_prefix(is_symbol).unwrap_or(word).is_empty()
         || CURRENCIES.split(' ').any(|currency| currency.eq_ignore_ascii_case(word))
@@ -103,7 +103,7 @@ fn evident_mark(digits: &str, has_exponent: bool) -> Option<DecimalMark> {
 }
 
 /// Plain digits, or groups of three (of two in India, but for the last) under one kind of separator.
-fn is_well_grouped(whole: &str) -> bool {
+pub(crate) fn is_well_grouped(whole: &str) -> bool {
     let Some(separator) = whole.chars().find(|letter| !letter.is_ascii_digit()) else { return true };
     let groups: Vec<&str> = whole.split(separator).collect();
     let [first, middle @ .., last] = groups.as_slice() else { return false };

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use rust_decimal::Decimal;
 use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick};
 
-pub(crate) use self::decimal::decimal;
+pub(crate) use self::decimal::{decimal, is_currency, is_well_grouped};
 use crate::error::quoted;
 use crate::item::Fault;
 use crate::{Code, ColumnType, Spelling};
@@ -33,6 +33,11 @@ impl ValueError {
 
     fn ambiguous(text: &str, problem: impl AsRef<str>) -> Self {
         Self { code: Code::Ambiguous, ..Self::invalid(text, problem) }
+    }
+
+    pub(crate) fn merged() -> Self {
+        let message = "its column has merged cells, which could count once or once a row; unmerge them".into();
+        Self { code: Code::Ambiguous, message }
     }
 
     pub(crate) fn settled_by_typing(self, text: &str, column: &str) -> Self {
@@ -86,7 +91,7 @@ pub(crate) fn is_padding(letter: char) -> bool {
 }
 
 /// Replaces the typographic and full-width forms of digits, signs and spaces by their plain ones.
-fn plain(text: &str) -> Cow<'_, str> {
+pub(crate) fn plain(text: &str) -> Cow<'_, str> {
     if text.is_ascii() {
         return text.trim().into();
     }

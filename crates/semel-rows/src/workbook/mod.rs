@@ -1,22 +1,28 @@
-//! XLSX workbooks: choosing the sheet, and streaming its rows.
+//! Workbooks: choosing the sheet, and streaming its rows.
 
 mod archive;
+mod book;
 mod cell;
+mod format;
 mod number;
+mod ods;
 mod sheet;
+mod xls;
+mod xlsx;
+mod xml;
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
-use std::io::{BufReader, Read, Seek};
+use std::io::Seek;
 use std::ops::ControlFlow;
 use std::sync::mpsc;
 use std::thread;
 
-use calamine::{Reader, SheetType, SheetVisible, Xlsx, XlsxError};
-
-use self::sheet::{Book, Scan};
+use self::book::Book;
+use self::sheet::Scan;
 use crate::error::{listed, quoted};
 use crate::input_file::CheckedReader;
-use crate::table::{Row, Search, TableRows};
+use crate::table::{Grid, Row, Search};
 use crate::{Error, Options, Progress};
 
 pub(crate) const ZIP_SIGNATURE: &[u8] = b"PK\x03\x04";
@@ -26,54 +32,69 @@ pub(crate) const COMPOUND_SIGNATURE: &[u8] = b"\xd0\xcf\x11\xe0";
 const BATCH_ROWS: usize = 256;
 const BATCH_BYTES: usize = 1 << 20;
 
-/// The header of the right sheet, and the rows below it.
-pub(crate) fn open(mut file: CheckedReader, options: &Options, progress: &Progress) -> Result<(Row, TableRows), Error> {
-    let mut signature = [0; 4];
-    file.rewind().and_then(|()| file.read_exact(&mut signature)).and_then(|()| file.rewind()).map_err(Error::Read)?;
-    if signature == COMPOUND_SIGNATURE {
-        return Err(Error::Workbook(match Xlsx::new(BufReader::new(file)) {
-            Err(XlsxError::Password) => "the workbook is protected by a password; save a copy without one".into(),
-            _ => "the input is in the old XLS format; save it as XLSX or CSV".into(),
-        }));
-    }
-    let survey = archive::survey(file.clone())?;
-    let mut book = Xlsx::new(BufReader::new(file)).map_err(damaged)?;
-    let (sheet, header) = choose_sheet(&mut book, options)?;
-    let uncalculated = if survey.has_formulas {
-        sheet::find_uncalculated(&mut book, &sheet, survey.awaits_calculation)?
-    } else {
-        Vec::new()
-    };
-    let scan = Scan { uncalculated, report: Some((progress.clone(), header.line)) };
+/// The table on the right sheet of a file that starts with `signature`.
+pub(crate) fn open(
+    file: CheckedReader,
+    signature: &[u8],
+    options: &Options,
+    progress: &Progress,
+) -> Result<Grid, Error> {
+    let mut book = open_book(file, signature)?;
+    let (sheet, header) = choose_sheet(&mut *book, options)?;
+    let mut layout = book.layout(&sheet)?;
+    layout.merges.sort_unstable();
+    layout.hidden_rows.sort_unstable_by_key(|rows| rows.start);
+    let below_header = layout.merges.iter().filter(|((row, _), _)| u64::from(*row) >= header.line);
+    let merged_columns: BTreeSet<usize> = below_header.map(|((_, column), _)| *column as usize).collect();
+
     let progress = progress.clone();
-    let rows = stream(book, sheet, scan, header.line)?.inspect(move |row| {
+    let scan =
+        Scan { layout, header_line: header.line, skips_hidden_rows: options.visible_rows, progress: progress.clone() };
+    let rows = stream(book, sheet, scan)?.inspect(move |row| {
         if let Ok(row) = row {
             progress.advance_to(row.line - 1);
         }
     });
-    Ok((header, Box::new(rows)))
+    Ok(Grid { header, rows: Box::new(rows), merged_columns })
+}
+
+fn open_book(mut file: CheckedReader, signature: &[u8]) -> Result<Box<dyn Book>, Error> {
+    file.rewind().map_err(Error::Read)?;
+    if signature == COMPOUND_SIGNATURE {
+        return Ok(Box::new(xls::XlsBook::open(file)?));
+    }
+    let mut archive = xml::Archive::new(file.clone()).map_err(damaged)?;
+    let survey = archive::survey(&mut archive, file.size())?;
+    if survey.is_ods() {
+        return Ok(Box::new(ods::OdsBook::open(archive, survey.part(archive::ODS_CONTENT)?)?));
+    }
+    Ok(Box::new(xlsx::XlsxBook::open(file, archive, survey)?))
 }
 
 fn damaged(cause: impl Display) -> Error {
     let cause = quoted(&cause.to_string());
-    Error::Workbook(format!("the input is not a whole XLSX workbook ({cause}); save or download it again"))
+    Error::Workbook(format!("the input is not a whole XLSX, XLS or ODS workbook ({cause}); save or download it again"))
 }
 
-fn choose_sheet(book: &mut Book, options: &Options) -> Result<(String, Row), Error> {
-    let sheets = book.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
-    let names: Vec<String> = sheets.clone().map(|sheet| sheet.name.clone()).collect();
+fn protected() -> Error {
+    Error::Workbook("the workbook is protected by a password; save a copy without one".into())
+}
+
+fn choose_sheet(book: &mut dyn Book, options: &Options) -> Result<(String, Row), Error> {
+    let sheets = book.sheets();
+    let names: Vec<String> = sheets.iter().map(|sheet| sheet.name.clone()).collect();
     let candidates: Vec<String> = match &options.sheet {
         Some(wanted) => {
             let name = names.iter().find(|name| name.trim().to_lowercase() == wanted.trim().to_lowercase());
             let missing = || format!("there is no sheet {}; the sheets are {}", quoted(wanted), listed(&names));
             vec![name.ok_or_else(|| Error::Workbook(missing()))?.clone()]
         }
-        None => sheets.filter(|sheet| sheet.visible == SheetVisible::Visible).map(|sheet| sheet.name.clone()).collect(),
+        None => sheets.into_iter().filter(|sheet| sheet.is_visible).map(|sheet| sheet.name).collect(),
     };
 
     let (mut found, mut failure) = (Vec::new(), Error::Empty);
     for name in candidates {
-        let mut search = Search::new(options.key.as_deref());
+        let mut search = Search::new(options);
         Scan::default().run(book, &name, |row| {
             search.consider(row);
             if search.goes_on() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
@@ -99,25 +120,25 @@ fn choose_sheet(book: &mut Book, options: &Options) -> Result<(String, Row), Err
 }
 
 fn width(error: &Error) -> usize {
-    if let Error::NoColumn { columns, .. } = error { columns.len() } else { 0 }
+    match error {
+        Error::NoColumn { columns, .. } => columns.len() + 1,
+        error => usize::from(!matches!(error, Error::Empty)),
+    }
 }
 
 /// Reads on a thread of its own, because a sheet's reader borrows its workbook and so cannot be stored beside it.
 /// The thread ends when the rows are dropped.
 fn stream(
-    mut book: Book,
+    mut book: Box<dyn Book>,
     sheet: String,
     scan: Scan,
-    header_line: u64,
 ) -> Result<impl Iterator<Item = Result<Row, Error>>, Error> {
     let (sender, batches) = mpsc::sync_channel(2);
     let read = move || {
         let (mut batch, mut bytes) = (Vec::new(), 0);
-        let outcome = scan.run(&mut book, &sheet, |row| {
-            if row.line > header_line {
-                bytes += row.bytes() + row.len();
-                batch.push(row);
-            }
+        let outcome = scan.run(&mut *book, &sheet, |row| {
+            bytes += row.bytes() + row.len();
+            batch.push(row);
             if batch.len() < BATCH_ROWS && bytes < BATCH_BYTES {
                 return ControlFlow::Continue(());
             }

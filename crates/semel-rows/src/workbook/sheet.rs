@@ -1,87 +1,143 @@
 //! A worksheet's cells, streamed and gathered into rows.
 
-use std::collections::HashSet;
-use std::io::BufReader;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::ControlFlow;
 
-use calamine::{DataRef, Xlsx};
-
+use super::book::{Book, Layout, Place};
 use super::cell::Cell;
 use super::damaged;
-use super::number::NumberFormat;
-use crate::input_file::CheckedReader;
 use crate::item::Fault;
 use crate::limits::{MAX_COLUMNS, MAX_ROW_BYTES};
 use crate::table::{Kind, Row};
 use crate::{Error, Progress};
 
-pub(super) type Book = Xlsx<BufReader<CheckedReader>>;
-
-/// A row and a column, counted from zero.
-type Place = (u32, u32);
-
+/// One pass over a sheet.
 #[derive(Default)]
 pub(super) struct Scan {
-    /// Cells with a formula and no value, in order.
-    pub(super) uncalculated: Vec<Place>,
-    /// Where to report, and below which line: rows above the header are not worth a note.
-    pub(super) report: Option<(Progress, u64)>,
+    /// Its merges must be in order.
+    pub(super) layout: Layout,
+    /// Rows down to this one are passed over.
+    pub(super) header_line: u64,
+    pub(super) skips_hidden_rows: bool,
+    pub(super) progress: Progress,
 }
 
 impl Scan {
     /// Calls `visit` with each row that holds anything, until it breaks.
     pub(super) fn run(
         &self,
-        book: &mut Book,
+        book: &mut dyn Book,
         sheet: &str,
         mut visit: impl FnMut(Row) -> ControlFlow<()>,
     ) -> Result<(), Error> {
-        let mut cells = book.worksheet_cells_reader(sheet).map_err(damaged)?;
-        let formats = cells.styles().iter().map(|style| style.number_format.as_ref());
-        let formats: Vec<_> =
-            formats.map(|format| format.map(|format| NumberFormat::parse(&format.format_code))).collect();
-        let general = NumberFormat::default();
-        if let Some((progress, _)) = &self.report {
-            // Writers that do not know the size in advance declare a single cell.
-            progress.start(u64::from(cells.dimensions().end.0));
-        }
-
-        let mut rounded_columns = HashSet::new();
-        let mut row = Row::in_workbook(0);
-        while let Some((stored, style)) = cells.next_cell_with_style_id().map_err(damaged)? {
-            let place = stored.get_position();
-            let (line, column) = (u64::from(place.0) + 1, place.1 as usize);
-            let cell = match stored.get_value() {
-                _ if self.uncalculated.binary_search(&place).is_ok() => Cell::uncalculated(),
-                value => Cell::new(value, formats.get(style).and_then(Option::as_ref).unwrap_or(&general)),
-            };
+        let mut gatherer = Gatherer {
+            scan: self,
+            row: Row::in_workbook(0),
+            merged: BTreeMap::new(),
+            rounded_columns: HashSet::new(),
+            hidden: None,
+            unseen_rows: 0,
+        };
+        let (mut misplaced, mut flow) = (None, ControlFlow::Continue(()));
+        book.cells(sheet, &self.progress, &mut |place, cell| {
+            let cell = if self.layout.uncalculated.binary_search(&place).is_ok() { Cell::uncalculated() } else { cell };
             if cell.text.is_empty() {
-                continue;
+                return ControlFlow::Continue(());
             }
-            if (line, column) < (row.line, row.len()) || column >= MAX_COLUMNS {
-                return Err(damaged(format!("a cell of row {line} is out of place")));
+            let (line, column) = (u64::from(place.0) + 1, place.1 as usize);
+            if (line, column) < (gatherer.row.line, gatherer.row.len()) || column >= MAX_COLUMNS {
+                misplaced = Some(line);
+                return ControlFlow::Break(());
             }
-            if line != row.line {
-                let finished = std::mem::replace(&mut row, Row::in_workbook(line));
-                if !finished.is_blank() && visit(finished).is_break() {
-                    return Ok(());
-                }
+            if line != gatherer.row.line {
+                flow = gatherer.start_row(line).map_or(ControlFlow::Continue(()), &mut visit);
             }
-            if let (Some(exact), Some((progress, header_line))) = (cell.rounded_from, &self.report)
-                && line > *header_line
-                && rounded_columns.insert(column)
-            {
-                let (column, shown, unit) = (column + 1, &cell.text, if cell.text.ends_with('%') { "%" } else { "" });
-                progress.note(format!(
-                    "column {column} is read as the sheet shows it: {exact}{unit} on line {line} is {shown}"
-                ));
-            }
-            put(&mut row, column, &cell);
+            gatherer.add(place, cell);
+            flow
+        })?;
+        if let Some(line) = misplaced {
+            return Err(damaged(format!("a cell of row {line} is out of place")));
         }
-        if !row.is_blank() {
-            _ = visit(row);
+        if flow.is_continue() {
+            _ = gatherer.start_row(0).map(visit);
+            gatherer.note_hidden();
         }
         Ok(())
+    }
+}
+
+struct Gatherer<'a> {
+    scan: &'a Scan,
+    row: Row,
+    /// By column, a merged cell that reaches into later rows, and the last line of those.
+    merged: BTreeMap<usize, (Cell<'static>, u64)>,
+    rounded_columns: HashSet<usize>,
+    /// The first hidden row with something in it, and how many there are.
+    hidden: Option<(u64, u64)>,
+    /// The rows left out since the last that was handed on.
+    unseen_rows: u64,
+}
+
+impl Gatherer<'_> {
+    /// Gives the row before, unless it is to be left out.
+    fn start_row(&mut self, line: u64) -> Option<Row> {
+        let has_own_cells = !self.row.is_blank();
+        self.fill_to(MAX_COLUMNS);
+        self.merged.retain(|_, (_, last_line)| *last_line >= line);
+        let mut row = std::mem::replace(&mut self.row, Row::in_workbook(line));
+        if !has_own_cells || row.line <= self.scan.header_line {
+            return None;
+        }
+        if self.scan.layout.is_hidden((row.line - 1) as u32) {
+            self.hidden.get_or_insert((row.line, 0)).1 += 1;
+            if self.scan.skips_hidden_rows {
+                self.unseen_rows += 1;
+                return None;
+            }
+        }
+        row.unseen_rows = std::mem::take(&mut self.unseen_rows);
+        Some(row)
+    }
+
+    fn add(&mut self, place: Place, cell: Cell<'_>) {
+        let (line, column) = (self.row.line, place.1 as usize);
+        // What a merged cell covers is not shown, and may be a stale value.
+        if self.merged.contains_key(&column) {
+            return;
+        }
+        if let Some(exact) = cell.rounded_from.filter(|_| line > self.scan.header_line)
+            && self.rounded_columns.insert(column)
+        {
+            let (column, shown, unit) = (column + 1, &cell.text, if cell.text.ends_with('%') { "%" } else { "" });
+            let note =
+                format!("column {column} is read as the sheet shows it: {exact}{unit} on line {line} is {shown}");
+            self.scan.progress.note(note);
+        }
+        self.fill_to(column);
+        put(&mut self.row, column, &cell);
+        let merges = &self.scan.layout.merges;
+        if let Ok(index) = merges.binary_search_by_key(&place, |&(first, _)| first) {
+            let kind = if cell.kind == Kind::Number { Kind::MergedNumber } else { cell.kind };
+            self.merged.insert(column, (Cell { kind, ..cell.into_owned() }, u64::from(merges[index].1) + 1));
+        }
+    }
+
+    /// Puts in the merged values that belong before `column`.
+    fn fill_to(&mut self, column: usize) {
+        for (&column, (cell, _)) in self.merged.range(self.row.len().min(column)..column) {
+            put(&mut self.row, column, cell);
+        }
+    }
+
+    fn note_hidden(&self) {
+        let Some((first, count)) = self.hidden else { return };
+        let rows = match count {
+            1 => format!("line {first} is hidden or filtered out, and was"),
+            _ => format!("{count} rows from line {first} on are hidden or filtered out, and were"),
+        };
+        let fate =
+            if self.scan.skips_hidden_rows { "left out" } else { "read too; --visible-rows leaves such rows out" };
+        self.scan.progress.note(format!("{rows} {fate}"));
     }
 }
 
@@ -95,21 +151,4 @@ fn put(row: &mut Row, column: usize, cell: &Cell<'_>) {
         row.push("", Kind::Text);
     }
     row.push(&cell.text, cell.kind);
-}
-
-/// Programs that write formulas do not calculate them. Read as they are, such cells would pass for empty ones,
-/// or for the zero that some put there in a workbook that `awaits_calculation`.
-pub(super) fn find_uncalculated(book: &mut Book, sheet: &str, awaits_calculation: bool) -> Result<Vec<Place>, Error> {
-    let mut cells = book.worksheet_cells_reader(sheet).map_err(damaged)?;
-    let mut places = Vec::new();
-    while let Some(cell) = cells.next_cell_with_formula_metadata().map_err(damaged)? {
-        let is_zero = match &cell.value {
-            DataRef::DateTime(serial) => serial.as_f64() == 0.0,
-            value => matches!(value, DataRef::Int(0) | DataRef::Float(0.0)),
-        };
-        if cell.formula.is_some() && (cell.value == DataRef::Empty || (awaits_calculation && is_zero)) {
-            places.push(cell.pos);
-        }
-    }
-    Ok(places)
 }

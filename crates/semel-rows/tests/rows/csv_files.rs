@@ -109,32 +109,6 @@ fn what_is_left_out_is_noted() {
 }
 
 #[test]
-fn a_customer_called_total_is_not_a_total() {
-    assert_eq!(read("name,city,n\nTotal,Paris,5\n", &keyed("name")).keys(), [(2, "Total")]);
-    assert_eq!(read("name,n\nTotal,5\nBP,6\nTotal,11\n", &keyed("name")).keys(), [(2, "Total"), (3, "BP")]);
-    assert_eq!(read("item,id,n\nTotal,A-1,5\n", &keyed("id")).keys(), [(2, "A-1")]);
-}
-
-#[test]
-fn under_codes_a_total_may_have_more_words() {
-    let labels = ["Total,EUR", "Total EUR,", "Total März 2026,", "Report total,", "Total for A1,", "SUMME (2),EUR"];
-    for label in labels {
-        let read = read(format!("id,currency,n\nA1,EUR,5\nA2,EUR,7\n{label},12\n"), &keyed("id"));
-        assert_eq!(read.keys(), [(2, "A1"), (3, "A2")], "{label}");
-        assert_eq!(read.notes, ["line 4 is a row of totals, and was left out"]);
-    }
-}
-
-#[test]
-fn what_may_be_a_total_is_kept_and_noted() {
-    for text in ["id,city,n\nBP,London,5\nTotal Energies,,7\n", "id,item,n\nA1,nuts,5\nA1,Subtotal,5\n"] {
-        let read = read(text, &keyed("id"));
-        assert_eq!(read.values().len(), 2);
-        assert_eq!(read.notes, ["line 3 was read as data; if it is a row of totals, delete it"]);
-    }
-}
-
-#[test]
 fn what_a_spreadsheet_has_damaged_is_a_reject() {
     let read = read("id;n\n1.23457E+15;1\n1,2E+11;1\na;Err:502\nb;##########\n1E5;####\n", &keyed("id"));
     let (key, cell) = (Code::Key, Code::Cell);
@@ -155,13 +129,9 @@ fn a_misspelt_name_lists_the_columns() {
 }
 
 #[test]
-fn names_become_lower_snake_case_and_must_stay_apart() {
+fn names_become_lower_snake_case() {
     let names = ["Net amount (€)", "Straße", "PLZ/Ort", "#", "Ｑｔｙ", "請求書 番号", "नाम"].map(column_name);
     assert_eq!(names, ["net_amount", "straße", "plz_ort", "number", "qty", "請求書_番号", "नाम"]);
-    assert_eq!(
-        refusal("id,Unit price,UNIT_PRICE\n", &keyed("id")),
-        r#"line 1: the columns "Unit price" and "UNIT_PRICE" would both be called "unit_price"; rename one of them"#
-    );
 }
 
 #[test]
@@ -212,4 +182,51 @@ fn progress_follows_the_rows_handed_out() {
     }
     assert_eq!(open(CLEAN, &keyed("customer")).unwrap().progress().fraction(), None);
     assert_says(&Rows::open(folder.path(), &keyed("id")).unwrap_err().to_string(), "cannot open");
+}
+
+#[test]
+fn a_guard_for_spreadsheets_is_not_part_of_the_value() {
+    let cells = [
+        (r#"="007""#, "007"),
+        (r#""=""1,2 """"x""""""""#, r#"1,2 "x""#),
+        (r#"="""#, ""),
+        (r#"=T("007")"#, "007"),
+        (r#""=HYPERLINK(""https://example.com"",""A-7"")""#, "A-7"),
+        ("'02134", "02134"),
+        ("'DE02 1203", "DE02 1203"),
+        ("'+15550100", "+15550100"),
+        ("'-12.50", "-12.50"),
+        ("'=1+2", "=1+2"),
+        ("\"\t007\"", "007"),
+    ];
+    let texts = ["'s-Hertogenbosch", "'69 Mustang", "'007'", "'", "=1+2", r#"="a"&B1"#, "=)"].map(|text| (text, text));
+    for (cell, value) in cells.into_iter().chain(texts) {
+        assert_eq!(read(format!("id,v\n=\"01\",{cell}\n"), &keyed("id")).values(), [json!({"id": "01", "v": value})]);
+    }
+}
+
+#[test]
+fn a_number_that_was_cut_short_is_a_reject_in_any_column() {
+    let text = "id,phone\nA1,4.91712E+12\nA2,6.022E+23\n";
+    let read_plainly = read(text, &keyed("id"));
+    assert_eq!((read_plainly.faults(), read_plainly.keys()), (vec![(2, Some("A1"), Code::Cell)], vec![(3, "A2")]));
+    assert_eq!(read(text, &typed("id", &["phone:text"])).values().len(), 2);
+}
+
+#[test]
+fn a_separator_at_the_end_of_every_row_is_passed_over() {
+    let text = "id,name,note\nA1,Jo,x,\nA2,\"Al\nLee\",,\nA3,Cy,y\n";
+    assert_eq!(
+        read(text, &keyed("id")).values()[1..],
+        [json!({"id": "A2", "name": "Al\nLee", "note": ""}), json!({"id": "A3", "name": "Cy", "note": "y"})]
+    );
+    let long = (0..30).fold("id,name,note\n".to_owned(), |text, id| text + &format!("A{id},Jo,,\n"));
+    let faults = [(32, None, Code::Ragged), (33, Some("B2"), Code::Ragged)];
+    assert_eq!(read(long + "B1,Lee,Al,,\nB2,Al,\n", &keyed("id")).faults(), faults);
+    assert_eq!(read("id,name,note\nA1,Lee,Al,\nA2,Jo,\n", &keyed("id")).faults(), [(2, Some("A1"), Code::Ragged)]);
+}
+
+#[test]
+fn a_web_page_under_the_name_of_a_workbook_is_called_one() {
+    assert_says(&refusal("<html><table><tr><td>id</td></tr></table></html>", &keyed("id")), "HTML or XML");
 }

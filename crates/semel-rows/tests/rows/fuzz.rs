@@ -6,7 +6,7 @@ use fastrand::Rng;
 use semel_rows::{Rows, Spelling};
 use serde_json::json;
 
-use crate::workbooks::Book;
+use crate::book::Book;
 use crate::{Read, keyed, open, read, typed};
 
 fn text(random: &mut Rng, pieces: &[&str], most: usize) -> String {
@@ -76,7 +76,8 @@ fn a_number_that_is_accepted_keeps_its_digits() {
 #[test]
 fn any_number_in_any_format_gives_an_item() {
     let mut random = Rng::with_seed(4);
-    let pieces = ["0", "00", "#", ".", ",", "%", "\"", "\\", ";", "[", "]", "_", "é", "h", "yy", "-"];
+    let pieces =
+        ["0", "00", "#", ".", ",", "%", "\"", "\\", ";", "[", "]", "_", "é", "h", "yy", "-", "General", "/", "?"];
     let numbers = ["0", "-0", "1E-300", "1E300", "9007199254740991", "-0.5", "60", "2958465.999999999", "NaN", "0.1"];
     let row = |_| format!("k|{}@{}\n", random.choice(numbers).unwrap(), text(&mut random, &pieces, 40));
     let rows: String = (0..1000).map(row).collect();

@@ -88,3 +88,34 @@ fn rows_beyond_memory_go_through_scratch_files_and_leave_none() {
     }
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
 }
+
+#[test]
+fn a_documents_field_is_its_first_value_that_is_not_empty() {
+    let text = "id,currency,note,item,name\nA,,,Caddy,\nA,,,Cup,\nA,USD,,Teapot,\nA,EUR,,Tray,Ann\n";
+    let record = &read(text, &grouped("id")).records[0].2;
+    let head = r#"{"id":"A","currency":"USD","note":"","item":"Caddy","name":"Ann","lines":[{"id":"A","currency":"","#;
+    assert_eq!(&record[..head.len()], head);
+
+    let record =
+        &read("{\"id\":1,\"a\":null,\"n\":0}\n{\"b\":[],\"id\":1,\"n\":2,\"a\":1.50}\n", &grouped("id")).records[0].2;
+    assert_says(record, r#"{"id":1,"a":1.50,"n":0,"b":[],"lines":[{"id":1,"a":null,"n":0},"#);
+}
+
+#[test]
+fn same_rejects_a_document_whose_rows_have_two_values() {
+    let mut options = grouped("id");
+    options.same = vec!["Customer".into(), "vat".into()];
+    options.columns.push("vat:decimal".parse().unwrap());
+    let table = read("id,customer,vat\nA1,,7%\nA2,Al,7%\nA1,Jo,0.07\nA2,Al,19%\nA1,Jo,\n", &options);
+    assert_eq!((table.keys(), table.faults()), (vec![(2, "A1")], vec![(5, Some("A2"), Code::Conflict)]));
+    assert_says(&table.rejects[0].cause, r#""vat" is "0.19" here and "0.07" on line 3"#);
+    assert_says(&refusal("id,vat\n", &options), r#"there is no column "Customer""#);
+
+    (options.same, options.columns) = (vec!["to.name".into()], Vec::new());
+    let line = |id, name| format!("{{\"id\":{id},\"to\":{{\"name\":\"{name}\"}}}}\n");
+    let json = read([line(1, "é"), line(1, "\\u00e9"), line(2, "a"), line(2, "b")].concat(), &options);
+    assert_eq!((json.keys(), json.faults()), (vec![(1, "1")], vec![(4, Some("2"), Code::Conflict)]));
+    assert_says(&refusal(r#"{"id":1}"#, &options), r#"there is no column "to.name""#);
+    options.group = false;
+    assert_says(&refusal("id\n", &options), "needs --group");
+}

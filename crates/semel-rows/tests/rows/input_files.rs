@@ -7,7 +7,7 @@ use semel_core::Digest;
 use semel_rows::{Change, Error, InputFile, Item, Options};
 use tempfile::TempDir;
 
-use crate::workbooks::Book;
+use crate::book::Book;
 use crate::{Read, assert_says, grouped, keyed, typed};
 
 const ROWS: usize = 3000;

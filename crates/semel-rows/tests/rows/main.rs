@@ -1,11 +1,18 @@
 //! Reading files through the public API.
 #![allow(clippy::unwrap_used)]
 
+mod book;
 mod csv_files;
+mod exports;
 mod fuzz;
 mod groups;
+mod headers;
 mod input_files;
 mod json_files;
+mod keys;
+mod libreoffice;
+mod ods_files;
+mod totals;
 mod values;
 mod vectors;
 mod workbooks;

@@ -1,90 +1,11 @@
-//! XLSX workbooks, written here from their XML.
-
-use std::io::{Cursor, Write};
+//! XLSX workbooks.
 
 use semel_rows::{Code, DecimalMark};
 use serde_json::json;
 use serde_json::value::RawValue;
-use zip::ZipWriter;
-use zip::write::SimpleFileOptions;
 
-use crate::{assert_says, keyed, open, read, refusal, typed};
-
-const RELATIONS: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
-
-#[derive(Default)]
-pub(crate) struct Book {
-    sheets: Vec<(String, String)>,
-    formats: Vec<String>,
-    from_1904: bool,
-    awaits_calculation: bool,
-}
-
-impl Book {
-    /// Rows are lines, and bars separate cells. A cell is text, `NUMBER@FORMAT`, or XML that starts with `<`.
-    pub(crate) fn sheet(mut self, name: &str, rows: &str) -> Self {
-        let mut xml = String::new();
-        for (number, row) in (1..).zip(rows.lines()) {
-            let cells: String = row.split('|').map(|cell| self.cell(cell)).collect();
-            xml += &format!(r#"<row r="{number}">{cells}</row>"#);
-        }
-        self.sheets.push((name.into(), xml));
-        self
-    }
-
-    fn cell(&mut self, cell: &str) -> String {
-        match cell.split_once('@') {
-            _ if cell.is_empty() => "<c/>".into(),
-            _ if cell.starts_with('<') => cell.into(),
-            None => format!(r#"<c t="inlineStr"><is><t>{cell}</t></is></c>"#),
-            Some((number, format)) => {
-                self.formats.push(format.replace('"', "&quot;"));
-                format!(r#"<c s="{}"><v>{number}</v></c>"#, self.formats.len())
-            }
-        }
-    }
-
-    pub(crate) fn bytes(&self) -> Vec<u8> {
-        let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
-        let mut part = |name: &str, xml: String| {
-            zip.start_file(name, SimpleFileOptions::default()).unwrap();
-            zip.write_all(xml.as_bytes()).unwrap();
-        };
-        let link = |id: &str, kind: &str, to: &str| {
-            format!(r#"<Relationship Id="{id}" Type="{RELATIONS}/{kind}" Target="{to}"/>"#)
-        };
-        let (mut sheets, mut links, mut formats, mut styles) = Default::default();
-        let add = |to: &mut String, xml: String| to.push_str(&xml);
-        for (n, (name, rows)) in (1..).zip(&self.sheets) {
-            let state = if name.starts_with("Hidden") { "hidden" } else { "visible" };
-            add(&mut sheets, format!(r#"<sheet name="{name}" sheetId="{n}" state="{state}" r:id="s{n}"/>"#));
-            add(&mut links, link(&format!("s{n}"), "worksheet", &format!("worksheets/{n}.xml")));
-            part(&format!("xl/worksheets/{n}.xml"), format!("<worksheet><sheetData>{rows}</sheetData></worksheet>"));
-        }
-        for (id, code) in (200..).zip(&self.formats) {
-            add(&mut formats, format!(r#"<numFmt numFmtId="{id}" formatCode="{code}"/>"#));
-            add(&mut styles, format!(r#"<xf numFmtId="{id}"/>"#));
-        }
-        let epoch = format!(r#"<workbookPr date1904="{}"/>"#, u8::from(self.from_1904));
-        let calculation = format!(r#"<calcPr fullCalcOnLoad="{}"/>"#, u8::from(self.awaits_calculation));
-        part(
-            "_rels/.rels",
-            format!("<Relationships>{}</Relationships>", link("b", "officeDocument", "xl/workbook.xml")),
-        );
-        part("xl/_rels/workbook.xml.rels", format!("<Relationships>{links}</Relationships>"));
-        part(
-            "xl/workbook.xml",
-            format!(r#"<workbook xmlns:r="{RELATIONS}">{epoch}<sheets>{sheets}</sheets>{calculation}</workbook>"#),
-        );
-        let styles = format!(r#"<numFmts>{formats}</numFmts><cellXfs><xf numFmtId="0"/>{styles}</cellXfs>"#);
-        part("xl/styles.xml", format!("<styleSheet>{styles}</styleSheet>"));
-        zip.finish().unwrap().into_inner()
-    }
-}
-
-fn single(rows: &str) -> Vec<u8> {
-    Book::default().sheet("Data", rows).bytes()
-}
+use crate::book::{Book, single};
+use crate::{assert_says, grouped, keyed, open, read, refusal, typed};
 
 #[test]
 fn a_cell_is_what_the_sheet_shows_without_its_dressing() {
@@ -102,6 +23,24 @@ fn a_cell_is_what_the_sheet_shows_without_its_dressing() {
         ("42@\"INV-\"0", "INV-42"),
         ("42@\"CHF \"0", "42"),
         ("12345678@00000\\-0000", "01234-5678"),
+        ("612345678@0#\" \"##\" \"##\" \"##\" \"##", "06 12 34 56 78"),
+        ("7@00#", "007"),
+        ("42@#00000", "00042"),
+        ("21341234@[<=99999]00000;00000\\-0000", "02134-1234"),
+        ("2134@[<=99999]00000;00000\\-0000", "02134"),
+        ("42@\"INV\"0", "INV42"),
+        ("42@\"CHF\"0", "42"),
+        ("42@0\" kg\"", "42"),
+        ("1234567@#\\ ###\\ ##0", "1234567"),
+        ("2.5@[>=100]0;0.00", "2.50"),
+        ("0@_(* #,##0.00_);_(* (#,##0.00);_(* \"-\"??_)", "0.00"),
+        ("1234.5@#,##0.00 EUR", "1234.50"),
+        ("1234.5@0.00 USD", "1234.50"),
+        ("1234.5@id5", "1235"),
+        ("1234.5@id8", "1234.50"),
+        ("1.5@h:mm", "12:00:00"),
+        ("46387.75@dd/mm/yyyy", "2026-12-31"),
+        ("46387@id31", "2026-12-31"),
         ("0.19@0%", "19%"),
         ("1234567@#,##0,", "1234567"),
         ("1.5E-7@0.00E+00", "0.00000015"),
@@ -203,14 +142,69 @@ fn a_long_sheet_arrives_whole_and_in_order() {
 #[test]
 fn what_is_not_a_whole_workbook_is_refused_with_a_reason() {
     let book = single("id|n\na|1");
-    assert_says(&refusal(&book[..book.len() / 2], &keyed("id")), "not a whole XLSX workbook");
-    assert_says(&refusal(single("id|n\na|1\nb|<c><v>1</x></c>"), &keyed("id")), "not a whole XLSX workbook");
-    assert_says(&refusal(b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", &keyed("id")), "old XLS format");
+    assert_says(&refusal(&book[..book.len() / 2], &keyed("id")), "not a whole XLSX");
+    assert_says(&refusal(single("id|n\na|1\nb|<c><v>1</x></c>"), &keyed("id")), "not a whole XLSX");
+    assert_says(&refusal(b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", &keyed("id")), "not a whole XLSX, XLS or ODS workbook");
     assert_says(&refusal(single(""), &keyed("id")), "empty");
 }
 
 #[test]
 fn a_workbook_that_unpacks_out_of_all_proportion_is_refused() {
-    let book = single(&format!("id|n\na|{}", " ".repeat(33 << 20)));
+    let book = single(&format!("id|n{}", format!("\na|{}", " ".repeat(1 << 20)).repeat(33)));
     assert_says(&refusal(book, &keyed("id")), "unpacks to over 200 times its size");
+}
+
+#[test]
+fn one_huge_cell_is_refused_before_it_is_parsed() {
+    let runs = format!("<r><t>{}</t></r>", "x".repeat(1 << 10)).repeat(33 << 10);
+    let book =
+        Book { is_uncompressed: true, ..Book::default() }.sheet("Data", "id|n\na|<c t=\"inlineStr\"><is>RUNS</is></c>");
+    let book = Book { sheets: vec![("Data".into(), book.sheets[0].1.replace("RUNS", &runs))], ..book }.bytes();
+    assert_says(&refusal(book, &keyed("id")), "over 32 MiB in one cell");
+}
+
+#[test]
+fn a_number_whose_sixteenth_digit_was_lost_is_a_reject() {
+    let book = single("id|n\n411111111111110@0|1@0\n4111111111111110@0|2@0\nA|4111111111111110@General");
+    let read = read(&book, &keyed("id"));
+    assert_eq!(read.faults(), [(3, None, Code::Cell), (4, Some("A"), Code::Cell)]);
+    assert_says(&read.rejects[0].cause, r#""4111111111111110" has more digits than a spreadsheet keeps"#);
+    assert_says(&refusal(&book, &grouped("id")), "none was issued");
+}
+
+#[test]
+fn hidden_rows_are_noted_and_may_be_left_out() {
+    let book = Book::default().sheet("Cover", "a\n~b\nc").sheet("Data", "id|n\nA1|1\n~A2|2\nA3|3\n~A4|4\n~").bytes();
+    let mut options = keyed("id");
+    let all = read(&book, &options);
+    assert_eq!(all.records.len(), 4);
+    assert_says(&all.notes[0], "2 rows from line 3 on are hidden or filtered out, and were read too; --visible-rows");
+    options.visible_rows = true;
+    let visible = read(&book, &options);
+    assert_eq!(visible.keys(), [(2, "A1"), (4, "A3")]);
+    assert_says(&visible.notes[0], "were left out");
+    assert_says(&refusal("id,n\n", &options), "--visible-rows is for workbooks");
+}
+
+#[test]
+fn a_merged_value_fills_its_rows() {
+    let rows =
+        "id|course|name|fee\n~P1|Welding|Jo|5@0.00\n|stale|Al\n\nP2||Cy|7@0\nTotal|||12@0\nmerge A2:A4 B2:B4 D2:D3";
+    let (book, mut options) = (single(rows), keyed("id"));
+    let second = json!({"id": "P1", "course": "Welding", "name": "Al", "fee": "5.00"});
+    assert_eq!(
+        read(&book, &options).values()[1..],
+        [second.clone(), json!({"id": "P2", "course": "", "name": "Cy", "fee": "7"})]
+    );
+    options.visible_rows = true;
+    assert_eq!(read(&book, &options).values()[0], second);
+}
+
+#[test]
+fn a_merged_amount_is_not_added_up_once_for_each_line() {
+    let book = single("id|item|due|n\nA1|a|5@0|1@0\nA1|b||2@0\nmerge C2:C3");
+    let fields = open(book, &grouped("id")).unwrap().fields();
+    let five = RawValue::from_string("\"5\"".into()).unwrap();
+    assert_says(&fields.decimal("due", &five).unwrap_err().to_string(), "merged cells");
+    assert_eq!(fields.decimal("n", &five), Ok(Some(5.into())));
 }

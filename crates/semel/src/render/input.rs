@@ -9,17 +9,21 @@ const HEADING: &str = "Input";
 
 #[derive(Args, Debug)]
 pub(crate) struct InputArgs {
-    /// A CSV, TSV, XLSX, JSON Lines or JSON file, or - for standard input
+    /// A CSV, TSV, XLSX, XLS, ODS, JSON Lines or JSON file, or - for standard input
     #[arg(value_name = "ROWS")]
     pub(crate) rows: PathBuf,
 
-    /// The column that identifies a document, such as the invoice number; in JSON, a field or a dotted path
+    /// The column that identifies a document, such as the invoice number; in JSON, a field or a dotted path. Repeat it for a key of several columns
     #[arg(long, value_name = "FIELD", help_heading = HEADING)]
-    pub(crate) key: Option<String>,
+    key: Vec<String>,
 
-    /// Make one document of the rows that share a key: the first row's fields, plus `lines` with every row
+    /// Make one document of the rows that share a key: each field's first value, plus `lines` with every row
     #[arg(long, requires = "key", help_heading = HEADING)]
     pub(crate) group: bool,
+
+    /// Reject a document whose rows differ in this field, such as the customer or the currency; may be repeated
+    #[arg(long, value_name = "FIELD", requires = "group", help_heading = HEADING)]
+    same: Vec<String>,
 
     /// Check a column and give it one spelling: amount:decimal (1234.50) or issued:date (2026-12-31); may be repeated
     #[arg(long = "column", value_name = "NAME:TYPE", help_heading = HEADING)]
@@ -33,6 +37,22 @@ pub(crate) struct InputArgs {
     #[arg(long, value_name = "ORDER", help_heading = HEADING)]
     date_order: Option<DateOrder>,
 
+    /// Leave a column out of the records, and do not check it; may be repeated
+    #[arg(long, value_name = "COLUMN", help_heading = HEADING)]
+    ignore: Vec<String>,
+
+    /// Read a row that has this text in a cell as a record, even if it looks like a total; may be repeated
+    #[arg(long, value_name = "TEXT", help_heading = HEADING)]
+    keep: Vec<String>,
+
+    /// The line of the header [default: the row that holds the key column]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..), help_heading = HEADING)]
+    header_row: Option<u64>,
+
+    /// Leave out the rows of a sheet that are hidden or filtered out
+    #[arg(long, help_heading = HEADING)]
+    visible_rows: bool,
+
     /// The sheet of a workbook [default: the one that has the key column]
     #[arg(long, value_name = "NAME", help_heading = HEADING)]
     sheet: Option<String>,
@@ -41,7 +61,7 @@ pub(crate) struct InputArgs {
     #[arg(long, value_name = "NAME", help_heading = HEADING)]
     encoding: Option<String>,
 
-    /// csv, tsv, xlsx, jsonl or json [default: told by the file's name and first bytes]
+    /// csv, tsv, xlsx, xls, ods, jsonl or json [default: told by the file's name and first bytes]
     #[arg(long, help_heading = HEADING)]
     format: Option<Format>,
 }
@@ -49,7 +69,13 @@ pub(crate) struct InputArgs {
 impl InputArgs {
     pub(crate) fn options(&self) -> Options {
         let mut options = Options::default();
-        options.key.clone_from(&self.key);
+        options.key = self.key.first().cloned();
+        options.further_keys = self.key.iter().skip(1).cloned().collect();
+        options.same.clone_from(&self.same);
+        options.ignore.clone_from(&self.ignore);
+        options.keep.clone_from(&self.keep);
+        options.header_row = self.header_row;
+        options.visible_rows = self.visible_rows;
         options.group = self.group;
         options.columns.clone_from(&self.columns);
         options.spelling.decimal_mark = self.decimal_mark;
