@@ -43,6 +43,7 @@ async fn hold<T, E: Display, C: Codec<T>>(
     claimed_at: Instant,
     effect: impl Future<Output = Result<T, Failure<E>>>,
 ) -> Result<Outcome<T>, Error<E>> {
+    store.hold_lease(lease.duration());
     // A claim that was slow to return may have been resolved or taken over already.
     let mut renewed_at = claimed_at;
     if claimed_at.elapsed() > lease.duration() / 3 {

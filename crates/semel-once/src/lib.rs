@@ -68,7 +68,8 @@
 //! | `rusqlite` | SQLite without `async`, in [`blocking`] |
 //! | `sqlx-postgres`, `sqlx-sqlite` | sqlx pools, connections and transactions as stores |
 //! | `tokio-postgres` | Its clients and transactions as stores; see [`postgres`] |
-//! | `postgres-connect` | [`postgres::connect`], which honours `sslmode` and `sslrootcert` |
+//! | `postgres-connect` | [`postgres::connect`] and [`postgres::Connector`], which read an address as psql does |
+//! | `tls` | The rustls configuration behind those, in [`tls`] |
 //! | `database` | [`Database`], which opens an SQLite file or a PostgreSQL URL and outlasts a dropped connection |
 //! | `command` | A child process as a leased operation, in [`command`] |
 //! | `memory` | A transactional store for your own tests, in [`memory`] |
@@ -96,6 +97,8 @@ mod resolve;
 mod rules;
 pub mod sql;
 mod store;
+#[cfg(feature = "tls")]
+pub mod tls;
 
 pub use admin::{Filter, forget, get, list, migrate, prune, prune_one};
 pub use atomic::{Transactional, execute, execute_tx, record};

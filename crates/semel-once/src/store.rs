@@ -1,6 +1,8 @@
 //! The seam between the rules and a store. Every step is one atomic statement, and every change is conditional, so
 //! the steps are safe inside a transaction and outside one.
 
+use std::time::Duration;
+
 use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 
@@ -16,6 +18,9 @@ pub trait Store {
     fn joins_transaction(&self) -> bool {
         false
     }
+
+    #[doc(hidden)]
+    fn hold_lease(&mut self, _lease: Duration) {}
 
     #[doc(hidden)]
     fn perform<'a>(&'a mut self, request: Request<'a>) -> BoxFuture<'a, Result<Reply, StoreError>>;

@@ -19,6 +19,7 @@ mod render;
 mod serve;
 mod signal;
 mod terminal;
+mod warnings;
 mod work;
 
 use std::process::ExitCode;
@@ -66,6 +67,9 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> exit::Outcome {
+    if !matches!(command, Command::Serve(_)) {
+        warnings::show();
+    }
     match command {
         #[cfg(feature = "render")]
         Command::Init(args) => init::run(args),

@@ -63,6 +63,7 @@ async fn relay(args: Args) -> exit::Outcome {
     let (broker, address) = (args.broker.connection()?, args.db.unwrap_or_default());
     let mut database = Database::open(&address).await.map_err(with_hint)?;
     let place = Database::describe(&address);
+    database.check_not_moved(SCHEMA.version_table).await?;
     let located = |error| format!("{place}: {error}");
     if args.migrate {
         outbox::migrate(&mut database).await.map_err(located)?;

@@ -5,13 +5,23 @@ use std::fmt;
 use std::pin::pin;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
+use futures_util::future::{FutureExt, maybe_done};
 use semel_once::StoreError;
 use semel_once::sql::Driver;
 use semel_wire::options::check_queue;
+use tokio::time::sleep;
 
 use super::Error;
 use super::table::{self, Entry};
-use crate::{Connection, JobOptions, NewJob, Payload, time};
+use crate::{Connection, JobOptions, NewJob, Payload};
+
+/// How long the search for rows may go on after a request to stop.
+const READING_GRACE: Duration = Duration::from_secs(1);
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(100))
+    .with_max_delay(Duration::from_secs(5))
+    .without_max_times();
 
 /// What a relay tells [`Relay::on_event`].
 #[derive(Debug, Clone, Copy)]
@@ -80,7 +90,12 @@ impl<D: Driver> Relay<D> {
 
     /// Relays until nothing is due, and stops at the first failure of the broker or the database.
     pub async fn drain(mut self) -> Result<RelayStats, Error> {
-        while self.relay_batch().await? {}
+        loop {
+            let rows = table::due(&mut self.database).await?;
+            if !self.relay_batch(rows).await? {
+                break;
+            }
+        }
         Ok(RelayStats { refused: table::count_refused(&mut self.database).await?, ..self.stats })
     }
 
@@ -92,40 +107,44 @@ impl<D: Driver> Relay<D> {
 
     /// Like [`run`](Self::run), until `shutdown` completes. A batch under way is finished first.
     pub async fn run_until(mut self, shutdown: impl Future) -> Result<RelayStats, Error> {
-        let (mut shutdown, mut failures) = (pin!(shutdown), 0_u32);
+        let (mut shutdown, mut pauses) = (pin!(maybe_done(shutdown.map(drop))), BACKOFF.build());
         loop {
-            let pause = match self.relay_batch().await {
+            // Until rows are read nothing is under way, so a database that does not answer cannot hold up the end.
+            let rows = tokio::select! {
+                biased;
+                rows = table::due(&mut self.database) => rows,
+                () = shutdown.as_mut().then(|()| sleep(READING_GRACE)) => return Ok(self.stats),
+            };
+            let pause = match async { self.relay_batch(rows?).await }.await {
                 Ok(found) => {
-                    failures = 0;
+                    pauses = BACKOFF.build();
                     if found { Duration::ZERO } else { self.interval }
                 }
                 Err(error) if may_pass(&error) => {
                     (self.listener)(RelayEvent::Waiting(&error));
-                    failures = failures.saturating_add(1);
-                    time::retry_pause(failures)
+                    pauses.next().unwrap_or(self.interval)
                 }
                 Err(error) => return Err(error),
             };
             tokio::select! {
                 biased;
-                _ = &mut shutdown => return Ok(self.stats),
-                () = tokio::time::sleep(pause) => {}
+                () = &mut shutdown => return Ok(self.stats),
+                () = sleep(pause) => {}
             }
         }
     }
 
     /// Returns whether there were rows.
-    async fn relay_batch(&mut self) -> Result<bool, Error> {
-        let rows = table::due(&mut self.database).await?;
+    async fn relay_batch(&mut self, rows: Vec<(i64, Result<Entry, StoreError>)>) -> Result<bool, Error> {
         let found = !rows.is_empty();
-        let (mut parcels, mut verdicts) = (Vec::new(), Verdicts::default());
+        let (mut row_jobs, mut verdicts) = (Vec::new(), Verdicts::default());
         for (row, entry) in rows {
-            match entry.map_err(|error| error.to_string()).and_then(|entry| Parcel::new(row, entry)) {
-                Ok(parcel) => parcels.push(parcel),
+            match entry.map_err(|error| error.to_string()).and_then(|entry| RowJob::new(row, entry)) {
+                Ok(row_job) => row_jobs.push(row_job),
                 Err(reason) => verdicts.refused.push((row, reason)),
             }
         }
-        let pushed = push_all(&self.broker, &parcels, &mut verdicts).await;
+        let pushed = push_all(&self.broker, &row_jobs, &mut verdicts).await;
         // Also after a failure, which may last longer than the broker remembers keys.
         if !verdicts.confirmed.is_empty() {
             table::delete(&mut self.database, &verdicts.confirmed).await?;
@@ -140,13 +159,13 @@ impl<D: Driver> Relay<D> {
     }
 }
 
-struct Parcel {
+struct RowJob {
     row: i64,
     queue: String,
     job: NewJob<Payload>,
 }
 
-impl Parcel {
+impl RowJob {
     fn new(row: i64, entry: Entry) -> Result<Self, String> {
         let data = Payload::from_json(&entry.data).map_err(|error| format!("data: {error}"))?;
         let options = match entry.options.as_deref().map(str::trim) {
@@ -167,16 +186,16 @@ struct Verdicts {
 }
 
 /// Pushes a bulk a queue. One bad job refuses a whole bulk, so that is halved until the bad jobs stand alone.
-async fn push_all(broker: &Connection, parcels: &[Parcel], verdicts: &mut Verdicts) -> Result<(), crate::Error> {
-    let mut by_queue: BTreeMap<&str, Vec<&Parcel>> = BTreeMap::new();
-    for parcel in parcels {
-        by_queue.entry(&parcel.queue).or_default().push(parcel);
+async fn push_all(broker: &Connection, row_jobs: &[RowJob], verdicts: &mut Verdicts) -> Result<(), crate::Error> {
+    let mut by_queue: BTreeMap<&str, Vec<&RowJob>> = BTreeMap::new();
+    for row_job in row_jobs {
+        by_queue.entry(&row_job.queue).or_default().push(row_job);
     }
-    let (mut pending, mut doubtful) = (Vec::from_iter(by_queue.values().map(Vec::as_slice)), Vec::<&Parcel>::new());
+    let (mut pending, mut doubtful) = (Vec::from_iter(by_queue.values().map(Vec::as_slice)), Vec::<&RowJob>::new());
     while let Some(bulk) = pending.pop() {
-        let jobs = Vec::from_iter(bulk.iter().map(|parcel| parcel.job.clone()));
+        let jobs = Vec::from_iter(bulk.iter().map(|row_job| row_job.job.clone()));
         match broker.queue(&bulk[0].queue).add_bulk(jobs).await {
-            Ok(_) => verdicts.confirmed.extend(bulk.iter().map(|parcel| parcel.row)),
+            Ok(_) => verdicts.confirmed.extend(bulk.iter().map(|row_job| row_job.row)),
             Err(error) if !is_about_a_job(&error) => return Err(error),
             Err(_) if bulk.len() == 1 => doubtful.extend(bulk),
             Err(_) => {
@@ -186,11 +205,11 @@ async fn push_all(broker: &Connection, parcels: &[Parcel], verdicts: &mut Verdic
         }
     }
     // Once more, in the order of their rows: a job may depend on an earlier one of a queue whose turn came later.
-    doubtful.sort_unstable_by_key(|parcel| parcel.row);
-    for parcel in doubtful {
-        match broker.queue(&parcel.queue).add_job(parcel.job.clone()).await {
-            Ok(_) => verdicts.confirmed.push(parcel.row),
-            Err(error) if is_about_a_job(&error) => verdicts.refused.push((parcel.row, error.to_string())),
+    doubtful.sort_unstable_by_key(|row_job| row_job.row);
+    for row_job in doubtful {
+        match broker.queue(&row_job.queue).add_job(row_job.job.clone()).await {
+            Ok(_) => verdicts.confirmed.push(row_job.row),
+            Err(error) if is_about_a_job(&error) => verdicts.refused.push((row_job.row, error.to_string())),
             Err(error) => return Err(error),
         }
     }

@@ -6,29 +6,29 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rusqlite::{Connection, OpenFlags};
-use tokio_postgres::Client;
 
+use super::connect::stateless::Reconnecting;
+use super::connect::{Connector, PATIENCE};
 use crate::sql::{Dialect, Driver, OPERATIONS, Pending, Row, Value};
 use crate::{StoreError, postgres};
 
+const OPERATIONS_TABLE: &str = "semel_operations";
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+/// However short a lease, a connection gets this long to answer before it is suspected.
+const LEAST_PATIENCE: Duration = Duration::from_millis(250);
 
 /// An SQLite file or a PostgreSQL database, chosen by its address, as a [`Driver`] whose commits are durable.
 ///
-/// Clones share one connection. If that is lost, the statement under way fails and the next one connects again. It
-/// must be opened and used inside a tokio runtime.
+/// Clones share one connection. If that is lost or [goes silent](postgres::Watchdog::guard), the statement under way
+/// fails and the next one connects again. On PostgreSQL each statement is a transaction that leaves nothing behind in
+/// the session, so a pooler in transaction mode will do. It must be opened and used inside a tokio runtime.
 #[derive(Clone)]
 pub struct Database(Backend);
 
 #[derive(Clone)]
 enum Backend {
     Sqlite(Arc<Mutex<Connection>>),
-    Postgres(Arc<Server>),
-}
-
-struct Server {
-    url: String,
-    client: tokio::sync::Mutex<Arc<Client>>,
+    Postgres { server: Arc<Reconnecting>, patience: Duration },
 }
 
 /// Why a [`Database`] was not opened. No message shows a password.
@@ -67,6 +67,7 @@ impl Database {
     /// Opens a store of operations, making the file and the tables if need be.
     pub async fn open_or_create(address: &str) -> Result<Self, OpenError> {
         let mut database = Self::connect(address, OpenFlags::SQLITE_OPEN_CREATE).await?;
+        database.check_not_moved(OPERATIONS_TABLE).await?;
         OPERATIONS.apply(&mut database).await.map_err(|error| OpenError::store(address, error))?;
         Ok(database)
     }
@@ -74,6 +75,7 @@ impl Database {
     /// Opens a store of operations and changes nothing, so that a mistyped address is not taken for an empty store.
     pub async fn open_operations(address: &str) -> Result<Self, OpenError> {
         let mut database = Self::open(address).await?;
+        database.check_not_moved(OPERATIONS_TABLE).await?;
         match OPERATIONS.is_current(&mut database).await {
             Ok(true) => Ok(database),
             Ok(false) => Err(OpenError::NoOperations(Self::describe(address))),
@@ -89,6 +91,14 @@ impl Database {
         Self::connect(address, OpenFlags::empty()).await
     }
 
+    /// [`Connector::check_not_moved`], for a table of your own. A file never fails it.
+    pub async fn check_not_moved(&self, table: &str) -> Result<(), OpenError> {
+        match &self.0 {
+            Backend::Sqlite(_) => Ok(()),
+            Backend::Postgres { server, .. } => Ok(server.connector.check_not_moved(table).await?),
+        }
+    }
+
     /// An address without its password, for a message.
     pub fn describe(address: &str) -> String {
         if address.contains("://") { postgres::redact(address) } else { address.to_owned() }
@@ -96,8 +106,8 @@ impl Database {
 
     async fn connect(address: &str, flags: OpenFlags) -> Result<Self, OpenError> {
         if address.contains("://") {
-            let client = connect_to_postgres(address).await?.into();
-            return Ok(Self(Backend::Postgres(Arc::new(Server { url: address.to_owned(), client }))));
+            let server = Arc::new(Reconnecting::connect(Connector::new(address)?).await?);
+            return Ok(Self(Backend::Postgres { server, patience: PATIENCE }));
         }
         if address.is_empty() || address == ":memory:" || address.starts_with("file:") {
             return Err(OpenError::NotDurable(address.to_owned()));
@@ -119,55 +129,47 @@ impl fmt::Debug for Database {
     }
 }
 
-async fn connect_to_postgres(url: &str) -> Result<Arc<Client>, OpenError> {
-    let (client, connection) = postgres::connect(url).await?;
-    tokio::spawn(connection);
-    let durable = "SELECT set_config('synchronous_commit', 'on', false)
-        WHERE current_setting('synchronous_commit') = 'off'";
-    client.batch_execute(durable).await.map_err(|error| OpenError::store(url, error))?;
-    Ok(Arc::new(client))
-}
-
-impl Server {
-    async fn client(&self) -> Result<Arc<Client>, StoreError> {
-        let mut client = self.client.lock().await;
-        if client.is_closed() {
-            *client = connect_to_postgres(&self.url).await.map_err(|error| StoreError::Other(error.into()))?;
-        }
-        Ok(Arc::clone(&client))
-    }
-}
-
 impl Driver for Database {
     fn dialect(&self) -> Dialect {
         match self.0 {
             Backend::Sqlite(_) => Dialect::Sqlite,
-            Backend::Postgres(_) => Dialect::Postgres,
+            Backend::Postgres { .. } => Dialect::Postgres,
+        }
+    }
+
+    fn limit_silence(&mut self, limit: Duration) {
+        if let Backend::Postgres { patience, .. } = &mut self.0 {
+            *patience = limit.clamp(LEAST_PATIENCE, PATIENCE);
         }
     }
 
     fn run_change<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, u64> {
         match &mut self.0 {
             Backend::Sqlite(file) => file.run_change(sql, parameters),
-            Backend::Postgres(server) => {
-                Box::pin(async move { server.client().await?.run_change(sql, parameters).await })
-            }
+            Backend::Postgres { server, patience } => Box::pin(async move {
+                let connection = server.current().await?;
+                connection.commit(*patience, (&connection.client).run_change(sql, parameters)).await
+            }),
         }
     }
 
     fn run_query<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, Vec<Row>> {
         match &mut self.0 {
             Backend::Sqlite(file) => file.run_query(sql, parameters),
-            Backend::Postgres(server) => {
-                Box::pin(async move { server.client().await?.run_query(sql, parameters).await })
-            }
+            Backend::Postgres { server, patience } => Box::pin(async move {
+                let connection = server.current().await?;
+                connection.commit(*patience, (&connection.client).run_query(sql, parameters)).await
+            }),
         }
     }
 
     fn run_script(&mut self, sql: &'static str) -> Pending<'_, ()> {
         match &mut self.0 {
             Backend::Sqlite(file) => file.run_script(sql),
-            Backend::Postgres(server) => Box::pin(async move { server.client().await?.run_script(sql).await }),
+            Backend::Postgres { server, patience } => Box::pin(async move {
+                let connection = server.current().await?;
+                connection.commit(*patience, (&connection.client).run_script(sql)).await
+            }),
         }
     }
 }

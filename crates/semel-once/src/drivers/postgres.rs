@@ -12,7 +12,7 @@ use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Statement, Transaction};
 
 #[cfg(feature = "postgres-connect")]
-pub use super::connect::{ConnectError, Connection, connect, redact};
+pub use super::connect::{ConnectError, Connection, Connector, Silent, Watchdog, connect, redact};
 use crate::claim::{self, Mode, Start};
 use crate::codec::Codec;
 use crate::sql::{Dialect, Driver, Pending, Row, Value};

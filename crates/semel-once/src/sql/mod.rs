@@ -5,6 +5,8 @@ mod statements;
 mod steps;
 mod value;
 
+use std::time::Duration;
+
 use futures_util::future::BoxFuture;
 
 pub use schema::{OPERATIONS, Schema};
@@ -44,6 +46,12 @@ pub trait Driver {
         false
     }
 
+    /// Says that a lease depends on the next statements. A driver that can replace a silent connection should suspect
+    /// one after `limit`.
+    fn limit_silence(&mut self, limit: Duration) {
+        let _ = limit;
+    }
+
     /// Runs a statement that returns no rows, and gives the number that it changed.
     fn run_change<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, u64>;
 
@@ -61,6 +69,10 @@ impl<D: Driver + ?Sized> Driver for &mut D {
 
     fn in_transaction(&self) -> bool {
         (**self).in_transaction()
+    }
+
+    fn limit_silence(&mut self, limit: Duration) {
+        (**self).limit_silence(limit);
     }
 
     fn run_change<'a>(&'a mut self, sql: &'static str, parameters: Vec<Value<'a>>) -> Pending<'a, u64> {

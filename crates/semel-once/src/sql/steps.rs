@@ -1,5 +1,7 @@
 //! Makes every driver a store: steps into parameters, rows into records.
 
+use std::time::Duration;
+
 use futures_util::TryFutureExt;
 use jiff::Timestamp;
 use semel_core::Digest;
@@ -12,6 +14,11 @@ use crate::{Id, Record, State, Store, StoreError, rules};
 impl<D: Driver> Store for D {
     fn joins_transaction(&self) -> bool {
         self.in_transaction()
+    }
+
+    fn hold_lease(&mut self, lease: Duration) {
+        // A heartbeat has two thirds of the lease to notice the silence, connect again and be answered.
+        self.limit_silence(lease / 8);
     }
 
     fn perform<'a>(&'a mut self, Request(step): Request<'a>) -> Pending<'a, Reply> {

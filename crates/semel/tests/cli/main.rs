@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "in a test's helpers too, a panic is the report")]
 
 mod client;
+mod connections;
 mod harness;
 mod http;
 mod once;

@@ -1,20 +1,16 @@
 //! One connection to PostgreSQL, used from a thread that may block.
 
 use std::collections::HashMap;
-use std::future::poll_fn;
 use std::sync::Arc;
-use std::time::Duration;
 
+use semel_once::postgres::{Connector, Watchdog};
 use semel_queue::store::StoreError;
 use tokio::runtime::Handle;
-use tokio::task::AbortHandle;
 use tokio_postgres::error::{Severity, SqlState};
-use tokio_postgres::{AsyncMessage, Client, Notification, Statement};
+use tokio_postgres::{Client, Notification, Statement};
 
 use crate::store::Outage;
 
-/// After this long without an answer, the server is taken for gone.
-const ANSWER_TIME: Duration = Duration::from_secs(30);
 /// A broker that holds a transaction open and says nothing for this long is taken for frozen, and cut off.
 pub(super) const FROZEN_SECONDS: u32 = 4;
 
@@ -23,7 +19,7 @@ pub(super) const NOW: &str = "(extract(epoch FROM clock_timestamp()) * 1000)::bi
 
 #[derive(Clone)]
 pub(super) struct Server {
-    pub(super) url: Arc<str>,
+    pub(super) connector: Connector,
     /// Checked to be a plain name, and so safe inside SQL.
     pub(super) namespace: Arc<str>,
     pub(super) runtime: Handle,
@@ -33,32 +29,21 @@ pub(super) struct Link {
     pub(super) client: Client,
     runtime: Handle,
     statements: HashMap<String, Statement>,
-    driver: AbortHandle,
+    watchdog: Watchdog,
 }
 
 impl Link {
     pub(super) fn connect(server: &Server, notify: impl Fn(Notification) + Send + 'static) -> Result<Self, StoreError> {
-        let connected = server.runtime.block_on(semel_once::postgres::connect(&server.url));
-        let (client, mut connection) = connected.map_err(|error| outage(error.to_string()))?;
-        let driver = server.runtime.spawn(async move {
-            while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await {
-                if let AsyncMessage::Notification(notification) = message {
-                    notify(notification);
-                }
-            }
-        });
-        let (runtime, driver) = (server.runtime.clone(), driver.abort_handle());
-        let link = Self { client, runtime, statements: HashMap::new(), driver };
+        let connected = server.runtime.block_on(server.connector.session(notify));
+        let (client, watchdog) = connected.map_err(|error| outage(error.to_string()))?;
+        let link = Self { client, runtime: server.runtime.clone(), statements: HashMap::new(), watchdog };
         // A queue's statistics are always out of date, so the planner is left one choice: walk the index.
         link.execute(&format!(
             r#"SET search_path = "{}"; SET statement_timeout = 0; SET lock_timeout = '2s';
                SET idle_in_transaction_session_timeout = '{FROZEN_SECONDS}s';
                SET plan_cache_mode = force_generic_plan; SET jit = off; SET max_parallel_workers_per_gather = 0;
                SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off;
-               SET enable_mergejoin = off; SET enable_sort = off;
-               SELECT set_config('synchronous_commit', 'on', false)
-               WHERE current_setting('synchronous_commit') <> 'remote_apply';
-               SELECT set_config('application_name', 'semel', false) WHERE current_setting('application_name') = ''"#,
+               SET enable_mergejoin = off; SET enable_sort = off"#,
             server.namespace
         ))?;
         Ok(link)
@@ -69,9 +54,9 @@ impl Link {
         &self,
         requests: impl Future<Output = Result<T, tokio_postgres::Error>>,
     ) -> Result<T, StoreError> {
-        match self.runtime.block_on(async { tokio::time::timeout(ANSWER_TIME, requests).await }) {
+        match self.runtime.block_on(self.watchdog.guard(requests)) {
             Ok(answer) => answer.map_err(|error| classify(&error)),
-            Err(_) => Err(outage(format!("the database gave no answer in {ANSWER_TIME:?}"))),
+            Err(silent) => Err(outage(silent.to_string())),
         }
     }
 
@@ -86,13 +71,6 @@ impl Link {
         let statement = self.wait(self.client.prepare(sql))?;
         self.statements.insert(sql.to_owned(), statement.clone());
         Ok(statement)
-    }
-}
-
-impl Drop for Link {
-    /// Closing the socket is what ends a transaction that the server has stopped answering in.
-    fn drop(&mut self) {
-        self.driver.abort();
     }
 }
 

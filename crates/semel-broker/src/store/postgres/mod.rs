@@ -12,6 +12,7 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use futures_util::future::join;
+use semel_once::postgres::{ConnectError, Connector};
 use semel_queue::store::{
     Begun, Changes, Found, JobRow, Keys, Loaded, Position, Reads, Record, Scan, Snapshot, Store, StoreError,
 };
@@ -22,7 +23,7 @@ use crate::Error;
 use crate::inbox::{Inbox, Message};
 use crate::news::News;
 use link::{FROZEN_SECONDS, Link, Server, outage};
-use peers::Neighbourhood;
+use peers::OtherBrokers;
 use write::Writes;
 
 /// "SMLQ": the first half of our advisory locks. The second is the identity of a namespace's `job` table.
@@ -33,14 +34,19 @@ const LOCK_WAITS: usize = 4;
 /// Call this inside a runtime that other threads drive.
 pub(super) fn open(url: &str, namespace: &str, inbox: &Inbox) -> Result<Opened, Error> {
     schema::check_name(namespace)?;
-    let server = Server { url: url.into(), namespace: namespace.into(), runtime: tokio::runtime::Handle::current() };
+    let unusable =
+        |error: ConnectError| Error::Storage { place: format!("namespace {namespace}"), source: error.into() };
+    let connector = Connector::new(url).map_err(unusable)?;
+    let server = Server { connector, namespace: namespace.into(), runtime: tokio::runtime::Handle::current() };
+    let format_table = format!(r#""{namespace}".semel_format"#);
+    server.runtime.block_on(server.connector.check_not_moved(&format_table)).map_err(unusable)?;
     schema::prepare(&server)?;
     let store = Postgres {
         channel: format!("semel_{namespace}"),
         server: server.clone(),
         link: None,
         inbox: inbox.clone(),
-        others: Neighbourhood::new(fastrand::i64(0..)),
+        others: OtherBrokers::new(fastrand::i64(0..)),
     };
     Ok((Box::new(store), Box::new(read::Readers::new(server))))
 }
@@ -50,7 +56,7 @@ struct Postgres {
     channel: String,
     link: Option<Link>,
     inbox: Inbox,
-    others: Neighbourhood,
+    others: OtherBrokers,
 }
 
 impl Postgres {
@@ -75,14 +81,14 @@ impl Postgres {
     /// Drops the connection after any failure, which also ends its transaction.
     fn with_link<T>(
         &mut self,
-        work: impl FnOnce(&mut Link, &mut Neighbourhood, &str) -> Result<T, StoreError>,
+        work: impl FnOnce(&mut Link, &mut OtherBrokers, &str) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
         let link = self.link.as_mut().ok_or_else(|| outage("the connection to the database was lost"))?;
         work(link, &mut self.others, &self.channel).inspect_err(|_| self.link = None)
     }
 }
 
-fn begin(link: &mut Link, others: &mut Neighbourhood) -> Result<Begun, StoreError> {
+fn begin(link: &mut Link, others: &mut OtherBrokers) -> Result<Begun, StoreError> {
     let (question, known) = others.question(link)?;
     let lock = format!(
         "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({LOCK_CLASS}, 'job'::regclass::oid::int)"

@@ -13,7 +13,7 @@ use crate::news::News;
 
 const HEARTBEAT: Duration = Duration::from_secs(5);
 
-pub(super) struct Neighbourhood {
+pub(super) struct OtherBrokers {
     pub(super) id: i64,
     /// The last commit that this broker made or heard of. `None` until it has first looked.
     revision: Option<i64>,
@@ -29,7 +29,7 @@ pub(super) struct Neighbourhood {
     next_heartbeat: Instant,
 }
 
-impl Neighbourhood {
+impl OtherBrokers {
     pub(super) fn new(id: i64) -> Self {
         Self {
             id,

@@ -19,7 +19,7 @@ pub(super) fn check_name(name: &str) -> Result<(), Error> {
 
 /// Creates the namespace if it is missing or empty, and refuses it if it is not ours or is newer.
 pub(super) fn prepare(server: &Server) -> Result<(), Error> {
-    let place = format!("namespace {} of {}", server.namespace, semel_once::postgres::redact(&server.url));
+    let place = format!("namespace {} of {}", server.namespace, server.connector.describe());
     match Link::connect(server, drop).and_then(|link| format_of(&link, &server.namespace)) {
         Ok(Some(found)) if found > FORMAT_VERSION => Err(Error::Newer { place, found, supported: FORMAT_VERSION }),
         Ok(Some(_)) => Ok(()),
