@@ -79,14 +79,17 @@ pub(crate) struct Terms {
 
 impl Operation {
     /// Names an operation. A scope has 1 to 512 bytes and a key 1 to 2,048; neither may hold NUL.
+    ///
+    /// One of only white space, which is what `"$A $B"` gives when both are unset, counts as empty.
     pub fn new(
         scope: impl Into<String>,
         key: impl Into<String>,
         fingerprint: Fingerprint,
     ) -> Result<Self, InvalidOperation> {
         let id = Id::new(scope, key);
-        check_text("scope", &id.scope, MAX_SCOPE_BYTES)?;
-        check_text("key", &id.key, MAX_KEY_BYTES)?;
+        for (field, text, limit) in [("scope", &id.scope, MAX_SCOPE_BYTES), ("key", &id.key, MAX_KEY_BYTES)] {
+            check_text(field, if text.trim().is_empty() { "" } else { text }, limit)?;
+        }
         let terms = Terms {
             id,
             fingerprint,
@@ -203,6 +206,7 @@ mod tests {
     fn names_that_a_database_cannot_keep_are_refused() {
         let message = |scope, key| named(scope, key).unwrap_err().to_string();
         assert_eq!(message("", "key"), "the scope is empty");
+        assert_eq!(message("scope", " \t\r\n\u{a0}"), "the key is empty");
         assert_eq!(message("scope", "a\0b"), "the key holds a NUL character");
         assert_eq!(message("scope", &"k".repeat(2049)), "the key has 2049 bytes, and the limit is 2048");
         assert!(named("scope", "key").unwrap().with_metadata("a", "b".repeat(MAX_METADATA_BYTES)).is_err());

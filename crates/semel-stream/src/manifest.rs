@@ -62,8 +62,8 @@ pub struct Manifest {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum ManifestError {
-    /// The named field is empty, over 1,024 bytes, or holds a NUL.
-    #[error("`{0}` must be text of 1 to {MAX_NAME_BYTES} bytes with no NUL")]
+    /// The named field is blank, over 1,024 bytes, or holds a NUL.
+    #[error("`{0}` must be text of 1 to {MAX_NAME_BYTES} bytes with no NUL, and not only spaces")]
     Name(&'static str),
     /// The template's path leaves the templates folder.
     #[error("the template {0:?} must be a relative path inside the templates folder")]
@@ -139,7 +139,7 @@ impl Manifest {
     pub fn validate(&self) -> Result<OutputKey, ManifestError> {
         let output_key = OutputKey::new(&*self.output_key)?;
         for (field, text) in [("idempotency_key", self.key()), ("job_id", &self.job_id), ("template", &self.template)] {
-            if text.is_empty() || text.len() > MAX_NAME_BYTES || text.contains('\0') {
+            if text.trim().is_empty() || text.len() > MAX_NAME_BYTES || text.contains('\0') {
                 return Err(ManifestError::Name(field));
             }
         }

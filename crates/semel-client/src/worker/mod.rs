@@ -100,6 +100,7 @@ pub struct Worker {
     poll: Duration,
     grace: Duration,
     until_empty: bool,
+    waits_for_limits: bool,
     group_concurrency: Option<u32>,
     group_rate_limit: Option<RateLimit>,
     listener: Option<Listener>,
@@ -134,6 +135,7 @@ impl Worker {
             poll: Duration::from_secs(1),
             grace: Duration::MAX,
             until_empty: false,
+            waits_for_limits: false,
             group_concurrency: None,
             group_rate_limit: None,
             listener: None,
@@ -176,9 +178,16 @@ impl Worker {
         Self { grace, ..self }
     }
 
-    /// Stops as soon as no job is running and none is ready. Delayed jobs, retries among them, are not waited for.
+    /// Stops as soon as no job is running and the broker hands out none, even if only a limit holds some back.
+    /// Delayed jobs, retries among them, are not waited for.
     pub fn until_empty(self) -> Self {
         Self { until_empty: true, ..self }
+    }
+
+    /// Like [`until_empty`](Self::until_empty), but waits for the ready jobs that a rate or concurrency limit holds
+    /// back. Those of a paused queue or group are not waited for.
+    pub fn until_drained(self) -> Self {
+        Self { waits_for_limits: true, ..self.until_empty() }
     }
 
     /// Takes no job of a group that has this many active, on any worker.

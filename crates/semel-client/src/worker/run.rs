@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::pin::pin;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -30,8 +31,16 @@ const ACK_BYTES: usize = 8 * 1024 * 1024;
 struct Pulled {
     jobs: Result<Vec<(Bytes, Lease)>, Error>,
     sent_at: Instant,
-    /// Whether nothing was held when it was sent, so that no outcome of ours could have made a job ready since.
-    while_idle: bool,
+    backlog: Backlog,
+}
+
+/// What an empty pull left in the queue. Only a worker that is to stop at the end asks, and only while it holds nothing,
+/// so that no outcome of its own can make a job ready afterwards.
+#[derive(Clone, Copy, PartialEq)]
+enum Backlog {
+    NotAsked,
+    HeldByLimit,
+    Empty,
 }
 
 struct Loop<'a> {
@@ -45,6 +54,7 @@ struct Loop<'a> {
     pull: FuturesUnordered<BoxFuture<'a, Pulled>>,
     pull_failures: u32,
     next_pull: Instant,
+    backlog: Backlog,
     unsent: VecDeque<Completion>,
     acks: FuturesUnordered<BoxFuture<'a, ()>>,
     returns: FuturesUnordered<BoxFuture<'a, ()>>,
@@ -64,6 +74,7 @@ pub(super) async fn run(session: &Session, shutdown: impl Future) -> Result<Work
         pull: FuturesUnordered::new(),
         pull_failures: 0,
         next_pull: Instant::now(),
+        backlog: Backlog::NotAsked,
         unsent: VecDeque::new(),
         acks: FuturesUnordered::new(),
         returns: FuturesUnordered::new(),
@@ -127,16 +138,32 @@ impl Loop<'_> {
 
     fn stop(&mut self) {
         self.stopping = true;
+        self.session.is_shutting_down.store(true, Ordering::Relaxed);
         self.grace_ends = Some(time::after(self.session.worker.grace));
     }
 
     fn send_pull(&mut self) {
-        let (session, count, while_idle, sent_at) = (self.session, self.room(), self.held() == 0, Instant::now());
-        let park = if session.worker.until_empty { Duration::ZERO } else { session.worker.poll };
-        self.pull.push(async move { Pulled { jobs: session.pull(count, park).await, sent_at, while_idle } }.boxed());
+        let (session, count, sent_at) = (self.session, self.room(), Instant::now());
+        let until_empty = session.worker.until_empty;
+        let may_end = until_empty && self.held() == 0;
+        let park =
+            if until_empty && self.backlog != Backlog::HeldByLimit { Duration::ZERO } else { session.worker.poll };
+        let pull = async move {
+            let (jobs, backlog) = match session.pull(count, park).await {
+                Ok(none) if none.is_empty() && may_end => match session.has_jobs_to_come().await {
+                    Ok(true) => (Ok(none), Backlog::HeldByLimit),
+                    Ok(false) => (Ok(none), Backlog::Empty),
+                    Err(error) => (Err(error), Backlog::NotAsked),
+                },
+                jobs => (jobs, Backlog::NotAsked),
+            };
+            Pulled { jobs, sent_at, backlog }
+        };
+        self.pull.push(pull.boxed());
     }
 
-    fn on_pulled(&mut self, Pulled { jobs, sent_at, while_idle }: Pulled) {
+    fn on_pulled(&mut self, Pulled { jobs, sent_at, backlog }: Pulled) {
+        self.backlog = backlog;
         let jobs = match jobs {
             Ok(jobs) => jobs,
             Err(error @ (Error::Auth(_) | Error::Tls(_))) => {
@@ -152,7 +179,7 @@ impl Loop<'_> {
         self.pull_failures = 0;
         if jobs.is_empty() {
             self.next_pull = sent_at + EMPTY_PULL_PAUSE;
-            self.stopping |= while_idle && self.session.worker.until_empty;
+            self.stopping |= backlog == Backlog::Empty;
         }
         for (job, lease) in jobs {
             self.runs_started += 1;

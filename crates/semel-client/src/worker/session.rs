@@ -1,6 +1,7 @@
 //! A worker's standing with the broker: its registration and the leases that it holds.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
@@ -13,7 +14,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{Lease, Worker, WorkerEvent};
 use crate::connection::{Link, Request, lock, shielded};
-use crate::{Error, OptionError, Payload, time};
+use crate::{Error, JobState, Listing, OptionError, Payload, time};
 
 /// The most jobs in one command.
 pub(super) const BATCH_JOBS: usize = 1000;
@@ -34,6 +35,7 @@ pub(super) struct Session {
     registered: tokio::sync::Mutex<Option<u64>>,
     /// By the number of the run, because one job can be here twice: under a lost lease and a new one.
     pub(super) held: Mutex<HashMap<u64, Lease>>,
+    pub(super) is_shutting_down: AtomicBool,
 }
 
 fn check(holds: bool, option: &str, problem: &str) -> Result<(), OptionError> {
@@ -59,7 +61,8 @@ impl Session {
         let started_at = SystemTime::now();
         let name: String = worker.name.chars().take(64).collect();
         let id = format!("{name}-{}-{:08x}", std::process::id(), fastrand::u32(..));
-        Ok(Self { worker, id, started_at, group_limits, registered: Default::default(), held: Mutex::default() })
+        let (registered, held, is_shutting_down) = Default::default();
+        Ok(Self { worker, id, started_at, group_limits, registered, held, is_shutting_down })
     }
 
     pub(super) fn emit(&self, event: WorkerEvent<'_>) {
@@ -115,6 +118,29 @@ impl Session {
             Ok((reply.share(job), Lease::new(connection.clone(), id, token, ends)))
         });
         leased.collect()
+    }
+
+    /// Whether a job is to be waited for. One that is ready and not paused after an empty pull is held by a limit.
+    pub(super) async fn has_jobs_to_come(&self) -> Result<bool, Error> {
+        if !self.worker.waits_for_limits {
+            return Ok(false);
+        }
+        let queue = self.worker.connection.queue::<()>(&self.worker.queue);
+        let counts = queue.counts().await?;
+        let ready = Listing::new().state(JobState::Waiting).state(JobState::Prioritized);
+        let (mut seen, mut paused_groups) = (0, HashSet::new());
+        // The first job nearly always settles it, so the pages start small.
+        while u64::from(seen) < counts.waiting + counts.prioritized {
+            let page_jobs = seen.clamp(1, BATCH_JOBS as u32);
+            for job in queue.jobs(ready.clone().offset(seen).limit(page_jobs)).await? {
+                let Some(group) = job.group_id else { return Ok(true) };
+                if paused_groups.insert(group.clone()) && !queue.group(group).is_paused().await? {
+                    return Ok(true);
+                }
+            }
+            seen += page_jobs;
+        }
+        Ok(false)
     }
 
     /// Never returns.

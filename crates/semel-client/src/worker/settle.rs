@@ -1,5 +1,7 @@
 //! Telling the broker how runs ended, and believing only what it confirms.
 
+use std::sync::atomic::Ordering;
+
 use futures_util::future::join_all;
 use semel_wire::options::millis;
 use serde::Deserialize;
@@ -31,7 +33,7 @@ impl Session {
         // Every job of a worker has a result, or none has.
         let results: Option<Vec<_>> = batch.iter().map(|job| job.result.as_ref()).collect();
         let request = Lease::request_all("ACKB", batch.iter().map(|job| &job.run.lease)).put_some("results", results);
-        match self.insist(&request).await.and_then(|reply| applied_each(&reply, &batch)) {
+        match self.insist(&request, &batch[0].run.lease).await.and_then(|reply| applied_each(&reply, &batch)) {
             Ok(applied) => {
                 batch.iter().zip(applied).for_each(|(job, applied)| self.conclude(&job.run, None, Ok(applied)))
             }
@@ -62,17 +64,24 @@ impl Session {
     }
 
     async fn settle(&self, run: &Run, failure: Option<&JobError>, request: Request) {
-        let applied = self.insist(&request).await.and_then(|reply| applied(&reply));
+        let applied = self.insist(&request, &run.lease).await.and_then(|reply| applied(&reply));
         self.conclude(run, failure, applied.as_ref().copied());
     }
 
-    /// Repeats a request for up to a lease while the broker is away. Its token keeps it from applying twice.
-    async fn insist(&self, request: &Request) -> Result<Reply, Error> {
-        let give_up = time::after(self.worker.lease);
-        let mut failures = 0;
+    /// Repeats a request while the broker is away. Its token keeps it from applying twice.
+    ///
+    /// An outcome that is dropped gets its job charged as stalled, so this outlasts any outage. It gives up after the
+    /// length of a lease only in a shutdown, or when heartbeats get through and this request does not.
+    async fn insist(&self, request: &Request, lease: &Lease) -> Result<Reply, Error> {
+        let mut give_up = time::after(self.worker.lease);
+        let mut failures = 0_u32;
         loop {
-            match self.worker.connection.send(request, None).await {
-                Err(error) if error.is_transient() && Instant::now() < give_up => failures += 1,
+            let result = self.worker.connection.send(request, None).await;
+            if lease.is_lost() && !lease.is_revoked() && !self.is_shutting_down.load(Ordering::Relaxed) {
+                give_up = time::after(self.worker.lease);
+            }
+            match result {
+                Err(error) if error.is_transient() && Instant::now() < give_up => failures = failures.saturating_add(1),
                 result => return result,
             }
             sleep(time::retry_pause(failures)).await;

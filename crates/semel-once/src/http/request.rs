@@ -28,7 +28,7 @@ impl Settings {
         };
         // The header's specification quotes the key, and most clients do not.
         let key = key.strip_prefix('"').and_then(|key| key.strip_suffix('"')).unwrap_or(key);
-        if !(1..=MAX_KEY_BYTES).contains(&key.len()) {
+        if key.trim().is_empty() || key.len() > MAX_KEY_BYTES {
             return Err(Problem::BadKey);
         }
         let caller = Digest::of((self.caller)(request).ok_or(Problem::UnknownCaller)?);

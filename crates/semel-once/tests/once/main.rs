@@ -4,6 +4,8 @@
 
 mod atomic;
 mod backends;
+#[cfg(unix)]
+mod command;
 mod connect;
 mod crashes;
 mod heartbeats;

@@ -6,8 +6,8 @@ use semel_client::{Cause, Child, JobHandle, Why};
 use serde::Serialize;
 
 use crate::connect::BrokerArgs;
-use crate::exit;
 use crate::terminal::{Format, counted, harmless, shell_word, when};
+use crate::{exit, once};
 
 #[derive(Serialize)]
 struct Report<'a> {
@@ -70,6 +70,16 @@ fn saying(text: &Option<String>) -> String {
     text.as_ref().map(|text| format!(": {text}")).unwrap_or_default()
 }
 
+/// After an unknown outcome, the next step is to find out what happened, and not to run the job again.
+fn unless_unknown(error: &Option<String>, rerun: Advice) -> Advice {
+    match error {
+        Some(error) if error.contains(once::UNKNOWN) => {
+            Advice::new("see the commands that settle it, before the job runs again", "job show", &rerun.subject)
+        }
+        _ => rerun,
+    }
+}
+
 /// The rest of a sentence that starts with the job's id, and what to do about it.
 fn explain(Why { id, queue, cause, .. }: &Why) -> (String, Option<Advice>) {
     let promote = Advice::new("run it now", "job promote", id);
@@ -83,7 +93,10 @@ fn explain(Why { id, queue, cause, .. }: &Why) -> (String, Option<Advice>) {
         }
         Cause::Backoff { until, attempts, error, .. } => {
             let failures = counted((*attempts).into(), "failed attempt");
-            (format!("is backing off until {}, after {failures}{}", when::both(*until), saying(error)), promote)
+            (
+                format!("is backing off until {}, after {failures}{}", when::both(*until), saying(error)),
+                unless_unknown(error, promote),
+            )
         }
         Cause::Children { count, children, .. } => return explain_children(id, *count, children),
         Cause::QueuePaused => (format!("waits because the queue {queue} is paused"), resume),
@@ -132,7 +145,7 @@ fn explain(Why { id, queue, cause, .. }: &Why) -> (String, Option<Advice>) {
             let retry = retry_at.map(|time| format!(", and is retried by itself {}", when::relative(time)));
             let text =
                 format!("failed at {}{} ({reason}){}", when::both(*at), retry.unwrap_or_default(), saying(error));
-            (text, Advice::new("run it again", "job retry", id))
+            (text, unless_unknown(error, Advice::new("run it again", "job retry", id)))
         }
         _ => return ("is held by something that this version of semel does not know".into(), None),
     };

@@ -12,6 +12,7 @@ use std::{env, fs};
 use semel_once::sql::OPERATIONS;
 use semel_once::{Database, OpenError, Record, Resolution, State};
 
+pub(crate) use self::run::{HINT, UNKNOWN};
 use self::schema::SchemaArgs;
 use crate::exit;
 use crate::terminal::{print_result, shell_word};
@@ -22,8 +23,8 @@ type Fallible<T> = Result<T, Box<dyn Error + Send + Sync>>;
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  semel once run --scope payroll --key 2026-12 -- ./pay-salaries.sh
-  semel once list --state ambiguous")]
+  semel once run --strict --db postgres://db/shop --scope payroll --key 2026-12 -- ./pay-salaries.sh
+  semel once list --db postgres://db/shop --state ambiguous")]
 pub(crate) struct Args {
     #[command(subcommand)]
     command: Command,

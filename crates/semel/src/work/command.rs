@@ -14,12 +14,14 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use tokio::sync::watch;
 
+use crate::once;
+
 /// `EX_DATAERR` and `EX_TEMPFAIL`, which are also how `semel once run` says "other input" and "in progress".
 const EXIT_HOPELESS: i32 = 65;
 const EXIT_LATER: i32 = 75;
 const LATER: Duration = Duration::from_secs(5);
 const MAX_STDOUT_BYTES: usize = 10 * 1024 * 1024;
-const KEPT_STDERR_BYTES: usize = 4096;
+const KEPT_STDERR_BYTES: usize = 8192;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Phase {
@@ -164,8 +166,12 @@ async fn last_words(relay: tokio::task::JoinHandle<String>, patience: Duration) 
 }
 
 fn failure(ended: Ended, stderr: &str) -> JobError {
-    let lines: Vec<_> = stderr.lines().filter(|line| !line.trim().is_empty()).map(str::to_owned).collect();
-    let said = lines.last().map(|line| format!(": {}", line.trim())).unwrap_or_default();
+    let lines = stderr.lines().map(|line| line.split_once(once::HINT).map_or(line, |(before, _hint)| before));
+    let lines: Vec<_> = lines.filter(|line| !line.trim().is_empty()).map(str::to_owned).collect();
+    // Whoever reads the error must learn first of all that the effect may have happened.
+    let unknown = lines.iter().rfind(|line| line.starts_with(once::UNKNOWN));
+    let said = unknown.or(lines.last());
+    let said = said.map(|line| format!(": {}", line.trim())).unwrap_or_default();
     let error = match ended {
         Ended::Status(status) => match status.code() {
             Some(EXIT_HOPELESS) => JobError::unrecoverable(format!("exit code {EXIT_HOPELESS}{said}")),

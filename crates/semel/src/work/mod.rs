@@ -39,7 +39,8 @@ pub(crate) struct Args {
     /// How many commands run at once
     #[arg(long, default_value_t = 1, value_name = "N")]
     concurrency: usize,
-    /// Exit when no job is ready, with 1 if an attempt failed. Delayed jobs and retries are not waited for
+    /// Exit when no job is ready, with 1 if an attempt failed. It waits for jobs that a limit holds back, but not for
+    /// delayed jobs, retries or what is paused
     #[arg(long)]
     until_empty: bool,
     /// Store stdout as text even when it is valid JSON
@@ -100,7 +101,7 @@ async fn work(args: Args) -> exit::Outcome {
     });
     let worker = with(with(worker, args.grace, Worker::grace), args.group_rate, Worker::group_rate_limit);
     let worker = with(worker, args.group_concurrency, Worker::group_concurrency);
-    let worker = if args.until_empty { worker.until_empty() } else { worker };
+    let worker = if args.until_empty { worker.until_drained() } else { worker };
 
     let mut interruptions = Interruptions::listen()?;
     let signals = async {

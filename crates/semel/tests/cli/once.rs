@@ -11,6 +11,8 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::harness::eventually;
+
 /// Notes a run, says so, and waits for a line on stdin, in a process that the command has started.
 const WAITING: &str = "echo $SEMEL_PROVIDER_KEY >> runs; sh -c 'echo started; read line'; echo finished";
 const QUICK: &str = "echo $SEMEL_PROVIDER_KEY >> runs; echo attempt $SEMEL_ATTEMPT";
@@ -125,6 +127,7 @@ on_both_databases!(
     killing_semel_kills_the_command_and_all_it_started,
     a_frozen_semel_that_lost_its_lease_kills_the_command,
     sixteen_processes_race_on_a_new_database,
+    strictly_only_a_command_that_says_it_did_nothing_runs_again,
 );
 
 fn a_repeat_replays_stdout_and_other_input_is_refused(site: Site) {
@@ -186,6 +189,95 @@ fn sixteen_processes_race_on_a_new_database(site: Site) {
         assert!(matches!((code, stdout.as_str()), (0, "attempt 1\n") | (75, "")), "{code} {stderr}");
     }
     assert_eq!(site.runs().len(), 1);
+}
+
+fn strictly_only_a_command_that_says_it_did_nothing_runs_again(site: Site) {
+    for (code, exits, runs, state) in [
+        (1, 70, 1, "ambiguous"),
+        (124, 70, 1, "ambiguous"),
+        (137, 70, 1, "ambiguous"),
+        (65, 65, 1, "failed"),
+        (66, 66, 2, "retryable"),
+        (75, 75, 2, "retryable"),
+    ] {
+        let (before, script) = (site.runs().len(), format!("{QUICK}; exit {code}"));
+        assert_eq!([(); 2].map(|()| site.run("--strict", &script).0), [exits; 2], "{code}");
+        assert_eq!((site.runs().len() - before, site.record()["state"].as_str()), (runs, Some(state)), "{code}");
+        if state != "retryable" {
+            assert_eq!(site.once("resolve --scope s --key k --as not-done").0, 0);
+        }
+    }
+    assert_eq!(site.run("--strict", "echo paid"), (0, "paid\n".into()));
+}
+
+#[test]
+fn a_failure_that_will_be_repeated_gets_a_hint() {
+    let site = Site::sqlite();
+    for (flags, code, is_hinted) in [("", 1, true), ("", 137, true), ("", 75, false), ("--strict", 75, false)] {
+        let (exits, _, stderr) = ended(site.spawn(flags, &format!("exit {code}")).wait_with_output().unwrap());
+        assert_eq!((exits, stderr.contains("add --strict")), (code, is_hinted), "{stderr}");
+    }
+}
+
+/// Ways for a script to start a process outside its group. Each says when it is there, and waits.
+#[cfg(target_os = "linux")]
+const ESCAPES: [&str; 5] = [
+    "exec timeout 600 sh -c 'echo started; sleep 600'",
+    "timeout 600 sh -c 'echo started; sleep 600'; true",
+    "setsid sh -c 'echo started; sleep 600'; true",
+    r#"bash -c 'set -m; (echo started; sleep 600) & wait'"#,
+    r#"(env -i setsid sh -c 'sh -c "sleep 0.1; echo started; sleep 600" &' &); sleep 600"#,
+];
+
+#[test]
+#[cfg(target_os = "linux")]
+fn killing_or_stopping_semel_ends_descendants_that_left_the_group() {
+    for script in ESCAPES {
+        for (cause, code) in [(Signal::KILL, None), (Signal::TERM, Some(70))] {
+            let site = Site::sqlite();
+            let semel = site.start("", script);
+            signal(&semel, cause);
+            assert_eq!(wait_for_all(semel), code, "{script}");
+        }
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_command_that_dies_takes_its_orphans_along_and_no_stranger() {
+    let (site, neighbour) = (Site::sqlite(), Site::sqlite());
+    let stranger = neighbour.start("", WAITING);
+    for (flags, end) in
+        [("--takeover", "kill -KILL $$"), ("--takeover", "kill -KILL 0"), ("--takeover --strict", "exit 1")]
+    {
+        let script = format!(
+            "rm -f left; (setsid sh -c ': > left; sleep 600' &); until [ -e left ]; do sleep 0.02; done; {end}"
+        );
+        assert_eq!(wait_for_all(site.spawn(flags, &script)), Some(70), "{end}");
+    }
+    assert_eq!(finish(stranger), Some(0));
+}
+
+#[test]
+fn the_exit_decides_and_what_was_left_in_the_background_goes_on() {
+    let site = Site::sqlite();
+    let mut semel = site.spawn("", "exec 3<&0; (read line <&3; echo late; echo background >> runs) & echo paid");
+    let mut stdin = semel.stdin.take().unwrap();
+    eventually("semel exits", || semel.try_wait().unwrap().is_some());
+    assert_eq!(site.run("", QUICK), (0, "paid\n".into()));
+    writeln!(stdin).unwrap();
+    assert_eq!((wait_for_all(semel), site.runs()), (Some(0), vec!["background".into()]));
+}
+
+#[test]
+fn a_blank_scope_or_key_is_refused() {
+    let site = Site::sqlite();
+    for (scope, key) in [("s", " "), ("s", "\t\r\n"), ("s", "\u{a0}"), (" ", "k")] {
+        let output = site.command("run --scope").args([scope, "--key", key, "--", "touch", "runs"]).output().unwrap();
+        let (code, _, message) = ended(output);
+        assert!(code == 2 && message.contains("is empty"), "{message}");
+    }
+    assert_eq!(fs::read_dir(&site.folder).unwrap().count(), 0);
 }
 
 #[test]

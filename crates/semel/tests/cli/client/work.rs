@@ -2,6 +2,7 @@ use std::fs;
 
 use rustix::process::Signal;
 use serde_json::json;
+use tempfile::TempDir;
 
 use super::shell::{Background, Shell};
 use crate::harness::{SEMEL, Server, eventually};
@@ -144,15 +145,133 @@ fn a_command_whose_job_was_taken_away_is_killed() {
     worker.await_text("a timed out or was taken away");
 }
 
+/// A shell whose broker can be stopped, and started again on the same file and port.
+struct Outage {
+    shell: Shell,
+    folder: TempDir,
+}
+
+impl Outage {
+    fn new() -> Self {
+        let folder = TempDir::new().unwrap();
+        Self { shell: Shell::on(Server::on(&folder.path().join("queue.db"))), folder }
+    }
+
+    fn end(&mut self) {
+        let mut again = std::process::Command::new(SEMEL);
+        again.args(["serve", "--listen", &self.shell.server.address.to_string(), "--db"]);
+        self.shell.server = Server::run(again.arg(self.folder.path().join("queue.db")));
+    }
+}
+
 #[test]
 fn a_running_job_outlives_a_restart_of_the_broker() {
-    let folder = tempfile::tempdir().unwrap();
-    let db = folder.path().join("queue.db");
-    let mut shell = Shell::on(Server::on(&db));
-    let (_worker, _reader) = running(&shell, "", "--lease 10m");
-    shell.server.stop();
+    let mut outage = Outage::new();
+    let (_worker, _reader) = running(&outage.shell, "", "--lease 10m");
+    outage.shell.server.stop();
+    outage.shell.ok("touch go");
+    outage.end();
+    assert_eq!(outage.shell.ok("semel job wait a --timeout 60s; cat started"), "1\na");
+}
+
+#[test]
+fn an_outage_of_several_leases_charges_the_job_nothing() {
+    for is_finished in [false, true] {
+        let mut outage = Outage::new();
+        let (_worker, mut reader) = running(&outage.shell, "--attempts 1", "--lease 3s");
+        outage.shell.server.stop();
+        if is_finished {
+            outage.shell.ok("touch go");
+        }
+        assert_eq!(reader.wait(), Some(0));
+        // The length of the outage is the fault under test.
+        outage.shell.ok("rm alive; touch go; sleep 7");
+        outage.end();
+        assert_eq!(outage.shell.ok("semel job wait a --timeout 60s"), "1");
+        let job = outage.shell.job("a");
+        assert_eq!((&job["attempts"], &job["stallCount"]), (&json!(0), &json!(0)), "{job}");
+        if is_finished {
+            assert_eq!(outage.shell.ok("cat started"), "a");
+        }
+    }
+}
+
+#[test]
+fn until_empty_waits_for_jobs_that_a_limit_holds_back() {
+    for (limit, push_flags, work_flags) in [
+        ("semel queue limits q --rate 1/700ms", "", ""),
+        ("semel queue limits q --rate 1/700ms", "--priority 5", "--concurrency 4"),
+        ("true", "--group g", "--group-rate 1/700ms"),
+    ] {
+        let shell = Shell::new();
+        shell.ok(&format!(
+            "seq 3 | semel push q {push_flags}; {limit}; semel work q --until-empty {work_flags} -- true"
+        ));
+        assert_eq!(shell.count("q", "completed"), 3, "{limit} {work_flags}");
+    }
+}
+
+#[test]
+fn until_empty_does_not_wait_for_what_is_paused() {
+    let shell = Shell::new();
+    shell.ok(
+        "seq 5 | semel push q --group paused; seq 2 | semel push q --group slow; semel queue pause q --group paused",
+    );
+    shell.fails("semel work q --until-empty --group-rate 1/700ms -- true", 0, "2 completed");
+    shell.fails("semel push q 1; semel queue pause q; semel work q --until-empty -- true", 0, "0 completed");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn descendants_that_left_the_group_end_at_a_time_out_and_with_the_worker() {
+    for (job_flags, cause) in [("--timeout 3s", None), ("", Some(Signal::KILL))] {
+        let shell = Shell::new();
+        shell.ok(&format!("mkfifo alive; semel push q 1 --attempts 1 {job_flags}"));
+        let mut reader = shell.start("cat alive");
+        let script = r#"exec 3> alive; (setsid sleep 600 &); timeout 600 sh -c "echo yes > started; sleep 600"; true"#;
+        let worker = shell.start(&format!("semel work q --lease 6s -- sh -c '{script}'"));
+        shell.await_text("started", "yes");
+        cause.into_iter().for_each(|signal| worker.signal(signal));
+        assert_eq!(reader.wait(), Some(0));
+    }
+}
+
+#[test]
+fn the_exit_decides_though_a_child_holds_stdout() {
+    let shell = Shell::new();
+    shell.ok("semel push q 1 --id a");
+    let script = "(until [ -e go ] || [ ! -e here ]; do sleep 0.02; done; echo late; echo late >&2; echo yes > went-on) & echo 1";
+    let mut worker = shell.start(&format!("semel work q --until-empty -- sh -c ': > here; {script}'"));
+    assert_eq!((worker.wait(), shell.job("a")["returnvalue"].take()), (Some(0), json!(1)));
     shell.ok("touch go");
-    let mut again = std::process::Command::new(SEMEL);
-    shell.server = Server::run(again.args(["serve", "--listen", &shell.server.address.to_string(), "--db"]).arg(&db));
-    assert_eq!(shell.ok("semel job wait a --timeout 60s; cat started"), "1\na");
+    shell.await_text("went-on", "yes");
+}
+
+#[test]
+fn an_unknown_outcome_is_named_and_no_repeat_is_advised() {
+    let once = r#"semel once run --db once.db --scope pay --key "$SEMEL_JOB_ID" -- sh pay.sh"#;
+    for (handler, attempts) in [(format!("exec {once}"), 1), (format!("{once} || {{ echo failed >&2; exit 1; }}"), 2)] {
+        let shell = Shell::new();
+        shell.ok(&format!(
+            "echo 'echo paid >> paid; kill -9 $$' > pay.sh; semel push q 1 --id a --attempts {attempts} --backoff 1h"
+        ));
+        let work = format!("semel work q --until-empty -- sh -c '{handler}'");
+        shell.fails(&work, 1, "1 failed");
+        let why = shell.ok("semel job why a");
+        assert!(why.contains("outcome is unknown") && !why.contains("not-done") && !why.contains("job retry"), "{why}");
+        let shown = shell.ok(shell.json("semel job why a")["command"].as_str().unwrap());
+        let settle = shown.lines().find_map(|line| line.split_once("if it happened: ")).unwrap().1;
+        shell.ok(&format!("{settle}; semel job {} a; {work}", if attempts == 1 { "retry" } else { "promote" }));
+        assert_eq!((shell.state("a"), shell.ok("cat paid")), (json!("completed"), "paid".into()));
+    }
+}
+
+#[test]
+fn a_hint_does_not_hide_the_error_of_a_guarded_command() {
+    let shell = Shell::new();
+    let once = "semel once run --scope pay --key a -- sh -c 'echo no funds >&2; exit 3'";
+    let ran =
+        shell.fails(&format!("semel push q 1 --id a; HOME=$PWD semel work q --until-empty -- {once}"), 1, "--strict");
+    assert!(ran.err.contains("give a shared --db"), "{ran:?}");
+    assert_eq!(shell.job("a")["failedReason"], "exit code 3: no funds");
 }
