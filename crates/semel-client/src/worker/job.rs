@@ -2,6 +2,7 @@ use std::any::TypeId;
 use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
@@ -86,14 +87,26 @@ where
     Box::new(move |encoded, lease| {
         let handler = Arc::clone(&handler);
         let run = async move {
-            let job = decode(encoded, lease)?;
-            encode(handler(job).await?)
+            let job = decode(encoded, lease.clone())?;
+            encode(handler(job).await.map_err(|error| excuse(error, &lease))?)
         };
         AssertUnwindSafe(run)
             .catch_unwind()
             .map(|run| run.unwrap_or_else(|panic| Err(JobError::from_panic(&*panic))))
             .boxed()
     })
+}
+
+/// A handler that stopped because it was told that its lease was lost has not failed.
+fn excuse(error: JobError, lease: &Lease) -> JobError {
+    if error.fate() != Fate::Retry || !lease.was_told_lost() {
+        return error;
+    }
+    if lease.is_lost() {
+        // Only the broker knows whether it was away, or the run too slow. Told nothing, it charges just the second.
+        lease.revoke();
+    }
+    JobError::hand_back(Duration::ZERO, error)
 }
 
 fn hopeless(what: &str, error: crate::PayloadError) -> JobError {

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -19,6 +20,8 @@ struct Inner {
     token: String,
     standing: Mutex<Standing>,
     changed: Notify,
+    /// Whether [`Lease::lost`] has completed, so that the handler may have stopped short.
+    told_lost: AtomicBool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,7 +35,14 @@ enum Standing {
 impl Lease {
     pub(super) fn new(connection: Connection, job_id: String, token: String, ends: Instant) -> Self {
         let standing = Mutex::new(Standing::Until(ends));
-        Self(Arc::new(Inner { connection, job_id, token, standing, changed: Notify::new() }))
+        Self(Arc::new(Inner {
+            connection,
+            job_id,
+            token,
+            standing,
+            changed: Notify::new(),
+            told_lost: AtomicBool::new(false),
+        }))
     }
 
     /// Whether the job may be with another worker by now: the broker refused a renewal, or none succeeded in time.
@@ -41,10 +51,12 @@ impl Lease {
     }
 
     /// Completes when the lease is lost. A long handler should `select!` on this and stop.
+    ///
+    /// An error that it then returns spends no attempt, unless it is unrecoverable. `Ok` still says that the job is done.
     pub async fn lost(&self) {
         loop {
             let changed = self.0.changed.notified();
-            let Some(ends) = self.ends() else { return };
+            let Some(ends) = self.ends() else { return self.0.told_lost.store(true, Ordering::Relaxed) };
             let _ = timeout_at(ends, changed).await;
         }
     }
@@ -79,6 +91,10 @@ impl Lease {
     pub(super) fn revoke(&self) {
         *lock(&self.0.standing) = Standing::Revoked;
         self.0.changed.notify_waiters();
+    }
+
+    pub(super) fn was_told_lost(&self) -> bool {
+        self.0.told_lost.load(Ordering::Relaxed)
     }
 
     pub(super) fn is_revoked(&self) -> bool {

@@ -2,6 +2,8 @@
 //!
 //! A worker machine runs a render worker and a bookkeeper, whose run-once handler writes a row for each job.
 
+mod charges;
+
 use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{env, thread};
@@ -25,7 +27,10 @@ const RUN: &str = "render rows.jsonl --template t.typ --key id --sum amount --js
 const RATE: u32 = 16;
 const RECORDS: usize = 500;
 const BOOKINGS_A_FAULT: u64 = 30;
-const OUTAGE: Duration = Duration::from_millis(1500);
+const LEASE: Duration = Duration::from_secs(3);
+const SHORT_OUTAGE: Duration = Duration::from_millis(1500);
+/// Every lease runs out during it.
+const LONG_OUTAGE: Duration = Duration::from_secs(4);
 
 #[derive(Clone, Copy, Debug)]
 enum Victim {
@@ -171,7 +176,7 @@ fn every_document_and_business_row_is_there_once() {
     if let Ok(addresses) = env::var(BOOKKEEPER) {
         let (broker, database) = addresses.split_once(' ').map(|(a, b)| (a.to_owned(), b.to_owned())).unwrap();
         let worker = Worker::new(&Connection::new(broker).queue("bookings"), move |job| book(job, database.clone()));
-        block_on(worker.concurrency(3).lease(Duration::from_secs(3)).run()).unwrap();
+        block_on(worker.concurrency(3).lease(LEASE).run()).unwrap();
         return;
     }
 
@@ -182,7 +187,11 @@ fn every_document_and_business_row_is_there_once() {
             site.get_busy();
             println!("{:>4.0?}: {victim:?} is {fault}", started.elapsed());
             site.signal(victim, signal);
-            thread::sleep(OUTAGE);
+            thread::sleep(if matches!(victim, Victim::Postgres | Victim::Broker(_)) {
+                LONG_OUTAGE
+            } else {
+                SHORT_OUTAGE
+            });
             match victim {
                 _ if signal == Signal::KILL => site.processes(victim).iter_mut().for_each(Process::restart),
                 // It stays frozen until its leases have run out and others have done its jobs.

@@ -251,6 +251,25 @@ async fn a_handler_is_told_when_its_lease_is_lost_and_its_outcome_is_dropped() {
 }
 
 #[tokio::test]
+async fn a_handler_that_stops_for_a_lost_lease_has_not_failed_and_one_that_finishes_is_heard() {
+    let hour = Duration::from_secs(3600);
+    let mut rig = Rig::start(|worker| worker.concurrency(4).lease(hour).heartbeat(Duration::ZERO)).await;
+    let [(stopped, stop), (renewed, stop_renewed), (_, fail), (_, finish)] = rig.deliver(["a", "b", "c", "d"]).await;
+    skip(hour).await;
+    tokio::join!(stopped.lease().lost(), renewed.lease().lost());
+    stop.send(Err("stopped".into())).unwrap();
+    assert_eq!(rig.event().await, "lost a");
+
+    tokio::join!(renewed.lease().extend(hour), rig.answer("ExtendLock", json!({}))).0.unwrap();
+    stop_renewed.send(Err("stopped".into())).unwrap();
+    assert_eq!(rig.answer("MoveToDelayed", json!({})).await["id"], "b");
+    fail.send(Err("broken".into())).unwrap();
+    assert_eq!(rig.answer("FAIL", json!({})).await["id"], "c");
+    finish.send(Ok(1)).unwrap();
+    assert_eq!(rig.answer("ACK", json!({})).await["id"], "d");
+}
+
+#[tokio::test]
 async fn an_outcome_counts_only_once_the_broker_has_applied_it() {
     let mut rig = Rig::start(|worker| worker).await;
     let [(job, finish)] = rig.deliver(["a"]).await;
