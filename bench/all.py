@@ -31,7 +31,9 @@ BENCHMARKS = {
         "--semel {semel} backlog --waiting 1000000",
         "--semel {semel} backlog --waiting 10000000",
         "--semel {semel} postgres {postgres}",
+        "--semel {semel} distant {postgres}",
     ],
+    "queue_stalls": ["--semel {semel}", "--semel {semel} --postgres {postgres}"],
     "worker": ["--semel {semel}"],
 }
 # The conda-forge package of each program that a benchmark expects on PATH.

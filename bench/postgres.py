@@ -1,7 +1,9 @@
 """A throwaway PostgreSQL server on loopback, and throwaway databases on any server."""
 
 import os
+import re
 import shutil
+import statistics
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -10,7 +12,10 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import slow_link
 from common import free_port
+
+DISTANCE_MS = 2
 
 
 @contextmanager
@@ -43,3 +48,19 @@ def database(server_url: str) -> Iterator[str]:
         yield urlsplit(server_url)._replace(path=name).geturl()
     finally:
         subprocess.run([*psql, f"DROP DATABASE {name} WITH (FORCE)"], check=True)
+
+
+@contextmanager
+def distant(server_url: str) -> Iterator[str]:
+    """Yield a URL that reaches the same server `DISTANCE_MS` later in each direction."""
+    url = urlsplit(server_url)
+    with slow_link.proxy((url.hostname or "127.0.0.1", url.port or 5432), DISTANCE_MS) as port:
+        user, at, _ = url.netloc.rpartition("@")
+        yield url._replace(netloc=f"{user}{at}127.0.0.1:{port}").geturl()
+
+
+def round_trip_ms(url: str) -> float:
+    """Return the median time of an empty query, as `psql` measures it."""
+    script, environment = "\\timing on\n" + "SELECT;\n" * 100, {**os.environ, "LC_ALL": "C"}
+    timings = subprocess.check_output(["psql", "--no-psqlrc", url], input=script, env=environment, text=True)
+    return statistics.median(map(float, re.findall(r"Time: ([\d.]+) ms", timings)))

@@ -9,7 +9,7 @@ import re
 import socket
 import string
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,12 @@ import msgpack
 BATCH = 1000
 BATCHES_IN_FLIGHT = 2
 PUSHES_IN_FLIGHT = 64
+# The options of the job with a given number, in a batch.
+KINDS: dict[str, Callable[[int], dict[str, object]]] = {
+    "plain": lambda _: {},
+    "keyed": lambda index: {"customId": f"id-{index}", "uniqueKey": f"key-{index}"},
+    "grouped": lambda index: {"groupId": f"group-{index % BATCH}"},
+}
 
 _OK = b"\xa2ok\xc3"
 _ID_KEY = re.compile(rb"\xa2id(?:\xd9(.)|([\xa0-\xbf]))", re.DOTALL)
@@ -104,6 +110,7 @@ class Load:
     port: int
     durable: bool = True
     queue: str = ""
+    kind: str = "plain"
 
     def __post_init__(self) -> None:
         """Connect, and choose a new queue unless one was named."""
@@ -150,7 +157,7 @@ class Load:
             pending -= 1
             if b"\xa4pull" not in body[:32] + body[-32:] and _decode(body).get("reqId") != "pull":
                 continue
-            ids, tokens = _leases(body)
+            ids, tokens = leases(body)
             if not ids:
                 continue
             seen.update(ids)
@@ -190,7 +197,7 @@ class Load:
         return rate
 
     def _job(self, index: int) -> dict[str, object]:
-        job: dict[str, object] = {"name": "j", "data": _PAYLOADS[index % len(_PAYLOADS)]}
+        job: dict[str, object] = {"name": "j", "data": _PAYLOADS[index % len(_PAYLOADS)], **KINDS[self.kind](index)}
         return job | {"durable": True} if self.durable else job
 
     def _pushes(self, jobs: int) -> list[bytes]:
@@ -204,7 +211,7 @@ class Load:
         ]
 
 
-def _leases(body: bytes) -> tuple[list[str], list[str]]:
+def leases(body: bytes) -> tuple[list[str], list[str]]:
     """Return the ids and tokens of a `PULLB` reply. Building its job maps would make Python the bottleneck."""
     reader = msgpack.Unpacker(ext_hook=lambda _code, _data: None)
     reader.feed(body)

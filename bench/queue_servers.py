@@ -32,10 +32,10 @@ def peers() -> Path:
 
 
 @contextmanager
-def semel(program: Path, db: Path | str) -> Iterator[Server]:
-    """Run `semel serve` with its defaults, on a file or a PostgreSQL URL."""
+def semel(program: Path, db: Path | str, *flags: str) -> Iterator[Server]:
+    """Run `semel serve`, with its defaults but for `flags`, on a file or a PostgreSQL URL."""
     port = free_port()
-    with _running([program, "serve", "--db", db, "--listen", f"127.0.0.1:{port}"], port) as server:
+    with _running([program, "serve", "--db", db, "--listen", f"127.0.0.1:{port}", *flags], port) as server:
         yield server
 
 

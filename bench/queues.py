@@ -4,8 +4,11 @@
     bench/queues.py peers                  every workload, every peer in each of its modes
     bench/queues.py backlog --waiting N    memory, restart time and rate with N jobs waiting
     bench/queues.py postgres               one and two brokers beside bunqueue on one PostgreSQL server
+    bench/queues.py distant                plain, keyed and grouped jobs beside bunqueue, with PostgreSQL 2 ms away
+    bench/queues.py earlier PROGRAM        the lifecycle beside that of another build of semel
 
-Exits 1 if a target is missed. Needs the `msgpack` package, npm and redis-server; `postgres` needs PostgreSQL.
+Exits 1 if a target is missed. Needs the `msgpack` package, npm and redis-server; `postgres` and `distant` need
+PostgreSQL.
 Every run starts a new server on new storage, except that a backlog is filled once and kept under target/bench.
 """
 
@@ -40,7 +43,7 @@ from common import (
     scratch,
     table,
 )
-from queue_load import BATCH, Load
+from queue_load import BATCH, KINDS, Load
 
 
 def whole_batches(jobs: int) -> int:
@@ -64,6 +67,7 @@ BACKLOG_JOBS = whole_batches(100_000)
 LEAST_RATIOS = {"lifecycle": (5.0, None), "push_batches": (3.0, None), "push": (1.5, SYNCING_PEER)}
 MOST_MEMORY_MB, MOST_RESTART_SECONDS, LEAST_SHARE_WITH_BACKLOG = 150, 1.0, 0.7
 LEAST_RATIO_ON_POSTGRES, LEAST_SHARE_WITH_TWO_BROKERS = 5.0, 0.8
+LEAST_RATIO_AT_A_DISTANCE, LEAST_SHARE_OF_EARLIER = 10.0, 0.95
 
 # Runs a workload of some size on a new server. The result is a rate, or for `latency` a list of times.
 Contender = Callable[[str, int], Any]
@@ -208,13 +212,52 @@ def compare_on_postgres(program: Path, url: str, rounds: int) -> Iterator[str]:
         yield f"two brokers do under {LEAST_SHARE_WITH_TWO_BROKERS:.0%} of what one does"
 
 
+def compare_at_a_distance(program: Path, url: str, rounds: int) -> Iterator[str]:
+    """Run the lifecycle with each kind of job, both brokers reaching PostgreSQL through the same slow link."""
+
+    def semel(kind: str) -> float:
+        with postgres.database(link) as db, servers.semel(program, db) as server:
+            return Load(server.port, kind=kind).lifecycle(RATES["lifecycle"][0])
+
+    def bunqueue(kind: str) -> float:
+        with postgres.database(link) as db, servers.bunqueue(db) as server:
+            return Load(server.port, durable=False, kind=kind).lifecycle(whole_batches(3_000))
+
+    peer = "bunqueue (fsync)"
+    with postgres.distant(url) as link:
+        slow, direct = (number(postgres.round_trip_ms(way)) for way in (link, url))
+        print(f"\nA round trip to PostgreSQL takes {slow} ms through the link, and {direct} ms without it.")
+        for kind in KINDS:
+            log(kind)
+            rates = alternate({OURS: partial(semel, kind), peer: partial(bunqueue, kind)}, rounds)
+            unit = f"{kind.capitalize()} jobs a second, with PostgreSQL {postgres.DISTANCE_MS} ms away"
+            print(f"\n{ratio_table(unit, rates, OURS)}")
+            if rates[OURS] < LEAST_RATIO_AT_A_DISTANCE * rates[peer]:
+                yield f"{kind} jobs at a distance are under {LEAST_RATIO_AT_A_DISTANCE:g} times {peer}"
+
+
+def compare_with_earlier(program: Path, earlier: Path, rounds: int) -> Iterator[str]:
+    """Run the lifecycle on two builds of semel in turn."""
+    builds = {"This build": program, "The earlier build": earlier}
+    runs = {name: partial(contenders(build)[OURS], "lifecycle", BACKLOG_JOBS) for name, build in builds.items()}
+    rates = alternate(runs, rounds)
+    now, before = rates.values()
+    rows = [[name, number(rate), f"{rate / before:.1%}"] for name, rate in rates.items()]
+    print(f"\n{table(['', RATES['lifecycle'][1], 'Of the earlier'], rows)}")
+    if now < LEAST_SHARE_OF_EARLIER * before:
+        yield f"the lifecycle is under {LEAST_SHARE_OF_EARLIER:.0%} of its earlier rate"
+
+
 def main() -> None:
     """Run the comparison that the command line names."""
     flags = parser(__doc__)
     commands = flags.add_subparsers(dest="command", required=True)
     commands.add_parser("peers").add_argument("--workload", action="append", choices=[*RATES, "latency"])
     commands.add_parser("backlog").add_argument("--waiting", type=int, default=1_000_000, help="--rounds 0 only fills")
-    commands.add_parser("postgres").add_argument("url", nargs="?", help="a server to use (default: start one)")
+    commands.add_parser("earlier").add_argument("program", type=Path, help="the build to compare with")
+    on_postgres = {"postgres": compare_on_postgres, "distant": compare_at_a_distance}
+    for name in on_postgres:
+        commands.add_parser(name).add_argument("url", nargs="?", help="a server to use (default: start one)")
     args = flags.parse_args()
 
     program = args.semel or cargo_build("-p", "semel", "--no-default-features")
@@ -224,9 +267,11 @@ def main() -> None:
         misses = list(compare_peers(program, args.workload or [*RATES, "latency"], args.rounds))
     elif args.command == "backlog":
         misses = list(measure_backlog(program, whole_batches(args.waiting), args.rounds))
+    elif args.command == "earlier":
+        misses = list(compare_with_earlier(program, args.program, args.rounds))
     else:
         with nullcontext(args.url) if args.url else postgres.server() as url:
-            misses = list(compare_on_postgres(program, url, args.rounds))
+            misses = list(on_postgres[args.command](program, url, args.rounds))
     if misses:
         sys.exit("\n".join(f"missed: {miss}" for miss in misses))
 

@@ -14,7 +14,7 @@ use tokio_util::task::TaskTracker;
 use crate::handle::Handle;
 use crate::health::Health;
 use crate::inbox::{Inbox, Message};
-use crate::limits::FLUSH_TIME;
+use crate::limits::{FLUSH_TIME, LAST_ATTEMPTS_TIME};
 use crate::net::{self, Acceptor};
 use crate::store::{self, Database};
 use crate::webhook::Webhooks;
@@ -86,6 +86,8 @@ struct Running {
     handle: Arc<Handle>,
     writer: JoinHandle<Box<dyn Database>>,
     tasks: TaskTracker,
+    /// Webhook calls in flight.
+    attempts: TaskTracker,
 }
 
 impl Running {
@@ -106,8 +108,9 @@ impl Running {
         let (database, snapshots) = store::open(&options.storage, &inbox)?;
 
         let (health, tasks) = (Arc::new(Health::new()), TaskTracker::new());
-        let webhooks = Webhooks::new(options.allow_private_webhooks, inbox.clone(), tasks.clone());
-        let handle = Handle::new(options, snapshots, inbox, health.clone(), random()?);
+        let handle = Handle::new(options, snapshots, inbox.clone(), health.clone(), random()?);
+        let attempts = TaskTracker::new();
+        let webhooks = Webhooks::new(options.allow_private_webhooks, inbox, attempts.clone(), handle.stopping.clone());
         let writer = Writer::new(database, Engine::new(options.rules(), random()?), health, webhooks);
         let (stopping, ended) = (handle.stopping.clone(), handle.writer_ended.clone());
         let write = move || {
@@ -130,21 +133,24 @@ impl Running {
         }
         let for_connections = handle.clone();
         tokio::spawn(acceptor.run(listener, move |stream| net::serve(for_connections, stream)));
-        Ok((Self { runtime, handle, writer, tasks }, Broker { address, http_address, stopping, thread: None }))
+        Ok((Self { runtime, handle, writer, tasks, attempts }, Broker { address, http_address, stopping, thread: None }))
     }
 
     fn until_stopped(self) {
-        let Self { runtime, handle, writer, tasks } = self;
+        let Self { runtime, handle, writer, tasks, attempts } = self;
         runtime.block_on(async {
             handle.stopping.cancelled().await;
             handle.intakes.close();
             handle.intakes.wait().await;
+            // An attempt whose end the writer does not hear of is made again after the restart.
+            attempts.close();
+            let _ = tokio::time::timeout(LAST_ATTEMPTS_TIME, attempts.wait()).await;
         });
         handle.inbox.send(Message::Stop);
         let database = writer.join();
         tasks.close();
         if runtime.block_on(async { tokio::time::timeout(FLUSH_TIME, tasks.wait()).await }).is_err() {
-            tracing::warn!("leaving replies or webhook calls undelivered");
+            tracing::warn!("leaving replies undelivered");
         }
         runtime.shutdown_timeout(FLUSH_TIME);
         // SQLite folds its log into the file only if the writer is the last connection to close.

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use backon::{ConstantBuilder, Retryable};
 use bytes::Bytes;
-use semel_queue::store::StoreError;
+use semel_queue::store::{Snapshot, StoreError};
 use semel_queue::{Config, Host};
-use semel_wire::command::{Command, Local, Read, ReqId, Request};
+use semel_wire::command::{Command, Local, Read, ReqId};
 use semel_wire::{frame, reply};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -18,8 +18,10 @@ use crate::auth::Tokens;
 use crate::clock::system_time_ms;
 use crate::health::{Fault, Health};
 use crate::inbox::{Inbox, Message, Pending, Requester, Subscription};
-use crate::limits::{LARGE_REQUESTS_BYTES, OUTAGE_PATIENCE, READERS, REQUEST_OVERHEAD_BYTES, UNSENT_TOTAL_BYTES};
+use crate::limits::{LARGE_REQUESTS_BYTES, OUTAGE_PATIENCE, OWN_BYTES, SMALL_CALLS_BYTES, READERS, REQUEST_OVERHEAD_BYTES, UNSENT_TOTAL_BYTES};
 use crate::outbox::Outboxes;
+use crate::request::{Asked, Request};
+use crate::room::{Held, Room};
 use crate::session::{INTERNAL_ERROR, Session};
 use crate::store::{Snapshots, is_outage};
 use crate::{Options, lock, webhook};
@@ -36,8 +38,9 @@ pub(crate) struct Handle {
     /// Open TCP connections.
     pub(crate) connections: AtomicUsize,
     pub(crate) inbox: Inbox,
-    /// Permits are bytes of large requests.
-    pub(crate) large_requests: Arc<Semaphore>,
+    pub(crate) large_requests: Room,
+    /// Permits are bytes of what comes through [`Handle::call`] and is not large.
+    small_calls: Arc<Semaphore>,
     outboxes: Arc<Outboxes>,
     snapshots: Box<dyn Snapshots>,
     readers: Arc<Semaphore>,
@@ -55,7 +58,7 @@ pub(crate) struct Handle {
 pub(crate) enum Routed {
     Answered,
     Write(Pending),
-    Read(ReqId, Read, Option<OwnedSemaphorePermit>),
+    Read(ReqId, Read, Held),
 }
 
 impl Handle {
@@ -74,7 +77,8 @@ impl Handle {
             writer_ended: CancellationToken::new(),
             connections: AtomicUsize::new(0),
             inbox,
-            large_requests: Arc::new(Semaphore::new(LARGE_REQUESTS_BYTES)),
+            large_requests: Room::new(LARGE_REQUESTS_BYTES, frame::MAX_BYTES),
+small_calls: Arc::new(Semaphore::new(SMALL_CALLS_BYTES)),
             outboxes: Outboxes::new(UNSENT_TOTAL_BYTES),
             snapshots,
             readers: Arc::new(Semaphore::new(READERS)),
@@ -97,8 +101,10 @@ impl Handle {
     ///
     /// `None` means that the outcome is unknown. Dropping the future does not take back a write.
     pub(crate) async fn call(self: &Arc<Self>, request: Request, bytes: usize) -> Option<Bytes> {
-        let held = (bytes + REQUEST_OVERHEAD_BYTES).min(frame::MAX_BYTES);
-        let memory = self.large_requests.clone().acquire_many_owned(held as u32).await.ok();
+        let memory = match bytes {
+            ..=OWN_BYTES => Held::of(&self.small_calls, bytes + REQUEST_OVERHEAD_BYTES).await,
+            _ => self.large_requests.take(bytes).await,
+        };
         let id = self.first_session + self.sessions.fetch_add(1, Relaxed);
         let session = Session::new(id, self.first_session, self.outboxes.open(id));
         let _abandon = CloseOnDrop(&session);
@@ -119,11 +125,18 @@ impl Handle {
     pub(crate) async fn route(
         &self,
         session: &Arc<Session>,
-        Request { id, command }: Request,
+        Request { id, asked }: Request,
         bytes: usize,
-        memory: Option<OwnedSemaphorePermit>,
+        memory: Held,
     ) -> Routed {
         let requester = |id, memory| Requester { session: session.clone(), id, ticket: Some(session.ticket(memory)) };
+        let command = match asked {
+            Ok(Asked::Extension(command)) => {
+                return Routed::Write(Pending::extension(requester(id, memory), command, bytes));
+            }
+            Ok(Asked::Command(command)) => Ok(command),
+            Err(refusal) => Err(refusal),
+        };
         let reply = match command {
             Err(refusal) => reply::error(&id, &refusal.to_string()),
             Ok(Command::Read(read)) => return Routed::Read(id, read, memory),
@@ -172,16 +185,25 @@ impl Handle {
         }
     }
 
-    /// Answers a read from a snapshot, waiting out a short outage as writes do.
     pub(crate) async fn read(self: &Arc<Self>, id: ReqId, read: Read) -> Vec<u8> {
-        let (request, arrived) = (Arc::new((id, read)), Instant::now());
+        let echoed = id.clone();
+        let answer = self.look(move |snapshot, now, rules, host| semel_queue::read(snapshot, now, rules, host, &id, &read));
+        answer.await.unwrap_or_else(|| reply::error(&echoed, INTERNAL_ERROR))
+    }
+
+    /// Gives `read` a snapshot and the time, waiting out a short outage as writes do. A failure is logged.
+    pub(crate) async fn look(
+        self: &Arc<Self>,
+        read: impl Fn(&mut dyn Snapshot, i64, &Config, &Host) -> Result<Vec<u8>, StoreError> + Send + Sync + 'static,
+    ) -> Option<Vec<u8>> {
+        let (read, arrived) = (Arc::new(read), Instant::now());
         let attempt = || {
-            let (handle, asked) = (self.clone(), request.clone());
+            let (handle, read) = (self.clone(), read.clone());
             async move {
                 let permit = handle.readers.clone().acquire_owned().await;
                 let answer = tokio::task::spawn_blocking(move || {
-                    let (_permit, host, (id, read), rules) = (permit, handle.host(), &*asked, &handle.rules);
-                    handle.snapshots.read(&|snapshot, now| semel_queue::read(snapshot, now, rules, &host, id, read))
+                    let (_permit, host) = (permit, handle.host());
+                    handle.snapshots.read(&|snapshot, now| read(snapshot, now, &handle.rules, &host))
                 });
                 answer.await.unwrap_or_else(|_| Err(StoreError::Failed("a read panicked".into())))
             }
@@ -190,10 +212,7 @@ impl Handle {
         let passing = |error: &StoreError| {
             is_outage(error) && arrived.elapsed() < OUTAGE_PATIENCE && !self.stopping.is_cancelled()
         };
-        attempt.retry(pauses).when(passing).await.unwrap_or_else(|error| {
-            tracing::error!(%error, "cannot read");
-            reply::error(&request.0, INTERNAL_ERROR)
-        })
+        attempt.retry(pauses).when(passing).await.inspect_err(|error| tracing::error!(%error, "cannot read")).ok()
     }
 
     fn host(&self) -> Host {

@@ -4,8 +4,9 @@ use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
 use semel_queue::Call;
-use semel_wire::command::{ReqId, Write};
+use semel_wire::command::{Extension, ReqId, Write};
 use semel_wire::event::EventKind;
+use semel_wire::limits;
 
 use crate::session::{Session, Ticket};
 
@@ -18,6 +19,8 @@ pub(crate) enum Message {
     Closed(Arc<Session>),
     /// Another broker has committed something.
     News,
+    /// An attempt at a webhook call has ended.
+    AttemptEnded,
     /// Answer everything sent so far, then end.
     Stop,
 }
@@ -70,6 +73,11 @@ impl Pending {
         let (jobs, fetches) = (write.weight(), matches!(write, Write::Pull(_) | Write::WaitJob(..)));
         let call = Call::new(requester.session.owner, requester.id.clone(), write);
         Self { requester: Some(requester), jobs, bytes, fetches, ..Self::internal(call) }
+    }
+
+    pub(crate) fn extension(requester: Requester, command: Extension, bytes: usize) -> Self {
+        let call = Call::extension(requester.session.owner, requester.id.clone(), command);
+        Self { requester: Some(requester), jobs: limits::PULL_JOBS, bytes, ..Self::internal(call) }
     }
 
     pub(crate) fn internal(call: Call) -> Self {

@@ -27,6 +27,8 @@ mod net;
 mod news;
 mod options;
 mod outbox;
+mod request;
+mod room;
 mod session;
 mod store;
 mod webhook;

@@ -17,10 +17,14 @@ pub(crate) const ANONYMOUS_REQUESTS: usize = 64;
 pub(crate) const SMALL_FRAME_BYTES: usize = 16 * KIB;
 /// Small requests of one connection that await their replies, in bytes. Reading pauses at the limit.
 pub(crate) const SMALL_REQUESTS_BYTES: usize = 256 * KIB;
+/// A larger request up to this size counts among the small ones if the shared room is taken, and so never waits for it.
+pub(crate) const OWN_BYTES: usize = 64 * KIB;
 /// What the broker holds for a request besides its frame.
 pub(crate) const REQUEST_OVERHEAD_BYTES: usize = 256;
 /// Large requests of all connections that await their replies, in bytes. Reading them pauses at the limit.
 pub(crate) const LARGE_REQUESTS_BYTES: usize = 256 * MIB;
+/// Requests up to [`OWN_BYTES`] that came by HTTP and await their replies, in bytes.
+pub(crate) const SMALL_CALLS_BYTES: usize = 64 * MIB;
 /// Long polls and `WaitJob` calls that one connection may have parked.
 pub(crate) const PARKED_PER_CONNECTION: usize = 10_000;
 /// Long polls and `WaitJob` calls that all connections together may have parked.
@@ -36,6 +40,8 @@ pub(crate) const UNSENT_TOTAL_BYTES: usize = 512 * MIB;
 pub(crate) const STALL_TIME: Duration = Duration::from_secs(60);
 /// A large frame gets that time, and one more second for every so many bytes.
 pub(crate) const SLOWEST_BYTES_PER_SECOND: usize = 256 * KIB;
+/// How far a request may fall behind that rate while others wait for the room that it holds.
+pub(crate) const CROWDED_PATIENCE: Duration = Duration::from_secs(2);
 
 /// A batch takes no further request once it holds this many jobs or bytes.
 pub(crate) const BATCH_JOBS: usize = 4096;
@@ -46,8 +52,10 @@ pub(crate) const OUTAGE_PATIENCE: Duration = Duration::from_secs(8);
 /// How many reads run at once, each on a database connection of its own.
 pub(crate) const READERS: usize = 4;
 
-/// How long a shutdown waits for clients to take their last replies, and for webhooks to go out.
+/// How long a shutdown waits for clients to take their last replies.
 pub(crate) const FLUSH_TIME: Duration = Duration::from_secs(3);
+/// How long it waits before that for the webhook calls in flight.
+pub(crate) const LAST_ATTEMPTS_TIME: Duration = Duration::from_secs(2);
 
 const _: () = assert!(LARGE_REQUESTS_BYTES >= 2 * frame::MAX_BYTES && UNSENT_TOTAL_BYTES > UNSENT_BYTES);
-const _: () = assert!(SMALL_REQUESTS_BYTES > SMALL_FRAME_BYTES + REQUEST_OVERHEAD_BYTES);
+const _: () = assert!(SMALL_REQUESTS_BYTES > OWN_BYTES + REQUEST_OVERHEAD_BYTES);

@@ -5,9 +5,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use semel_wire::command::ReqId;
 use semel_wire::reply;
-use tokio::sync::{Notify, OwnedSemaphorePermit};
+use tokio::sync::Notify;
 
 use crate::outbox::Outbox;
+use crate::room::Held;
 
 /// All that a client is told about a storage fault. The log has the rest.
 pub(crate) const INTERNAL_ERROR: &str = "Internal server error";
@@ -53,7 +54,7 @@ impl Session {
         self.gone.load(Ordering::Acquire) || self.outbox.is_closed()
     }
 
-    pub(crate) fn ticket(self: &Arc<Self>, memory: Option<OwnedSemaphorePermit>) -> Ticket {
+    pub(crate) fn ticket(self: &Arc<Self>, memory: Held) -> Ticket {
         self.issued.fetch_add(1, Ordering::Relaxed);
         Ticket { session: self.clone(), _memory: memory }
     }
@@ -78,7 +79,7 @@ impl Session {
 /// A write on its way through the writer. While it exists, the session's later reads wait and its memory is counted.
 pub(crate) struct Ticket {
     session: Arc<Session>,
-    _memory: Option<OwnedSemaphorePermit>,
+    _memory: Held,
 }
 
 impl Drop for Ticket {

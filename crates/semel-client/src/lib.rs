@@ -73,5 +73,5 @@ pub use semel_wire::flow::{Flow, FlowError, FlowJob, JobFault, SnapshotError};
 pub use semel_wire::options::{Backoff, Deduplication, JobOptions, OnFailure, OptionError, Repeat};
 pub use semel_wire::payload::{Payload, PayloadError};
 pub use time::Timestamp;
-pub use webhooks::{Webhook, WebhookEvent, WebhookInfo};
+pub use webhooks::{Webhook, WebhookCall, WebhookCallState, WebhookEvent, WebhookInfo};
 pub use worker::{Job, JobError, Lease, RunningWorker, Worker, WorkerEvent, WorkerStats};

@@ -84,6 +84,47 @@ pub struct WebhookInfo {
     pub success_count: u64,
     /// The calls that failed.
     pub failure_count: u64,
+    /// The stored calls that are still to be made.
+    #[serde(default)]
+    pub waiting_calls: u64,
+    /// The stored calls that have had their last attempt.
+    #[serde(default)]
+    pub failed_calls: u64,
+}
+
+/// Which of a webhook's stored calls to list.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WebhookCallState {
+    /// Those that are still to be made, in the order in which they are due.
+    Waiting,
+    /// Those that have had their last attempt, oldest first.
+    Failed,
+}
+
+/// A call that a broker has stored.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct WebhookCall {
+    /// What its receiver sees in `X-Webhook-Delivery`.
+    pub delivery_id: String,
+    /// What happened.
+    pub event: WebhookEvent,
+    /// In which queue.
+    pub queue: String,
+    /// To which job.
+    pub job_id: String,
+    /// When.
+    pub timestamp: Timestamp,
+    /// The attempts that have failed since it was stored or retried.
+    pub attempts: u32,
+    /// When the last of them ended.
+    pub last_attempt_at: Option<Timestamp>,
+    /// Why it failed.
+    pub last_error: Option<String>,
+    /// When the next is due, unless it has had its last.
+    pub next_attempt_at: Option<Timestamp>,
 }
 
 impl Connection {
@@ -96,6 +137,35 @@ impl Connection {
     /// All webhooks.
     pub async fn webhooks(&self) -> Result<Vec<WebhookInfo>, Error> {
         self.call(Request::new("ListWebhooks")).await?.data("webhooks")
+    }
+
+    /// The first `limit` of a webhook's stored calls. Only semel has this.
+    pub async fn webhook_calls(&self, id: &str, state: WebhookCallState, limit: usize) -> Result<Vec<WebhookCall>, Error> {
+        const PAGE_CALLS: usize = 1000;
+        let state = if state == WebhookCallState::Failed { "failed" } else { "waiting" };
+        let (mut calls, mut after) = (Vec::new(), None::<String>);
+        while calls.len() < limit {
+            let request = Request::new("ListWebhookCalls").put("webhookId", id).put("state", state);
+            let page = self.call(request.put("limit", PAGE_CALLS.min(limit - calls.len())).put_some("after", after)).await?;
+            calls.extend(page.data::<Vec<WebhookCall>>("calls")?);
+            after = page.data("next")?;
+            if after.is_none() {
+                break;
+            }
+        }
+        Ok(calls)
+    }
+
+    /// Has the broker make one failed call again, or all of them, and gives their number. Only semel has this.
+    pub async fn retry_webhook_calls(&self, id: &str, delivery_id: Option<&str>) -> Result<u64, Error> {
+        let request = Request::new("RetryWebhookCalls").put("webhookId", id).put_some("deliveryId", delivery_id);
+        self.call(request).await?.field("count")
+    }
+
+    /// Deletes one failed call, or all of them, and gives their number. Only semel has this.
+    pub async fn delete_webhook_calls(&self, id: &str, delivery_id: Option<&str>) -> Result<u64, Error> {
+        let request = Request::new("DeleteWebhookCalls").put("webhookId", id).put_some("deliveryId", delivery_id);
+        self.call(request).await?.field("count")
     }
 
     /// Switches a webhook on or off.

@@ -3,11 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use semel_wire::command::{ReqId, Sweep, Write};
+use semel_wire::command::{Extension, ReqId, Sweep, Write};
 use semel_wire::event::Event;
 
 use crate::rules::loss::Abandoned;
 use crate::rules::sweep::Swept;
+use crate::rules::webhook::commands::Progress;
 use crate::store::{Changes, JobKey, Position};
 use crate::{SkippedTicks, Webhook};
 
@@ -22,6 +23,7 @@ pub struct Call {
 #[derive(Debug, Clone)]
 pub(crate) enum Work {
     Command(Write),
+    Extension(Extension, Progress),
     SweepOn(Sweep, Swept),
     MoveDeadlines(Range<Position>),
     Disconnected,
@@ -34,6 +36,11 @@ impl Call {
     /// A client's command. `session` names its connection, and no other of any broker on the store, past or present.
     pub fn new(session: u64, id: ReqId, command: Write) -> Self {
         Self { session, id, work: Work::Command(command) }
+    }
+
+    /// The same for a command that is an [`Extension`].
+    pub fn extension(session: u64, id: ReqId, command: Extension) -> Self {
+        Self { session, id, work: Work::Extension(command, Progress::default()) }
     }
 
     /// The client lost this connection: frees the leases that it never renewed, and forgets its workers.
@@ -115,7 +122,7 @@ pub struct Outcome {
     pub changes: Changes,
     /// What happened in the queues that have subscribers, in order.
     pub events: Vec<Event>,
-    /// The webhooks to call.
+    /// The webhooks to call, unless [`Batch::webhook_round`](crate::Batch::webhook_round) stored their calls.
     pub notices: Vec<Notice>,
     /// The queues in which a pull may now find more than before.
     pub woken: Vec<Arc<str>>,

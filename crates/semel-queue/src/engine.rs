@@ -12,7 +12,7 @@ use crate::call::Work;
 use crate::overlay::Cache;
 use crate::rules::{Local, Ruled, Tx};
 use crate::store::{Snapshot, StoreError};
-use crate::{Answer, Call, Config, Outcome};
+use crate::{Answer, Call, Config, Outcome, WebhookReport, WebhookRound};
 
 /// Decides commands. All that lasts is in the store: an engine holds only a cache and what its own connections did.
 pub struct Engine {
@@ -39,6 +39,11 @@ impl Engine {
     /// The time before the first batch counts as an outage by itself.
     pub fn note_outage(&mut self, during: Range<i64>) {
         self.local.outages.note(during);
+    }
+
+    /// Says whether the store is short of room. Work on many jobs then goes in steps that write little.
+    pub fn set_short_of_room(&mut self, short: bool) {
+        self.local.short_of_room = short;
     }
 
     /// Starts a batch at `now`, in Unix milliseconds, and does a bounded share of whatever has come due.
@@ -91,6 +96,18 @@ impl Batch<'_> {
         self.tx.news.take_woken()
     }
 
+    /// Stores the webhook calls that the batch has caused, takes in `reports`, and leases the calls that are due.
+    ///
+    /// Call this after the last [`apply`](Self::apply). `in_flight` gives, for a webhook's id, the weight of this
+    /// broker's attempts that have not ended.
+    pub fn webhook_round(
+        &mut self,
+        reports: &[WebhookReport],
+        in_flight: &dyn Fn(&str) -> usize,
+    ) -> Result<WebhookRound, StoreError> {
+        self.tx.webhook_round(reports, in_flight)
+    }
+
     /// Ends the batch.
     pub fn finish(mut self) -> Result<Outcome, StoreError> {
         let next_timer = self.tx.next_timer()?;
@@ -103,13 +120,14 @@ fn decide(tx: &mut Tx<'_>, call: &Call) -> Ruled<Answer> {
     let id = &call.id;
     let command = match &call.work {
         Work::Command(command) => command,
+        Work::Extension(command, so_far) => return tx.extension(call, command, *so_far),
         Work::SweepOn(sweep, swept) => return tx.sweep(call, sweep, Some(swept)),
         Work::MoveDeadlines(active) => return tx.move_deadlines(call, active.clone()),
         Work::Disconnected => return tx.disconnect(call),
         Work::FreeLeases(abandoned) => return tx.free_leases(call, abandoned.clone()),
         Work::ForgetSession => return Ok(tx.forget_session(call.session)),
         Work::WebhookResult(webhook, delivered) => {
-            return tx.count_delivery(webhook, *delivered).map(|()| Answer::Silent);
+            return tx.count_deliveries(webhook, *delivered, 1).map(|()| Answer::Silent).map_err(Into::into);
         }
     };
     let frame = match command {

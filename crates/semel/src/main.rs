@@ -20,6 +20,7 @@ mod serve;
 mod signal;
 mod terminal;
 mod warnings;
+mod webhook;
 mod work;
 
 use std::process::ExitCode;
@@ -55,6 +56,7 @@ enum Command {
     Queue(queue::Args),
     Job(job::Args),
     Cron(cron::Args),
+    Webhook(webhook::Args),
     Once(once::Args),
     Relay(relay::Args),
     Serve(serve::Args),
@@ -86,6 +88,7 @@ fn run(command: Command) -> exit::Outcome {
         Command::Queue(args) => queue::run(args),
         Command::Job(args) => job::run(args),
         Command::Cron(args) => cron::run(args),
+        Command::Webhook(args) => webhook::run(args),
         Command::Once(args) => once::run(args),
         Command::Relay(args) => relay::run(args),
         Command::Serve(args) => serve::run(args),

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use clap::builder::BoolishValueParser;
 use semel_broker::{Broker, Options, Storage, Tls};
@@ -17,6 +17,8 @@ use tracing_subscriber::prelude::*;
 
 use crate::exit::Outcome;
 use crate::signal::stop_on_signal;
+
+const COLLECT_INTERVAL: Duration = Duration::from_secs(2);
 
 const EXAMPLES: &str = "Examples:
   semel serve
@@ -106,7 +108,13 @@ pub(crate) fn run(args: Args) -> Outcome {
     // Nobody need be reading.
     let _ = write!(io::stdout(), "listening on {}\n{http}", broker.address());
 
+    let mut collected = Instant::now();
     while !stop.load(Ordering::Relaxed) {
+        // The allocator gives freed memory back only while it is in use, so an idle broker would keep its peak.
+        if collected.elapsed() >= COLLECT_INTERVAL {
+            mimalloc::collect(true);
+            collected = Instant::now();
+        }
         if !broker.is_running() {
             return Err("the broker stopped by itself; the log above says why".into());
         }

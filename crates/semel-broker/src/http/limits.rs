@@ -13,7 +13,7 @@ pub(super) const BODY_BYTES: usize = 10 * MIB;
 pub(super) const BODY_TIME: Duration = Duration::from_secs(60);
 
 /// Bodies and responses up to this size never wait for memory, so uploads cannot lock an operator out.
-pub(super) const SMALL_BYTES: usize = 64 * KIB;
+pub(super) const SMALL_BYTES: usize = crate::limits::OWN_BYTES;
 /// Larger bodies of all connections together. Reading them pauses at the limit.
 pub(super) const LARGE_BODIES_BYTES: usize = 64 * MIB;
 /// Larger responses that their clients have yet to take. Further ones are refused.
@@ -24,8 +24,10 @@ pub(super) const CONNECTION_TIME: Duration = Duration::from_secs(300);
 /// And this much later it is closed, whatever it is doing.
 pub(super) const LAST_REQUEST_TIME: Duration = Duration::from_secs(120);
 
-/// How long `/metrics` waits for the store. It is well within the ten seconds that Prometheus allows a scrape.
-pub(super) const SCRAPE_TIME: Duration = Duration::from_secs(5);
+/// How long `/metrics` waits before it asks whether the store answers at all, and then for that answer. Together they
+/// are well within the ten seconds that Prometheus allows a scrape.
+pub(super) const SCRAPE_TIME: Duration = Duration::from_secs(3);
+pub(super) const PROBE_TIME: Duration = Duration::from_secs(3);
 
 /// The jobs in the tree of a flow, and those shown under any one of them.
 pub(super) const TREE_JOBS: usize = 200;

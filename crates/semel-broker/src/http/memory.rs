@@ -5,21 +5,22 @@ use std::sync::Arc;
 use axum::body::{Body, HttpBody};
 use bytes::Bytes;
 use futures_util::StreamExt;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 
 use super::limits::{BODY_BYTES, BODY_TIME, LARGE_BODIES_BYTES, LARGE_RESPONSES_BYTES, SMALL_BYTES};
 use super::problem::Problem;
+use crate::room::{Held, Room};
 
-/// Permits are bytes.
 pub(super) struct Memory {
-    bodies: Arc<Semaphore>,
+    bodies: Room,
+    /// Permits are bytes.
     responses: Arc<Semaphore>,
 }
 
 /// Bytes that count against a limit until they are dropped.
 struct Counted {
     bytes: Vec<u8>,
-    _permit: Option<OwnedSemaphorePermit>,
+    _held: Held,
 }
 
 impl AsRef<[u8]> for Counted {
@@ -30,31 +31,25 @@ impl AsRef<[u8]> for Counted {
 
 impl Memory {
     pub(super) fn new() -> Self {
-        let pool = |bytes| Arc::new(Semaphore::new(bytes));
-        Self { bodies: pool(LARGE_BODIES_BYTES), responses: pool(LARGE_RESPONSES_BYTES) }
+        Self { bodies: Room::new(LARGE_BODIES_BYTES, BODY_BYTES), responses: Arc::new(Semaphore::new(LARGE_RESPONSES_BYTES)) }
     }
 
     /// Reads a request's body. One that declares too great a length is refused unread.
     pub(super) async fn receive(&self, body: Body) -> Result<Bytes, Problem> {
-        let most = body.size_hint().exact().unwrap_or(BODY_BYTES as u64);
-        if most > BODY_BYTES as u64 {
+        if body.size_hint().lower() > BODY_BYTES as u64 {
             return Err(Problem::TooLarge);
         }
         let read = async {
-            let (mut chunks, mut counted) = (body.into_data_stream(), Counted { bytes: Vec::new(), _permit: None });
-            while let Some(chunk) = chunks.next().await {
+            let (mut chunks, mut upload, mut bytes) = (body.into_data_stream(), self.bodies.upload(), Vec::new());
+            while let Some(chunk) = upload.wait(chunks.next()).await.ok_or(Problem::SlowBody)? {
                 let chunk = chunk.map_err(|_| Problem::Invalid("The request body was cut short.".into()))?;
-                let (before, after) = (counted.bytes.len(), counted.bytes.len() + chunk.len());
-                if after > BODY_BYTES {
+                if bytes.len() + chunk.len() > BODY_BYTES {
                     return Err(Problem::TooLarge);
                 }
-                // All at once, or bodies that are half read would wait for each other.
-                if before <= SMALL_BYTES && after > SMALL_BYTES {
-                    counted._permit = self.bodies.clone().acquire_many_owned(most as u32).await.ok();
-                }
-                counted.bytes.extend_from_slice(&chunk);
+                upload.grow_to(bytes.len() + chunk.len()).await;
+                bytes.extend_from_slice(&chunk);
             }
-            Ok(Bytes::from_owner(counted))
+            Ok(Bytes::from_owner(Counted { bytes, _held: upload.finish() }))
         };
         tokio::time::timeout(BODY_TIME, read).await.unwrap_or(Err(Problem::SlowBody))
     }
@@ -65,7 +60,7 @@ impl Memory {
             return Ok(bytes.into());
         }
         let permit = self.responses.clone().try_acquire_many_owned(bytes.len().min(LARGE_RESPONSES_BYTES) as u32);
-        Ok(Bytes::from_owner(Counted { bytes, _permit: Some(permit.map_err(|_| Problem::Busy)?) }))
+        Ok(Bytes::from_owner(Counted { bytes, _held: permit.map_err(|_| Problem::Busy)?.into() }))
     }
 }
 

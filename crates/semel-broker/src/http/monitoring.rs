@@ -9,11 +9,12 @@ use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
+use tokio::time::timeout;
 
 use super::Site;
-use super::api::ask;
-use super::limits::SCRAPE_TIME;
+use super::limits::{PROBE_TIME, SCRAPE_TIME};
 use super::problem::Problem;
+use crate::handle::Handle;
 
 /// Says nothing of the storage: a restart would not mend it.
 pub(super) async fn health() -> &'static str {
@@ -30,9 +31,7 @@ pub(super) async fn readiness(State(site): State<Arc<Site>>) -> Result<&'static 
 
 /// A store that cannot be read costs only its own metrics, so that the one which says so still arrives.
 pub(super) async fn metrics(State(site): State<Arc<Site>>) -> Result<impl IntoResponse, Problem> {
-    let stored = tokio::time::timeout(SCRAPE_TIME, ask(&site.handle, "Prometheus", |_| {})).await;
-    let stored = stored.ok().and_then(Result::ok);
-    let text = stored.as_ref().and_then(|reply| reply.field("data").get("metrics")?.as_str());
+    let text = stored_metrics(&site.handle).await;
     let failing = text.is_none() || site.handle.health.fault().is_some();
 
     let (health, mut own) = (&site.handle.health, Registry::with_prefix("semel"));
@@ -41,8 +40,25 @@ pub(super) async fn metrics(State(site): State<Arc<Site>>) -> Result<impl IntoRe
     own.register("build", "This broker's version", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
     own.register("commit_duration_seconds", "The time to write and sync a batch", health.commit_seconds.clone());
     own.register("commit_batch_jobs", "The jobs that the commands of a batch named", health.commit_jobs.clone());
-    let mut text = text.unwrap_or_default().to_owned();
+    let mut text = text.unwrap_or_default();
     // Writing to a string cannot fail.
     _ = prometheus_text::encode(&mut text, &own);
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], site.memory.send(text.into_bytes())?))
+}
+
+/// A store that answers a small question is only slow with a large one, and is waited for.
+async fn stored_metrics(handle: &Arc<Handle>) -> Option<String> {
+    let page = handle.look(|snapshot, now, rules, host| semel_queue::metrics(snapshot, now, rules, host).map(Vec::from));
+    let mut page = std::pin::pin!(page);
+    let page = match timeout(SCRAPE_TIME, &mut page).await {
+        Ok(page) => page,
+        Err(_) => tokio::select! {
+            page = &mut page => page,
+            probe = timeout(PROBE_TIME, handle.look(|_, _, _, _| Ok(Vec::new()))) => {
+                probe.ok().flatten()?;
+                page.await
+            }
+        },
+    };
+    String::from_utf8(page?).ok()
 }

@@ -4,11 +4,11 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use semel_wire::command::{Read, ReqId, Request};
+use semel_wire::command::{self, Read, ReqId};
 use semel_wire::frame::TooLarge;
 use semel_wire::reply;
 use tokio::io::ReadHalf;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::sync::{Semaphore, mpsc};
 use tokio::time::timeout;
 
 use super::Stream;
@@ -16,15 +16,17 @@ use super::frames::Frames;
 use crate::handle::{Handle, Routed};
 use crate::inbox::{Message, Pending};
 use crate::limits::{
-    ANONYMOUS_REQUESTS, AUTHENTICATION_TIME, FLUSH_TIME, REQUEST_OVERHEAD_BYTES, SMALL_FRAME_BYTES,
+    ANONYMOUS_REQUESTS, AUTHENTICATION_TIME, FLUSH_TIME, OWN_BYTES, REQUEST_OVERHEAD_BYTES, SMALL_FRAME_BYTES,
     SMALL_REQUESTS_BYTES,
 };
+use crate::request::Request;
+use crate::room::Held;
 use crate::session::Session;
 
 const NOT_AUTHENTICATED: &str = "Not authenticated";
 
 /// A read, and how many of its connection's writes came before it.
-type QueuedRead = (u64, ReqId, Read, Option<OwnedSemaphorePermit>);
+type QueuedRead = (u64, ReqId, Read, Held);
 
 pub(crate) async fn serve(handle: Arc<Handle>, stream: Stream) {
     let session = handle.connect();
@@ -103,24 +105,48 @@ impl Intake<'_> {
         }
         loop {
             let len = self.next_len(frames).await?;
-            let small = len <= SMALL_FRAME_BYTES;
-            let pool = if small { self.small_requests.clone() } else { self.handle.large_requests.clone() };
-            let bytes = (len + REQUEST_OVERHEAD_BYTES) as u32;
-            let mut memory = pool.clone().try_acquire_many_owned(bytes).ok();
-            if memory.is_none() || !small {
+            let (request, memory) = if len <= SMALL_FRAME_BYTES {
+                let memory = self.own_memory(len).await;
+                (Request::parse(frames.small(len)), memory)
+            } else {
                 self.hand_over();
-            }
-            if memory.is_none() {
-                memory = pool.acquire_many_owned(bytes).await.ok();
-            }
-            let request =
-                if small { Request::parse(frames.small(len)) } else { Request::parse(&frames.large(len).await?) };
+                self.large_request(frames, len).await?
+            };
             match self.handle.route(self.session, request, len, memory).await {
                 Routed::Answered => {}
                 Routed::Write(pending) => self.writes.push(pending),
                 Routed::Read(id, read, memory) => drop(self.reads.send((self.session.issued(), id, read, memory))),
             }
         }
+    }
+
+    async fn own_memory(&mut self, len: usize) -> Held {
+        let bytes = len + REQUEST_OVERHEAD_BYTES;
+        if let Ok(memory) = self.small_requests.clone().try_acquire_many_owned(bytes as u32) {
+            return memory.into();
+        }
+        self.hand_over();
+        Held::of(&self.small_requests, bytes).await
+    }
+
+    async fn large_request(&mut self, frames: &mut Frames<ReadHalf<Stream>>, len: usize) -> io::Result<(Request, Held)> {
+        let room = &self.handle.large_requests;
+        let mut upload = room.upload();
+        let request = Request::parse(&frames.large(len, &mut upload).await?);
+        let held = upload.finish();
+        let memory = if request.waits_for_its_reader() {
+            drop(held);
+            self.own_memory(SMALL_FRAME_BYTES).await
+        } else if len <= OWN_BYTES {
+            tokio::select! {
+                biased;
+                own = self.own_memory(len) => own,
+                shared = room.take(len) => shared,
+            }
+        } else {
+            held
+        };
+        Ok((request, memory))
     }
 
     /// Until this succeeds, nothing but a token is parsed and no memory is taken beyond the read buffer.
@@ -131,7 +157,7 @@ impl Intake<'_> {
                 self.session.refuse(&ReqId::default(), NOT_AUTHENTICATED);
                 break;
             }
-            match Request::parse_auth(frames.small(len)) {
+            match command::Request::parse_auth(frames.small(len)) {
                 (id, Some(token)) if self.handle.tokens.accept(&token) => {
                     self.session.outbox.send(reply::ok(&id, |_| {}).into());
                     return Ok(());

@@ -1,13 +1,14 @@
 //! Reading frames from a socket within fixed memory.
 
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use semel_wire::frame::{self, HEADER_BYTES, TooLarge};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::timeout;
 
-use crate::limits::{SLOWEST_BYTES_PER_SECOND, SMALL_FRAME_BYTES, STALL_TIME};
+use crate::room::Upload;
+use crate::limits::{OWN_BYTES, SLOWEST_BYTES_PER_SECOND, SMALL_FRAME_BYTES, STALL_TIME};
 
 /// How long a peer that we are hanging up on may be silent before we stop listening.
 const LINGER_TIME: Duration = Duration::from_millis(200);
@@ -51,21 +52,28 @@ impl<R: AsyncRead + Unpin> Frames<R> {
     }
 
     /// Reads the large body whose length [`next_len`](Self::next_len) gave.
-    pub(super) async fn large(&mut self, len: usize) -> io::Result<Vec<u8>> {
-        let mut body = Vec::with_capacity(len);
-        body.extend_from_slice(&self.unread()[HEADER_BYTES..]);
+    pub(super) async fn large(&mut self, len: usize, upload: &mut Upload<'_>) -> io::Result<Vec<u8>> {
+        let mut body = self.unread()[HEADER_BYTES..].to_vec();
         self.consumed = self.buffer.len();
-        let rest = async {
-            while body.len() < len {
-                let mut missing = (&mut self.socket).take((len - body.len()) as u64);
-                if timeout(STALL_TIME, missing.read_buf(&mut body)).await?? == 0 {
-                    return Err(io::Error::from(io::ErrorKind::UnexpectedEof));
-                }
+        // The frame holds memory, so it cannot trickle in for ever. Waiting for room is not the peer's doing.
+        let mut time_left = STALL_TIME + Duration::from_secs((len / SLOWEST_BYTES_PER_SECOND) as u64);
+        while body.len() < len {
+            let step = OWN_BYTES.min(len - body.len());
+            if body.capacity() < body.len() + step {
+                body.reserve_exact((3 * body.len()).max(4 * OWN_BYTES).min(len - body.len()));
             }
-            Ok(())
-        };
-        // The frame holds memory that others may be waiting for, so it cannot trickle in for ever.
-        timeout(STALL_TIME + Duration::from_secs((len / SLOWEST_BYTES_PER_SECOND) as u64), rest).await??;
+            let (mut next, since) = ((&mut self.socket).take(step as u64), Instant::now());
+            let read = upload.wait(timeout(time_left.min(STALL_TIME), next.read_buf(&mut body))).await;
+            let Some(read) = read else {
+                tracing::warn!(arrived = body.len(), len, "closing a connection whose unfinished frame holds up others");
+                return Err(io::ErrorKind::TimedOut.into());
+            };
+            if read?? == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+            time_left = time_left.saturating_sub(since.elapsed());
+            upload.grow_to(body.len()).await;
+        }
         Ok(body)
     }
 

@@ -56,13 +56,18 @@ impl Writer {
     fn decide(&mut self, now: i64, decisions: &mut Decisions) -> Result<Outcome, StoreError> {
         let elsewhere = self.watched_elsewhere().unwrap_or_default();
         let wanted = |queue: &str| self.subscribers.want(queue) || elsewhere.contains(queue);
+        let (began, last_chance) = (Instant::now(), decisions.open.front().is_some_and(|pending| pending.suspect));
+        self.engine.set_short_of_room(self.health.fault().is_some_and(|fault| fault.disk_full));
         // A bug that one command trips must not take the broker from everyone else. Nothing has been written yet, and
         // the engine's caches are dropped after any failure.
         let decide = AssertUnwindSafe(|| {
             let mut batch = self.engine.begin(&mut *self.database, now, &wanted)?;
             decisions.decide(&mut batch, &mut self.parked)?;
             batch.take_woken().into_iter().for_each(|queue| self.parked.wake(Subject::Queue(queue)));
-            batch.finish()
+            let next_call = self.webhooks.decide(&mut batch, began.into(), last_chance)?;
+            let mut outcome = batch.finish()?;
+            outcome.next_timer = outcome.next_timer.into_iter().chain(next_call).min();
+            Ok(outcome)
         });
         catch_unwind(decide).unwrap_or_else(|_| Err(StoreError::Failed("the engine panicked".into())))
     }
@@ -107,7 +112,7 @@ impl Writer {
             }
         }
         events.iter().for_each(|event| self.subscribers.publish(event));
-        self.webhooks.deliver(outcome.notices);
+        self.webhooks.committed();
         outcome.ended.into_iter().for_each(|key| self.parked.wake(Subject::Job(key)));
         outcome.skipped_ticks.iter().for_each(log_skipped_ticks);
         self.next_timer = outcome.next_timer;

@@ -150,6 +150,7 @@ impl Writer {
                 }
                 Message::Closed(session) => self.close(&session),
                 Message::News => nudged = true,
+                Message::AttemptEnded => self.next_timer = Some(0),
                 Message::Stop => self.stopping = true,
             }
         }

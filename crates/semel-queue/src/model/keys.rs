@@ -196,6 +196,24 @@ pub(crate) fn webhook_tally(id: &str) -> Key {
     key(b'c', &[id.as_bytes()])
 }
 
+pub(crate) fn webhook_backlog() -> Key {
+    key(b'a', &[])
+}
+
+pub(crate) fn webhook_call(webhook: &str, line: u8, due_at: i64, number: u64) -> Key {
+    key(b'H', &[webhook.as_bytes(), &[line], &ordered(due_at), &number.to_be_bytes()])
+}
+
+/// The ids of webhooks all have one length, so none starts with another.
+pub(crate) fn webhook_calls(webhook: &str, line: u8) -> Range<Key> {
+    under(key(b'H', &[webhook.as_bytes(), &[line]]))
+}
+
+/// The result or error of a stored call's event, as a MessagePack map.
+pub(crate) fn webhook_call_details(number: u64) -> Key {
+    key(b'b', &[&number.to_be_bytes()])
+}
+
 /// Something to look at when a time comes. It is all in the key, so setting one twice makes one.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Timer {

@@ -135,11 +135,6 @@ impl Tx<'_> {
         }
     }
 
-    /// Each queue, with the time since which its oldest ready job has been due.
-    pub(super) fn with_oldest(&mut self, queues: Vec<Queue>) -> Done<Vec<(Option<i64>, Queue)>> {
-        queues.into_iter().map(|queue| Ok((self.oldest_ready_at(&queue)?, queue))).collect()
-    }
-
     fn read_overview(&mut self, id: &ReqId, name: Option<&str>) -> Ruled<Frame> {
         let mut queues = match name {
             Some(name) => vec![self.queue_named(name)?],

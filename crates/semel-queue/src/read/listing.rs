@@ -19,8 +19,6 @@ const SORTED_JOBS: u64 = 2000;
 const WALK_JOBS: usize = 2000;
 /// How many jobs that it does not want such a walk passes over before it gives up.
 const UNWANTED_JOBS: usize = 200_000;
-/// How many priorities and groups the search for the oldest ready job looks at.
-const OLDEST_PROBES: usize = 50;
 
 /// Drops the jobs that would not fit in a reply that shows each `copies` times. Says whether there were any.
 pub(super) fn fit(jobs: &mut Vec<Job>, copies: usize) -> bool {
@@ -175,25 +173,5 @@ impl Tx<'_> {
                 job.write(&mut list.map(), Some(if is_paused { State::Paused } else { job.job().state() }));
             }
         })
-    }
-
-    /// Since when the queue's longest-waiting ready job has been due.
-    ///
-    /// Each priority's oldest job is at a known end of its band. The search starts at the lowest priority, where jobs
-    /// starve, and at the oldest group.
-    pub(super) fn oldest_ready_at(&mut self, queue: &Queue) -> Done<Option<i64>> {
-        let mut oldest = None;
-        let spans = [(lists::phase(queue.id, Phase::Ready), true), (lists::groups(queue.id), false)];
-        let used = if queue.counts.of(Phase::Ready) == 0 { 0 } else { 1 + usize::from(queue.counts.grouped > 0) };
-        for (mut span, reverse) in spans.into_iter().take(used) {
-            for _ in 0..OLDEST_PROBES {
-                let Some(job) = self.end_of(&span, reverse)? else { break };
-                let [last_in, first_in] = lists::band(job.position);
-                let ends = [self.end_of(&last_in, true)?, self.end_of(&first_in, false)?];
-                oldest = oldest.into_iter().chain(ends.into_iter().flatten().map(|job| job.run_at)).min();
-                if reverse { span.end = last_in.start } else { span.start = first_in.end }
-            }
-        }
-        Ok(oldest)
     }
 }

@@ -20,6 +20,8 @@ struct Scrape {
     queues: Vec<(u64, Queue)>,
     schedules: Vec<Schedule>,
     live_workers: usize,
+    /// Each id, with how many of its calls are waiting and have failed.
+    webhooks: Vec<(String, [u64; 2])>,
     host: Host,
 }
 
@@ -31,8 +33,10 @@ impl Tx<'_> {
         let queues = self.with_oldest(queues)?.into_iter().map(age).collect();
         let live_workers = self.workers()?.iter().filter(|worker| worker.is_live(now)).count();
         let schedules = self.all(keys::schedules())?;
+        let backlog = self.webhook_backlog()?;
+        let webhooks = self.webhooks()?.into_iter().map(|hook| (hook.id.clone(), backlog.counts(&hook.id))).collect();
         let (mut registry, mut text) = (Registry::with_prefix("semel"), String::new());
-        registry.register_collector(Box::new(Scrape { queues, schedules, live_workers, host: host.clone() }));
+        registry.register_collector(Box::new(Scrape { queues, schedules, live_workers, webhooks, host: host.clone() }));
         // Writing to a string cannot fail.
         _ = prometheus_text::encode(&mut text, &registry);
         Ok(text)
@@ -79,6 +83,12 @@ impl Collector for Scrape {
         };
         ticks("schedule_ticks_missed", "Ticks that passed while no broker was at work.", Schedule::missed_ticks)?;
         ticks("schedule_ticks_skipped", "Ticks that added no job for another reason.", Schedule::skipped_ticks)?;
+        let mut calls = page.encode_descriptor("webhook_calls", "Stored calls by webhook and state.", None, Gauge)?;
+        for (id, counts) in &self.webhooks {
+            for (state, count) in ["waiting", "failed"].into_iter().zip(counts) {
+                calls.encode_family(&[("webhook", id.as_str()), ("state", state)])?.encode_gauge(count)?;
+            }
+        }
         for (name, help, value) in [
             ("workers", "Registered workers that are not stale.", self.live_workers as u64),
             ("connections", "Clients connected to this broker.", self.host.connections),

@@ -5,6 +5,7 @@ mod dead;
 mod job;
 mod listing;
 mod metrics;
+mod oldest;
 mod queue;
 mod throughput;
 mod why;
@@ -35,4 +36,10 @@ pub fn read(
         Read::Broker(query) => tx.read_broker(id, host, query),
     })?;
     Ok(answer.unwrap_or_else(|refusal| reply::error(id, refusal.as_str())))
+}
+
+/// The page that the `Prometheus` command gives, however large it is.
+pub fn metrics(snapshot: &mut dyn Snapshot, now: i64, config: &Config, host: &Host) -> Result<String, StoreError> {
+    let (mut cache, mut local) = (Cache::default(), Local::new(config.clone(), Rng::with_seed(0)));
+    Tx::new(snapshot, &mut cache, &mut local, now, &|_| false)?.prometheus(host)
 }

@@ -6,13 +6,16 @@ use crate::model::codec;
 use crate::model::keys;
 use crate::model::queue::Minute;
 use crate::rules::{Frame, Ruled, Tx, ok_with};
+use crate::store::Reads;
 
 const MINUTE_MS: i64 = 60_000;
+/// The most past minutes, of all queues, that one round trip brings.
+const MINUTES_A_TRIP: usize = 150_000;
 
 impl Tx<'_> {
     /// Oldest first. The last minute is the one in progress.
     pub(super) fn read_throughput(&mut self, id: &ReqId, name: Option<&str>, minutes: i64) -> Ruled<Frame> {
-        let queues = match name {
+        let mut queues = match name {
             Some(name) => vec![self.queue_named(name)?],
             None => self.queues()?,
         };
@@ -26,13 +29,18 @@ impl Tx<'_> {
                 *sum = (sum.0 + minute.completed, sum.1 + minute.failed);
             }
         };
-        for queue in queues.iter().filter(|queue| queue.minute.number >= first) {
-            add(queue.minute);
-            for slots in slots.iter().filter(|slots| !slots.is_empty()) {
-                let [start, end] = [slots.start, slots.end].map(|slot| keys::minute(queue.id, slot as u16));
-                for (_, value) in self.db.store.scan_records(&start[..]..&end[..], Minute::KEPT as usize)? {
-                    add(codec::decode(&value)?);
+        queues.retain(|queue| queue.minute.number >= first);
+        for queues in queues.chunks(MINUTES_A_TRIP / minutes.max(1) as usize) {
+            let mut reads = Reads::default();
+            for queue in queues {
+                add(queue.minute);
+                for slots in slots.iter().filter(|slots| !slots.is_empty()) {
+                    let [start, end] = [slots.start, slots.end].map(|slot| keys::minute(queue.id, slot as u16));
+                    reads.record_scans.push((start..end, Minute::KEPT as usize));
                 }
+            }
+            for (_, value) in self.db.store.read_all(&reads)?.record_scans.into_iter().flatten() {
+                add(codec::decode(&value)?);
             }
         }
         ok_with(id, |reply| {

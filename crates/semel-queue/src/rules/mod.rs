@@ -53,6 +53,8 @@ use crate::{Call, Config};
 
 /// How many rows and records a step of open-ended work may read or write before it lets other commands in.
 const STEP_WORK: usize = 4000;
+/// The same when the store is short of room, so that a deletion fits in what a full disk has kept for it.
+const SMALL_STEP_WORK: usize = 64;
 /// How many jobs such work loads at a time.
 const STEP_JOBS: usize = 500;
 
@@ -98,12 +100,17 @@ pub(crate) struct Local {
     started_at: Option<i64>,
     /// Whether it has seen its own retention settings in the store.
     retention_adopted: bool,
+    pub short_of_room: bool,
 }
 
 impl Local {
     pub(crate) fn new(config: Config, random: Rng) -> Self {
         let (sessions, outages) = Default::default();
-        Self { config, random, sessions, outages, started_at: None, retention_adopted: false }
+        Self { config, random, sessions, outages, started_at: None, retention_adopted: false, short_of_room: false }
+    }
+
+    fn step_work(&self) -> usize {
+        if self.short_of_room { SMALL_STEP_WORK } else { STEP_WORK }
     }
 }
 
@@ -132,7 +139,7 @@ impl<'a> Tx<'a> {
             local.outages.note(i64::MIN..now);
         }
         let (db, news) = (Overlay::new(store, cache)?, News::new(wants_events));
-        Ok(Self { db, now, news, local, timers_due: true, timer_budget: STEP_WORK })
+        Ok(Self { db, now, news, timer_budget: local.step_work(), local, timers_due: true })
     }
 
     /// Runs `rule`, and undoes all that it did if it refuses.

@@ -82,6 +82,10 @@ impl<'a> News<'a> {
         }
     }
 
+    pub(super) fn take_notices(&mut self) -> Vec<Notice> {
+        std::mem::take(&mut self.notices)
+    }
+
     pub(crate) fn take_woken(&mut self) -> Vec<Arc<str>> {
         let taken = self.woken.len() - self.untaken.len();
         self.untaken.clear();

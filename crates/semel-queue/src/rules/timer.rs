@@ -6,7 +6,7 @@
 use bytes::Bytes;
 
 use super::ending::REMOVED_KEPT_MS;
-use super::{Done, STEP_JOBS, STEP_WORK, Tx};
+use super::{Done, STEP_JOBS, Tx};
 use crate::Config;
 use crate::model::job::Phase;
 use crate::model::keys::{self, Timer};
@@ -77,7 +77,9 @@ impl Tx<'_> {
 
     /// Lets housekeeping keep up with the commands that cause it.
     pub(crate) fn allow_timers(&mut self, jobs: usize) {
-        self.timer_budget += 4 * jobs;
+        if !self.local.short_of_room {
+self.timer_budget += 4 * jobs;
+}
     }
 
     /// Runs the timers that are due, as far as the batch's budget goes.
@@ -168,7 +170,7 @@ impl Tx<'_> {
         if self.head_due_at(id, phase)?.is_none_or(|at| at > self.now) {
             return Ok(false);
         }
-        let stop_at = self.db.writes + STEP_WORK;
+        let stop_at = self.db.writes + self.local.step_work();
         // One job too many is the usual case under a count limit, so the steps start small.
         for size in [2, STEP_JOBS / 10, STEP_JOBS] {
             let heads = self.db.scan_jobs(lists::phase(id, phase), size)?;

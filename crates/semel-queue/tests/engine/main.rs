@@ -23,6 +23,7 @@ mod schedules;
 mod services;
 mod simulation;
 mod traffic;
+mod webhook_calls;
 mod why;
 mod world;
 

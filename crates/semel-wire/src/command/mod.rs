@@ -3,6 +3,7 @@
 //! Whatever can be refused without looking at stored jobs is refused here. Times are Unix milliseconds and durations
 //! are milliseconds throughout. These types mirror the protocol and change with it.
 
+mod extension;
 mod field;
 mod job;
 mod lease;
@@ -15,6 +16,7 @@ mod topology;
 
 use bytes::Bytes;
 
+pub use extension::{CallPage, Extension, FailedCalls};
 pub use job::JobAction;
 pub use lease::{Ack, Failure, GroupLimits, JobRef, Pull, Rate, Renew, RenewStyle};
 pub use push::{NewJob, Push, PushStyle};

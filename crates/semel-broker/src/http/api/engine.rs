@@ -3,18 +3,18 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use semel_wire::command::Request;
 use semel_wire::msgpack::{MapWriter, Value};
 
 use crate::handle::Handle;
 use crate::http::problem::Problem;
+use crate::request::Request;
 use crate::session::INTERNAL_ERROR;
 
 /// The map with which the engine accepted a command.
-pub(in crate::http) struct Reply(Bytes);
+pub(super) struct Reply(Bytes);
 
 impl Reply {
-    pub(in crate::http) fn field(&self, key: &str) -> Value<'_> {
+    pub(super) fn field(&self, key: &str) -> Value<'_> {
         field(self.all(), key)
     }
 
@@ -28,7 +28,7 @@ pub(super) fn field<'a>(map: Value<'a>, key: &str) -> Value<'a> {
     map.get(key).unwrap_or(Value::NIL)
 }
 
-pub(in crate::http) async fn ask(
+pub(super) async fn ask(
     handle: &Arc<Handle>,
     command: &str,
     fields: impl FnOnce(&mut MapWriter<'_>),
@@ -38,7 +38,7 @@ pub(in crate::http) async fn ask(
         fields(MapWriter::new(&mut body).put("cmd", command));
         (Request::parse(&body), body.len())
     };
-    if let Err(refusal) = &request.command {
+    if let Err(refusal) = &request.asked {
         return Err(Problem::Invalid(refusal.to_string()));
     }
     let reply = Reply(handle.call(request, bytes).await.ok_or(Problem::Unavailable("The broker is stopping"))?);
@@ -52,6 +52,10 @@ fn problem(refusal: &str) -> Problem {
         "Storage is full" => Problem::Unavailable("Storage is full"),
         "Job not found" => Problem::NotFound("There is no job with this id. It may have been removed.".into()),
         "Cron job not found" => Problem::NotFound("There is no schedule with this name.".into()),
+        "Webhook not found" => Problem::NotFound("There is no webhook with this id.".into()),
+        _ if refusal.starts_with("Webhook call not found") => {
+            Problem::NotFound("The webhook has no failed call with this delivery id.".into())
+        }
         _ if refusal.starts_with("Operation key ") => Problem::KeyReused,
         _ if refusal.starts_with("Invalid ") => Problem::Invalid(refusal.into()),
         _ => Problem::Conflict(refusal.into()),

@@ -13,6 +13,7 @@ mod push;
 mod queues;
 mod services;
 mod view;
+mod webhooks;
 
 use std::sync::Arc;
 
@@ -25,7 +26,6 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 
 use self::call::Call;
-pub(super) use self::engine::ask;
 use super::Site;
 use super::problem::Problem;
 
@@ -89,7 +89,7 @@ impl Operation {
 }
 
 fn operations() -> impl Iterator<Item = Operation> {
-    [push::operations, queues::operations, jobs::operations, dead::operations, services::operations]
+    [push::operations, queues::operations, jobs::operations, dead::operations, services::operations, webhooks::operations]
         .into_iter()
         .flat_map(|list| list())
 }

@@ -3,6 +3,7 @@
 mod file;
 mod read;
 mod run;
+mod space;
 mod write;
 
 use std::fs::File;
@@ -13,6 +14,7 @@ use std::sync::Mutex;
 use rusqlite::{Connection, ErrorCode, ffi};
 use semel_queue::store::{Begun, Changes, JobRow, Keys, Loaded, Position, Record, Scan, Snapshot, Store, StoreError};
 
+use self::space::Space;
 use super::{Database, Opened, ReadFn, Snapshots};
 use crate::clock::system_time_ms;
 use crate::{Error, lock};
@@ -23,11 +25,15 @@ pub(super) fn open(path: &Path) -> Result<Opened, Error> {
     // An absolute path is never taken for one of SQLite's special names, such as `:memory:`.
     let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     let (connection, lock) = file::open_writer(&path)?;
-    Ok((Box::new(Sqlite { connection, _lock: Some(lock) }), Box::new(Readers { path, idle: Mutex::default() })))
+    let space = Space::open(&path, &connection);
+    let space = space.map_err(|source| Error::Storage { place: path.display().to_string(), source })?;
+    Ok((Box::new(Sqlite { connection, space: Some(space), _lock: Some(lock) }), Box::new(Readers { path, idle: Mutex::default() })))
 }
 
 struct Sqlite {
     connection: Connection,
+    /// The writer's. It is dropped after the connection.
+    space: Option<Space>,
     /// Keeps other brokers out, which is why the writer is never stale.
     _lock: Option<File>,
 }
@@ -35,6 +41,37 @@ struct Sqlite {
 impl Sqlite {
     fn run(&self, sql: &str) -> rusqlite::Result<()> {
         self.connection.prepare_cached(sql)?.execute([]).map(drop)
+    }
+
+    /// Does `work` in the open transaction and commits it, or else rolls it back.
+    fn write(&mut self, keep_spare: bool, work: impl Fn(&Connection) -> rusqlite::Result<()>) -> Result<(), StoreError> {
+        let (connection, space) = (&self.connection, self.space.as_ref());
+        // A log that could not be written holds no commit record. One that could not be synced may.
+        let unsure = |error| if out_of_room(&error) { failed(error) } else { StoreError::Unknown(error.into()) };
+        let written = space
+            .map_or(Ok(()), |space| space.keep_spare(connection, keep_spare))
+            .and_then(|()| work(connection))
+            .and_then(|()| space.map_or(Ok(()), |space| space.claim(connection)))
+            .map_err(failed)
+            .and_then(|()| self.run("COMMIT").map_err(unsure));
+        if let Some(space) = &mut self.space {
+            space.has_spare = keep_spare && written.is_ok();
+        }
+        written.inspect_err(|_| self.rollback())
+    }
+
+    /// Begins a transaction at the start of the log, unless a reader still needs what is there.
+    fn begin_afresh(&mut self) -> Result<(), StoreError> {
+        self.connection.execute_batch("PRAGMA wal_checkpoint").map_err(failed)?;
+        self.begin().map(drop)
+    }
+}
+
+/// Whether a batch deletes at least as much as it adds. A schedule may add a job to any batch.
+fn frees_room(changes: &Changes) -> bool {
+    match changes.deleted_bodies.len() {
+        0 => changes.new_bodies.is_empty() && changes.deleted_records.len() > changes.put_records.len(),
+        deleted => deleted >= changes.new_bodies.len(),
     }
 }
 
@@ -72,12 +109,16 @@ impl Store for Sqlite {
     }
 
     fn commit(&mut self, changes: &Changes) -> Result<(), StoreError> {
-        // A log that could not be written holds no commit record. One that could not be synced may.
-        let unsure = |error| if out_of_room(&error) { failed(error) } else { StoreError::Unknown(error.into()) };
-        write::apply(&self.connection, changes)
-            .map_err(failed)
-            .and_then(|()| self.run("COMMIT").map_err(unsure))
-            .inspect_err(|_| self.rollback())
+        if changes.is_empty() {
+            self.rollback();
+            return Ok(());
+        }
+        let apply = |connection: &Connection| write::apply(connection, changes);
+        match self.write(true, apply) {
+            // Nobody else writes, so the changes hold for a second transaction too.
+            Err(StoreError::Full(_)) => self.begin_afresh().and_then(|()| self.write(!frees_room(changes), apply)),
+            written => written,
+        }
     }
 
     fn rollback(&mut self) {
@@ -91,10 +132,11 @@ impl Store for Sqlite {
 
 impl Database for Sqlite {
     fn probe(&mut self) -> Result<(), StoreError> {
-        // The checkpoint lets the log start over, which may be room enough for workers to finish and clean up.
-        let sql = "PRAGMA wal_checkpoint; REPLACE INTO probe (rowid, filler) VALUES (1, zeroblob(1 << 20));
-                   PRAGMA wal_checkpoint; DELETE FROM probe;";
-        self.connection.execute_batch(sql).map_err(failed)
+        for sql in ["REPLACE INTO probe (rowid, filler) VALUES (1, zeroblob(512 << 10))", "DELETE FROM probe WHERE rowid = 1"] {
+            self.begin_afresh()?;
+            self.write(true, |connection| connection.execute_batch(sql))?;
+        }
+        Ok(())
     }
 }
 
@@ -108,7 +150,7 @@ impl Snapshots for Readers {
         let idle = lock(&self.idle).pop();
         let mut reader = match idle {
             Some(reader) => reader,
-            None => Sqlite { connection: file::open_reader(&self.path).map_err(failed)?, _lock: None },
+            None => Sqlite { connection: file::open_reader(&self.path).map_err(failed)?, space: None, _lock: None },
         };
         reader.run("BEGIN").map_err(failed)?;
         let reply = read(&mut reader, system_time_ms())?;

@@ -5,7 +5,7 @@ CREATE INDEX run_position ON run (list, rank);
 CREATE TABLE body (key INTEGER PRIMARY KEY, bytes BLOB);
 CREATE TABLE record (key BLOB PRIMARY KEY, value BLOB) WITHOUT ROWID;
 
--- Holds a row for a moment, while the broker finds out whether a full disk has room again.
+-- Holds spare pages for a full disk, and for a moment a row that finds out whether there is room again.
 CREATE TABLE probe (filler BLOB);
 
 -- For operators. The engine stores numbers as varints: seven bits to a byte, the lowest first. SQL cannot take a blob's

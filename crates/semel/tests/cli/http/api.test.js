@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { setTimeout } from "node:timers/promises";
 
 import { Validator } from "@seriousme/openapi-schema-validator";
 import Ajv from "ajv/dist/2020.js";
@@ -119,6 +120,22 @@ test("in bulk", async () => {
   assert.equal((await call("drain", mail)).count, 119);
   await call("deleteQueue", mail);
   assert.equal((await call("getQueue", mail)).code, "not-found");
+});
+
+test("webhook calls", async () => {
+  const listed = async () => (await call("listWebhooks")).webhooks[0];
+  while ((await listed()).failedCalls < 2) await setTimeout(10);
+  const { id: webhook } = await listed();
+  const first = await call("listWebhookCalls", { webhook, limit: 1 });
+  const second = await call("listWebhookCalls", { webhook, after: first.next });
+  assert.deepEqual([...first.calls, ...second.calls].map(({ jobId }) => jobId), ["page-1", "page-2"]);
+  assert.deepEqual((await call("listWebhookCalls", { webhook, state: "waiting" })).calls, []);
+  const one = { webhook, delivery: first.calls[0].deliveryId };
+  assert.deepEqual(await call("deleteWebhookCalls", one), { count: 1, remaining: 1 });
+  assert.equal((await call("retryWebhookCalls", one)).code, "not-found");
+  assert.equal((await call("retryWebhookCalls", { webhook, delivery: "" })).code, "invalid");
+  assert.equal((await call("retryWebhookCalls", { webhook: "none" })).code, "not-found");
+  assert.equal((await call("retryWebhookCalls", { webhook })).count, 1);
 });
 
 test("no operation was left out", () => assert.deepEqual([...neverSucceeded], []));

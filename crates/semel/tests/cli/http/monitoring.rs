@@ -1,11 +1,18 @@
 //! Health, readiness and metrics.
 
+use std::process::Command;
+
 use serde_json::json;
 
 use super::{JSON, Site};
-use crate::harness::eventually;
+use crate::harness::{Server, eventually, serve, setting};
 
 impl Site {
+    pub(super) fn run(serve: &mut Command) -> Self {
+        let mut server = Server::run(serve.args(["--http", "127.0.0.1:0"]));
+        Self { address: server.next_address(), server }
+    }
+
     #[track_caller]
     fn metric(&self, series: &str) -> f64 {
         let text = self.get("/metrics").body;
@@ -51,4 +58,27 @@ fn a_broker_whose_disk_is_full_is_alive_but_not_ready() {
 
     limit(getrlimit(Resource::Fsize).current).unwrap();
     eventually("it is ready again", || site.get("/readyz").status == 200);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn reads_over_many_queues_on_postgresql_are_complete() {
+    let namespace = format!("many_{}", fastrand::u64(..));
+    let site = Site::run(serve(setting("SEMEL_TEST_POSTGRES")).args(["--namespace", &namespace]));
+    let (mut client, now) = (site.server.connect(), jiff::Timestamp::now().as_millisecond());
+    let kinds = [json!({}), json!({"lifo": true}), json!({"priority": 3}), json!({"groupId": "g"})];
+    let oldest = |queue: usize| now - 1000 * queue as i64;
+    for queue in 0..300 {
+        let mut jobs = kinds.clone();
+        jobs.iter_mut().for_each(|job| job["data"] = 1.into());
+        jobs[queue % 4]["timestamp"] = oldest(queue).into();
+        client.send("PUSHB", json!({"queue": format!("q{queue:03}"), "jobs": jobs}));
+    }
+    client.count("q299", "waiting");
+
+    let queues = site.get("/api/v1/queues").json()["queues"].take();
+    assert!((0..300).all(|queue| queue == 0 || queues[queue]["oldestReadyAt"] == oldest(queue)), "{queues}");
+    let page = site.get("/metrics").body;
+    assert_eq!(page.lines().filter(|line| line.starts_with("semel_oldest_ready_job_age_seconds{")).count(), 300);
+    assert!(page.contains("\nsemel_storage_failing 0\n"));
 }

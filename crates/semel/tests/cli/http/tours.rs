@@ -1,12 +1,13 @@
 //! Tours of the API and the dashboard, which Node scripts make of a broker with a job in every state.
 
+use std::net::TcpListener;
 use std::path::Path;
 use std::process::Command;
 
 use serde_json::{Value, json};
 
 use super::Site;
-use crate::harness::Client;
+use crate::harness::{Client, Server, serve};
 
 /// What a page would run or draw if it took text for markup. The scripts have the same.
 const MARKUP: &str = r#"<img src=x onerror="document.title='taken'"><b id="taken">bold</b>"#;
@@ -47,7 +48,13 @@ fn fill(client: &mut Client) {
 }
 
 fn tour(script: &str, token: Option<&str>) {
-    let site = Site::start(&token.map_or(vec![], |token| vec!["--token", token]));
+    // The calls of a webhook fail at once on a broker that may not reach its address.
+    let (folder, receiver) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (db, url) = (folder.path().join("queue.db"), format!("http://{}/", receiver.local_addr().unwrap()));
+    let webhook = json!({"url": url, "events": ["job.pushed"], "queue": "pages"});
+    Server::run(serve(&db).arg("--allow-private-webhooks")).connect().ok("AddWebhook", webhook);
+
+    let site = Site::run(serve(&db).args(token.iter().flat_map(|token| ["--token", token])));
     let mut client = site.server.connect();
     if let Some(token) = token {
         client.ok("Auth", json!({"token": token}));

@@ -4,6 +4,8 @@ mod auth;
 mod bad_input;
 mod durability;
 mod files;
+mod full_disk;
+mod memory;
 mod peers;
 mod postgres;
 mod script;

@@ -1,13 +1,14 @@
 //! Webhooks, against a receiver of the test's own on loopback.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::process::Command;
 
 use hmac::{Hmac, KeyInit, Mac};
 use serde_json::{Value, json};
 
-use super::harness::{Server, eventually, serve};
+use super::harness::{Client, SEMEL, Server, eventually, serve, setting};
 
 struct Receiver(TcpListener);
 
@@ -40,6 +41,13 @@ impl Receiver {
     }
 
     fn answer(&self, status: &str) -> Delivery {
+        let (delivery, mut stream) = self.receive();
+        write!(stream, "HTTP/1.1 {status}\r\nContent-Length: 0\r\nConnection: close\r\n\r\n").unwrap();
+        delivery
+    }
+
+    /// Leaves the call unanswered for as long as the stream is kept.
+    fn receive(&self) -> (Delivery, TcpStream) {
         let mut stream = BufReader::new(self.accept());
         let mut lines = stream.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty());
         let path = lines.next().unwrap().split(' ').nth(1).unwrap().to_owned();
@@ -47,8 +55,7 @@ impl Receiver {
         let headers: HashMap<_, _> = lines.filter_map(header).collect();
         let mut body = vec![0; headers["content-length"].parse().unwrap()];
         stream.read_exact(&mut body).unwrap();
-        write!(stream.get_mut(), "HTTP/1.1 {status}\r\nContent-Length: 0\r\nConnection: close\r\n\r\n").unwrap();
-        Delivery { path, headers, body }
+        (Delivery { path, headers, body }, stream.into_inner())
     }
 }
 
@@ -105,4 +112,88 @@ fn a_private_address_is_refused_when_added_and_again_when_called() {
         [0, 1].iter().all(|&index| listed["data"]["webhooks"][index]["failureCount"] == 1)
     });
     assert!(receiver.0.accept().is_err(), "the receiver was called");
+}
+
+fn listed(client: &mut Client) -> Value {
+    client.ok("ListWebhooks", json!({}))["data"]["webhooks"][0].take()
+}
+
+#[test]
+fn calls_outlive_a_kill_and_keep_their_delivery_ids() {
+    let (folder, receiver) = (tempfile::tempdir().unwrap(), Receiver::new());
+    let start = || Server::run(serve(folder.path().join("queue.db")).arg("--allow-private-webhooks"));
+    let server = start();
+    let mut client = server.connect();
+    client.ok("AddWebhook", json!({"url": receiver.url("127.0.0.1"), "events": ["job.completed"], "secret": "key"}));
+    client.push("q", json!(1));
+    let mut lease = client.take("q");
+    lease["result"] = json!({"total": 7});
+    client.ok("ACK", lease);
+    let (before, _unanswered) = receiver.receive();
+    drop(server);
+
+    let (server, after) = (start(), receiver.answer("200 OK"));
+    assert_eq!((&after.headers, &after.body), (&before.headers, &before.body));
+    let mut client = server.connect();
+    eventually("the call is settled", || listed(&mut client)["successCount"] == 1);
+    assert_eq!(listed(&mut client)["waitingCalls"], 0);
+}
+
+#[test]
+fn failed_calls_are_listed_retried_and_discarded_from_the_command_line() {
+    let (folder, receiver) = (tempfile::tempdir().unwrap(), Receiver::new());
+    let db = folder.path().join("queue.db");
+    let permissive = || Server::run(serve(&db).arg("--allow-private-webhooks"));
+    let hook = json!({"url": receiver.url("127.0.0.1"), "events": ["job.pushed"]});
+    let id = permissive().connect().ok("AddWebhook", hook)["data"]["webhookId"].as_str().unwrap().to_owned();
+    // A broker that may not call this address gives up at the first attempt.
+    let strict = Server::on(&db);
+    let mut client = strict.connect();
+    let jobs = [1, 2, 3].map(|data| client.push("q", json!(data)));
+    eventually("all have failed", || listed(&mut client)["failedCalls"] == 3);
+    drop(strict);
+
+    let server = permissive();
+    let run = |words: &[&str]| {
+        let flags = ["--json", "--broker", &server.address.to_string()];
+        let output = Command::new(SEMEL).arg("webhook").args(words).args(flags).output().unwrap();
+        serde_json::from_slice::<Value>(&output.stdout).map_err(|_| String::from_utf8(output.stderr).unwrap())
+    };
+    let calls = run(&["calls", &id]).unwrap();
+    assert_eq!([0, 1, 2].map(|index| calls[index]["jobId"].clone()), jobs);
+    assert!(calls[0]["lastError"].as_str().unwrap().contains("private"), "{calls}");
+    let [first, second, third] = [0, 1, 2].map(|index| calls[index]["deliveryId"].as_str().unwrap());
+    assert_eq!(run(&["retry", &id, second]), Ok(json!({"count": 1, "remaining": 2})));
+    assert_eq!(receiver.answer("200 OK").headers["x-webhook-delivery"], second);
+    assert!(run(&["retry", &id, second]).unwrap_err().contains("not found"));
+    assert!(run(&["retry", &id, ""]).unwrap_err().contains("deliveryId"));
+    assert!(run(&["calls", "other"]).unwrap_err().contains("semel webhook list"));
+    assert!(run(&["discard", &id]).unwrap_err().contains("--yes"));
+    assert_eq!(run(&["discard", &id, first, "--yes"]), Ok(json!({"count": 1})));
+    assert_eq!(run(&["retry", &id]), Ok(json!({"count": 1, "remaining": 0})));
+    assert_eq!(receiver.answer("200 OK").headers["x-webhook-delivery"], third);
+    eventually("both are counted", || run(&["list"]).unwrap()[0]["successCount"] == 2);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn brokers_that_share_a_database_make_each_call_once_and_take_over_from_one_that_is_killed() {
+    let (namespace, receiver) = (format!("hooks_{}", fastrand::u64(..)), Receiver::new());
+    let flags = ["--namespace", &namespace, "--allow-private-webhooks"];
+    let start = || Server::run(serve(setting("SEMEL_TEST_POSTGRES")).args(flags));
+    let doomed = start();
+    doomed.connect().ok("AddWebhook", json!({"url": receiver.url("127.0.0.1"), "events": ["job.pushed"]}));
+    doomed.connect().push("q", json!(0));
+    let (orphan, _unanswered) = receiver.receive();
+    drop(doomed);
+
+    let brokers = [start(), start()];
+    let mut clients = brokers.each_ref().map(Server::connect);
+    for client in &mut clients {
+        client.ok("PUSHB", json!({"queue": "q", "jobs": vec![json!({"data": 1}); 50]}));
+    }
+    let made: HashSet<_> = (0..101).map(|_| receiver.answer("200 OK").headers["x-webhook-delivery"].clone()).collect();
+    assert!(made.len() == 101 && made.contains(&orphan.headers["x-webhook-delivery"]));
+    eventually("none is left", || listed(&mut clients[0])["waitingCalls"] == 0);
+    assert_eq!(listed(&mut clients[1])["successCount"], 101);
 }

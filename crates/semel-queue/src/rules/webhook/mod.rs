@@ -1,4 +1,8 @@
-//! The list of webhooks. Calling them is the broker's part.
+//! Webhooks and their calls. Making a call is the broker's part.
+
+mod backlog;
+pub(crate) mod commands;
+pub(crate) mod round;
 
 use std::fmt;
 
@@ -57,7 +61,7 @@ struct Deliveries {
 }
 
 impl Tx<'_> {
-    fn webhooks(&mut self) -> Done<Vec<Webhook>> {
+    pub(crate) fn webhooks(&mut self) -> Done<Vec<Webhook>> {
         Ok(self.db.record(&keys::webhooks())?.unwrap_or_default())
     }
 
@@ -100,11 +104,11 @@ impl Tx<'_> {
         })
     }
 
-    pub(crate) fn count_delivery(&mut self, webhook_id: &str, delivered: bool) -> Ruled<()> {
+    pub(crate) fn count_deliveries(&mut self, webhook_id: &str, delivered: bool, calls: u64) -> Done {
         if self.webhooks()?.iter().any(|webhook| webhook.id == webhook_id) {
             let key = keys::webhook_tally(webhook_id);
             let mut deliveries: Deliveries = self.db.record(&key)?.unwrap_or_default();
-            *(if delivered { &mut deliveries.succeeded } else { &mut deliveries.failed }) += 1;
+            *(if delivered { &mut deliveries.succeeded } else { &mut deliveries.failed }) += calls;
             deliveries.last_at = Some(self.now);
             self.db.put_record(key, &deliveries);
         }
@@ -112,7 +116,7 @@ impl Tx<'_> {
     }
 
     pub(crate) fn list_webhooks(&mut self, id: &ReqId) -> Ruled<Frame> {
-        let webhooks = self.webhooks()?;
+        let (webhooks, backlog) = (self.webhooks()?, self.webhook_backlog()?);
         let records: Vec<_> = webhooks.iter().map(|webhook| keys::webhook_tally(&webhook.id)).collect();
         self.db.fetch(Wanted { records: records.clone(), ..Wanted::default() })?;
         let tallies = records.iter().map(|key| self.db.record::<Deliveries>(key)).collect::<Done<Vec<_>>>()?;
@@ -126,6 +130,8 @@ impl Tx<'_> {
                 webhook.write(&mut entry, "id");
                 entry.put("lastTriggered", deliveries.last_at).put("successCount", deliveries.succeeded);
                 entry.put("failureCount", deliveries.failed).put("enabled", webhook.enabled);
+let [waiting, failed] = backlog.counts(&webhook.id);
+entry.put("waitingCalls", waiting).put("failedCalls", failed);
             }
         })
     }

@@ -1,0 +1,26 @@
+//! A frame from a client, with the commands that the wire crate parses apart.
+
+use semel_wire::command::{self, Command, Extension, Refusal, ReqId, Write};
+
+pub(crate) struct Request {
+    pub(crate) id: ReqId,
+    pub(crate) asked: Result<Asked, Refusal>,
+}
+
+pub(crate) enum Asked {
+    Command(Command),
+    Extension(Extension),
+}
+
+impl Request {
+    pub(crate) fn parse(body: &[u8]) -> Self {
+        let command::Request { id, command } = command::Request::parse(body);
+        let extension = |refusal| Extension::parse(body).unwrap_or(Err(refusal)).map(Asked::Extension);
+        Self { id, asked: command.map(Asked::Command).or_else(extension) }
+    }
+
+    /// Whether it waits for as long as its client leaves replies unread. Such a request keeps little of its frame.
+    pub(crate) fn waits_for_its_reader(&self) -> bool {
+        matches!(self.asked, Ok(Asked::Command(Command::Read(_) | Command::Write(Write::Pull(_) | Write::WaitJob(..)))))
+    }
+}
