@@ -133,7 +133,10 @@ impl Running {
         }
         let for_connections = handle.clone();
         tokio::spawn(acceptor.run(listener, move |stream| net::serve(for_connections, stream)));
-        Ok((Self { runtime, handle, writer, tasks, attempts }, Broker { address, http_address, stopping, thread: None }))
+        Ok((
+            Self { runtime, handle, writer, tasks, attempts },
+            Broker { address, http_address, stopping, thread: None },
+        ))
     }
 
     fn until_stopped(self) {

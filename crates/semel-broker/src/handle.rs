@@ -18,7 +18,10 @@ use crate::auth::Tokens;
 use crate::clock::system_time_ms;
 use crate::health::{Fault, Health};
 use crate::inbox::{Inbox, Message, Pending, Requester, Subscription};
-use crate::limits::{LARGE_REQUESTS_BYTES, OUTAGE_PATIENCE, OWN_BYTES, SMALL_CALLS_BYTES, READERS, REQUEST_OVERHEAD_BYTES, UNSENT_TOTAL_BYTES};
+use crate::limits::{
+    LARGE_REQUESTS_BYTES, OUTAGE_PATIENCE, OWN_BYTES, READERS, REQUEST_OVERHEAD_BYTES, SMALL_CALLS_BYTES,
+    UNSENT_TOTAL_BYTES,
+};
 use crate::outbox::Outboxes;
 use crate::request::{Asked, Request};
 use crate::room::{Held, Room};
@@ -78,7 +81,7 @@ impl Handle {
             connections: AtomicUsize::new(0),
             inbox,
             large_requests: Room::new(LARGE_REQUESTS_BYTES, frame::MAX_BYTES),
-small_calls: Arc::new(Semaphore::new(SMALL_CALLS_BYTES)),
+            small_calls: Arc::new(Semaphore::new(SMALL_CALLS_BYTES)),
             outboxes: Outboxes::new(UNSENT_TOTAL_BYTES),
             snapshots,
             readers: Arc::new(Semaphore::new(READERS)),
@@ -187,7 +190,8 @@ small_calls: Arc::new(Semaphore::new(SMALL_CALLS_BYTES)),
 
     pub(crate) async fn read(self: &Arc<Self>, id: ReqId, read: Read) -> Vec<u8> {
         let echoed = id.clone();
-        let answer = self.look(move |snapshot, now, rules, host| semel_queue::read(snapshot, now, rules, host, &id, &read));
+        let answer =
+            self.look(move |snapshot, now, rules, host| semel_queue::read(snapshot, now, rules, host, &id, &read));
         answer.await.unwrap_or_else(|| reply::error(&echoed, INTERNAL_ERROR))
     }
 

@@ -140,13 +140,19 @@ impl Connection {
     }
 
     /// The first `limit` of a webhook's stored calls. Only semel has this.
-    pub async fn webhook_calls(&self, id: &str, state: WebhookCallState, limit: usize) -> Result<Vec<WebhookCall>, Error> {
+    pub async fn webhook_calls(
+        &self,
+        id: &str,
+        state: WebhookCallState,
+        limit: usize,
+    ) -> Result<Vec<WebhookCall>, Error> {
         const PAGE_CALLS: usize = 1000;
         let state = if state == WebhookCallState::Failed { "failed" } else { "waiting" };
         let (mut calls, mut after) = (Vec::new(), None::<String>);
         while calls.len() < limit {
             let request = Request::new("ListWebhookCalls").put("webhookId", id).put("state", state);
-            let page = self.call(request.put("limit", PAGE_CALLS.min(limit - calls.len())).put_some("after", after)).await?;
+            let page =
+                self.call(request.put("limit", PAGE_CALLS.min(limit - calls.len())).put_some("after", after)).await?;
             calls.extend(page.data::<Vec<WebhookCall>>("calls")?);
             after = page.data("next")?;
             if after.is_none() {

@@ -9,7 +9,7 @@ use semel_stream::audit::write_proof;
 use semel_stream::commit::{Committer, PreviewCommitter};
 use semel_stream::engine::RenderEngine;
 use semel_stream::ledger::{Access, Ledger};
-use semel_stream::run::{BoxError, Ending, Issuer, Press, Processor, RunError, RunOptions, Summary, Unrecorded};
+use semel_stream::run::{BoxError, Ending, Issuer, LocalIssuer, Processor, RunError, RunOptions, Summary, Unrecorded};
 
 use crate::delivery::{Carrier, Deliveries, Dispatcher, Envelope};
 use crate::event::{Event, Forwarder, Listener};
@@ -180,11 +180,11 @@ impl<'a> Run<'a> {
         };
 
         let committer = Arc::clone(&self.committer);
-        let press = Press::new(engine, &*committer).with_warnings_denied(spec.deny_warnings);
-        let fleet = self.connect_fleet(press)?;
+        let local = LocalIssuer::new(engine, &*committer).with_warnings_denied(spec.deny_warnings);
+        let fleet = self.connect_fleet(local)?;
         let mut processor = match spec.dry_run {
-            true => Processor::volatile(press, &mut self.ledger, self.renderer),
-            false => Processor::crash_safe(press, &mut self.ledger, self.renderer)?,
+            true => Processor::volatile(local, &mut self.ledger, self.renderer),
+            false => Processor::crash_safe(local, &mut self.ledger, self.renderer)?,
         };
         if let Some(fleet) = &fleet {
             processor = processor.with_issuer(&**fleet);
@@ -206,11 +206,11 @@ impl<'a> Run<'a> {
     }
 
     #[cfg(feature = "fleet")]
-    fn connect_fleet<'p>(&mut self, press: Press<'p>) -> Result<Option<Box<dyn Issuer + 'p>>, RunError> {
+    fn connect_fleet<'p>(&mut self, local: LocalIssuer<'p>) -> Result<Option<Box<dyn Issuer + 'p>>, RunError> {
         let Some((queue, in_flight)) = self.fleet.take() else { return Ok(None) };
         let listener = Arc::clone(&self.listener);
         let notify = Arc::new(move |text: &str| listener(Event::Warning(text)));
-        let fleet = semel_stream::fleet::Fleet::connect(queue, press, Arc::clone(&self.options.stop), notify)?;
+        let fleet = semel_stream::fleet::Fleet::connect(queue, local, Arc::clone(&self.options.stop), notify)?;
         let mut fleet = fleet.with_in_flight(in_flight);
         if let Some(renderer) = self.renderer.twin() {
             fleet = fleet.with_sources_of(renderer);
@@ -222,7 +222,7 @@ impl<'a> Run<'a> {
     }
 
     #[cfg(not(feature = "fleet"))]
-    fn connect_fleet<'p>(&mut self, _: Press<'p>) -> Result<Option<Box<dyn Issuer + 'p>>, RunError> {
+    fn connect_fleet<'p>(&mut self, _: LocalIssuer<'p>) -> Result<Option<Box<dyn Issuer + 'p>>, RunError> {
         Ok(None)
     }
 }

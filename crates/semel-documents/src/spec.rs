@@ -93,3 +93,19 @@ impl Spec {
         Ok((folder, Some(name)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::Spec;
+
+    #[test]
+    fn a_spec_is_plain_data_and_refuses_an_unknown_key() {
+        let data = json!({"rows": "a.csv", "reading": {"key": "id"}, "out": "out", "then-timeout": "5m"});
+        let spec: Spec = from_value(data).unwrap();
+        assert_eq!((spec.reading.key.as_deref(), spec.then_timeout.unwrap().as_secs()), (Some("id"), 300));
+        assert_eq!(json!(from_value::<Spec>(json!(spec)).unwrap()), json!(spec));
+        assert!(from_value::<Spec>(json!({"overwirte": true})).unwrap_err().to_string().contains("overwirte"));
+    }
+}

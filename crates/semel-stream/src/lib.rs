@@ -7,7 +7,7 @@
 //! use semel_stream::commit::FolderCommitter;
 //! use semel_stream::engine::InProcessEngine;
 //! use semel_stream::ledger::{Access, Ledger};
-//! use semel_stream::run::{Item, Press, Processor, RunOptions};
+//! use semel_stream::run::{Item, LocalIssuer, Processor, RunOptions};
 //! use semel_stream::Manifest;
 //! use serde_json::{json, value::to_raw_value};
 //! # use semel_stream::{Document, Failure, Renderer, Sources};
@@ -30,7 +30,7 @@
 //!
 //! for rendered in [1, 0] {
 //!     let items = [Ok(Item::document(1, invoice.clone()))];
-//!     let summary = Processor::crash_safe(Press::new(&engine, &folder), &mut ledger, &mut renderer())?
+//!     let summary = Processor::crash_safe(LocalIssuer::new(&engine, &folder), &mut ledger, &mut renderer())?
 //!         .run(items, &RunOptions::default(), &mut ())?;
 //!     assert_eq!(summary.counts.rendered, rendered);
 //! }

@@ -11,9 +11,8 @@ use tracing_subscriber::prelude::*;
 use crate::terminal::say;
 
 pub(crate) fn show() {
-    tracing_subscriber::registry()
-        .with(Warnings.with_filter(Targets::new().with_target("semel_once", Level::WARN)))
-        .init();
+    let targets = Targets::new().with_targets([("semel_once", Level::WARN), ("semel_stream", Level::WARN)]);
+    tracing_subscriber::registry().with(Warnings.with_filter(targets)).init();
 }
 
 struct Warnings;

@@ -71,11 +71,13 @@ pub(crate) fn run(Args { command, format, broker }: Args) -> exit::Outcome {
                 find(&connection, &webhook).await?;
                 let count = connection.retry_webhook_calls(&webhook, delivery.as_deref()).await?;
                 let left = find(&connection, &webhook).await?.failed_calls;
-                format.done(&json!({"count": count, "remaining": left}), format!("retried {count}; {left} still failed"))
+                format
+                    .done(&json!({"count": count, "remaining": left}), format!("retried {count}; {left} still failed"))
             }
             Command::Discard { calls: Failed { webhook, delivery }, consent } => {
                 let failed = find(&connection, &webhook).await?.failed_calls;
-                let which = delivery.as_ref().map_or(format!("every failed call ({failed})"), |id| format!("call {id}"));
+                let which =
+                    delivery.as_ref().map_or(format!("every failed call ({failed})"), |id| format!("call {id}"));
                 consent.require(format!("delete {which} of webhook {webhook}"))?;
                 let count = connection.delete_webhook_calls(&webhook, delivery.as_deref()).await?;
                 format.done(&json!({"count": count}), format!("deleted {count}"))

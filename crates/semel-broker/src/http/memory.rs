@@ -31,7 +31,10 @@ impl AsRef<[u8]> for Counted {
 
 impl Memory {
     pub(super) fn new() -> Self {
-        Self { bodies: Room::new(LARGE_BODIES_BYTES, BODY_BYTES), responses: Arc::new(Semaphore::new(LARGE_RESPONSES_BYTES)) }
+        Self {
+            bodies: Room::new(LARGE_BODIES_BYTES, BODY_BYTES),
+            responses: Arc::new(Semaphore::new(LARGE_RESPONSES_BYTES)),
+        }
     }
 
     /// Reads a request's body. One that declares too great a length is refused unread.

@@ -48,7 +48,8 @@ pub(super) async fn metrics(State(site): State<Arc<Site>>) -> Result<impl IntoRe
 
 /// A store that answers a small question is only slow with a large one, and is waited for.
 async fn stored_metrics(handle: &Arc<Handle>) -> Option<String> {
-    let page = handle.look(|snapshot, now, rules, host| semel_queue::metrics(snapshot, now, rules, host).map(Vec::from));
+    let page =
+        handle.look(|snapshot, now, rules, host| semel_queue::metrics(snapshot, now, rules, host).map(Vec::from));
     let mut page = std::pin::pin!(page);
     let page = match timeout(SCRAPE_TIME, &mut page).await {
         Ok(page) => page,

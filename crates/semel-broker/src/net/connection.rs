@@ -129,7 +129,11 @@ impl Intake<'_> {
         Held::of(&self.small_requests, bytes).await
     }
 
-    async fn large_request(&mut self, frames: &mut Frames<ReadHalf<Stream>>, len: usize) -> io::Result<(Request, Held)> {
+    async fn large_request(
+        &mut self,
+        frames: &mut Frames<ReadHalf<Stream>>,
+        len: usize,
+    ) -> io::Result<(Request, Held)> {
         let room = &self.handle.large_requests;
         let mut upload = room.upload();
         let request = Request::parse(&frames.large(len, &mut upload).await?);

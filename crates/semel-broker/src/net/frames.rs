@@ -7,8 +7,8 @@ use semel_wire::frame::{self, HEADER_BYTES, TooLarge};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::timeout;
 
-use crate::room::Upload;
 use crate::limits::{OWN_BYTES, SLOWEST_BYTES_PER_SECOND, SMALL_FRAME_BYTES, STALL_TIME};
+use crate::room::Upload;
 
 /// How long a peer that we are hanging up on may be silent before we stop listening.
 const LINGER_TIME: Duration = Duration::from_millis(200);
@@ -65,7 +65,11 @@ impl<R: AsyncRead + Unpin> Frames<R> {
             let (mut next, since) = ((&mut self.socket).take(step as u64), Instant::now());
             let read = upload.wait(timeout(time_left.min(STALL_TIME), next.read_buf(&mut body))).await;
             let Some(read) = read else {
-                tracing::warn!(arrived = body.len(), len, "closing a connection whose unfinished frame holds up others");
+                tracing::warn!(
+                    arrived = body.len(),
+                    len,
+                    "closing a connection whose unfinished frame holds up others"
+                );
                 return Err(io::ErrorKind::TimedOut.into());
             };
             if read?? == 0 {

@@ -15,7 +15,7 @@ use semel_core::Digest;
 use semel_once::{Database, Failure, Filter, Lease, Operation, Record, Resolution, Retention, State, codec};
 use semel_stream::commit::Committer;
 use semel_stream::ledger::Ledger;
-use semel_stream::run::{BoxError, Delivery, Parcel, Summary};
+use semel_stream::run::{BoxError, CommittedDocument, Delivery, Summary};
 use tokio::runtime::Runtime;
 use tokio::sync::{mpsc, oneshot};
 
@@ -104,11 +104,11 @@ impl Dispatcher {
         Ok(deliveries)
     }
 
-    /// Whatever happens, the parcel gets a verdict.
-    async fn attempt(&self, parcel: &Parcel, leave: &Leave) -> Verdict {
-        let Parcel { manifest, receipt, revision, .. } = parcel;
+    /// Whatever happens, the document gets a verdict.
+    async fn attempt(&self, document: &CommittedDocument, leave: &Leave) -> Verdict {
+        let CommittedDocument { manifest, receipt, revision, .. } = document;
         let key = operation_key(manifest.key(), *revision, receipt.sha256);
-        match self.earlier_verdict(&key, parcel).await {
+        match self.earlier_verdict(&key, document).await {
             Ok(Some(verdict)) => return verdict,
             _ if self.stop.load(Ordering::Relaxed) => return Verdict::NotStarted,
             Ok(None) => {}
@@ -134,7 +134,7 @@ impl Dispatcher {
         let mut provider_key = None;
         let outcome = semel_once::execute_leased(self.database.clone(), &operation, async |lease| {
             provider_key = Some(lease.provider_key().to_owned());
-            self.carry(parcel, lease, leave).await
+            self.carry(document, lease, leave).await
         })
         .await;
         match (outcome, provider_key) {
@@ -155,13 +155,17 @@ impl Dispatcher {
         }
     }
 
-    /// `None` if the parcel is due.
-    async fn earlier_verdict(&self, key: &str, parcel: &Parcel) -> Result<Option<Verdict>, semel_once::Error> {
+    /// `None` if the document is due.
+    async fn earlier_verdict(
+        &self,
+        key: &str,
+        document: &CommittedDocument,
+    ) -> Result<Option<Verdict>, semel_once::Error> {
         let Some(record) = self.record(key).await? else { return Ok(None) };
         Ok(match (record.state, record.failure.unwrap_or_default()) {
             (State::Done, _) => Some(Verdict::SentBefore),
             (State::Ambiguous | State::Running, _) => Some(Verdict::StillUnknown),
-            (State::Failed, failure) if failure == no_address(&parcel.manifest.variables) => Some(Verdict::NoAddress),
+            (State::Failed, failure) if failure == no_address(&document.manifest.variables) => Some(Verdict::NoAddress),
             (State::Failed, failure) if failure.starts_with(NO_ADDRESS) => {
                 let resolution = Resolution::not_done("its record has changed");
                 semel_once::resolve(self.database.clone(), &self.scope, key, resolution).await?;
@@ -174,7 +178,7 @@ impl Dispatcher {
 
     async fn carry(
         &self,
-        Parcel { manifest, receipt, revision, .. }: &Parcel,
+        CommittedDocument { manifest, receipt, revision, .. }: &CommittedDocument,
         lease: &Lease<'_, codec::Bytes>,
         leave: &Leave,
     ) -> Result<Vec<u8>, Failure<Setback>> {
@@ -197,8 +201,8 @@ impl Dispatcher {
         carrying.await
     }
 
-    fn count(&self, parcel: &Parcel, verdict: &Verdict) {
-        let key = parcel.manifest.key();
+    fn count(&self, document: &CommittedDocument, verdict: &Verdict) {
+        let key = document.manifest.key();
         match verdict {
             Verdict::Failed(cause) | Verdict::Blocked(cause) => (self.listener)(Event::NotDelivered { key, cause }),
             Verdict::Unknown(cause) => {
@@ -241,10 +245,10 @@ impl Dispatcher {
 impl Delivery for Dispatcher {
     /// The ledger blocks and may have a runtime of its own, so ours is left each time that deliveries ask for leave.
     /// Those that ask together share one announcement.
-    fn deliver(&mut self, parcels: &[Parcel], ledger: &mut Ledger) -> Result<(), BoxError> {
+    fn deliver(&mut self, documents: &[CommittedDocument], ledger: &mut Ledger) -> Result<(), BoxError> {
         let (leave, mut asking) = mpsc::unbounded_channel();
-        let attempt = async |parcel| self.count(parcel, &self.attempt(parcel, &leave).await);
-        let mut attempts = pin!(stream::iter(parcels).for_each_concurrent(self.at_once, &attempt));
+        let attempt = async |document| self.count(document, &self.attempt(document, &leave).await);
+        let mut attempts = pin!(stream::iter(documents).for_each_concurrent(self.at_once, &attempt));
         let mut announced = Ok(());
         while let Some(first) = self.runtime.block_on(async {
             tokio::select! {

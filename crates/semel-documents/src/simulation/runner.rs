@@ -39,12 +39,16 @@ impl Renderer for Printer {
 
     fn check(&mut self, _: &Manifest) -> Result<Sources, semel_stream::Failure> {
         let mut sources = Sources::default();
-        ["t.typ", "<typst>"].into_iter().for_each(|name| sources.insert(name, self.source_digest("", name).unwrap()));
+        ["t.typ", "<engine>"].into_iter().for_each(|name| sources.insert(name, self.source_digest("", name).unwrap()));
         Ok(sources)
     }
 
     fn source_digest(&mut self, _: &str, source: &str) -> Option<Digest> {
         Some(Digest::of([if source == "t.typ" { self.style } else { self.engine }]))
+    }
+
+    fn is_engine(&self, source: &str) -> bool {
+        source == "<engine>"
     }
 }
 
@@ -79,6 +83,16 @@ struct Outside {
     folder: Arc<FolderCommitter>,
     runner: Runner,
     mishap: Arc<Mutex<Mishap>>,
+    stage: Arc<Mutex<Stage>>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Stage {
+    #[default]
+    Issuing,
+    Proved,
+    /// Something happened after its proof, as it might have after its end. Its report cannot speak for that.
+    Overtaken,
 }
 
 /// The payload of the panic that stands for a kill.
@@ -95,7 +109,8 @@ impl Runner {
         }
         let may_break_ledger = matches!(mishap, Mishap::Crash(_) | Mishap::LedgerDown(_));
         let folder = Arc::new(FolderCommitter::new(&self.spec.out).unwrap());
-        let outside = Outside { folder, runner: self.clone(), mishap: Arc::new(Mutex::new(mishap)) };
+        let (mishap, stage) = (Arc::new(Mutex::new(mishap)), Arc::default());
+        let outside = Outside { folder, runner: self.clone(), mishap, stage: Arc::clone(&stage) };
         let failed = Arc::<Mutex<Vec<String>>>::default();
         let result = catch_unwind(AssertUnwindSafe(|| self.start(outside, Arc::clone(&failed))));
         if may_break_ledger {
@@ -109,7 +124,8 @@ impl Runner {
         match &result {
             Some(Ok(report)) => {
                 model.tell(format!("  = {:?} {:?}", report.summary.counts, report.deliveries));
-                let is_whole = report.is_finished() && self.spec.limit.is_none();
+                let is_whole =
+                    report.is_finished() && self.spec.limit.is_none() && *stage.lock().unwrap() != Stage::Overtaken;
                 if let Some(deliveries) = report.deliveries.as_ref().filter(|_| is_whole) {
                     model.reported(deliveries, &failed.lock().unwrap());
                 }
@@ -150,6 +166,10 @@ impl Outside {
             Mishap::Meanwhile(0, _) => {
                 let Mishap::Meanwhile(_, event) = std::mem::replace(&mut *mishap, Mishap::None) else { unreachable!() };
                 std::thread::spawn(event).join().unwrap_or_else(|panic| resume_unwind(panic));
+                let mut stage = self.stage.lock().unwrap();
+                if *stage == Stage::Proved {
+                    *stage = Stage::Overtaken;
+                }
             }
             Mishap::Crash(left) | Mishap::OutputDown(left) | Mishap::Meanwhile(left, _) => *left -= 1,
             Mishap::None | Mishap::LedgerDown(_) => {}
@@ -238,6 +258,7 @@ impl Committer for Outside {
             let is_written = self.folder.publish_over(name, content, expected)?;
             if is_written && name == SUMS_FILE {
                 self.runner.model.lock().unwrap().listed(&fs::read_to_string(content).unwrap());
+                *self.stage.lock().unwrap() = Stage::Proved;
             }
             Ok(is_written)
         })

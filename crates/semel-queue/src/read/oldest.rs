@@ -61,12 +61,23 @@ impl Tx<'_> {
         for (queue, Queue { id, counts, .. }) in queues.iter().enumerate() {
             if counts.of(Phase::Ready) > 0 {
                 probes.push(Probe { queue, span: lists::phase(*id, Phase::Ready), last: true, bands: BANDS });
-                probes.extend((counts.grouped > 0).then(|| Probe { queue, span: lists::groups(*id), last: false, bands: BANDS }));
+                probes.extend((counts.grouped > 0).then(|| Probe {
+                    queue,
+                    span: lists::groups(*id),
+                    last: false,
+                    bands: BANDS,
+                }));
             }
         }
         while !probes.is_empty() {
-            let scan = |Probe { span, last, .. }: &Probe| Scan { span: span.start..=span.end, reverse: *last, skip: 0, limit: 1 };
-            let found = self.db.store.read_all(&Reads { job_scans: probes.iter().map(scan).collect(), ..Reads::default() })?;
+            let scan = |Probe { span, last, .. }: &Probe| Scan {
+                span: span.start..=span.end,
+                reverse: *last,
+                skip: 0,
+                limit: 1,
+            };
+            let found =
+                self.db.store.read_all(&Reads { job_scans: probes.iter().map(scan).collect(), ..Reads::default() })?;
             for (probe, rows) in std::mem::take(&mut probes).into_iter().zip(found.job_scans) {
                 let (Some(row), oldest) = (rows.first(), &mut oldest[probe.queue]) else { continue };
                 if probe.follow(row.position, &mut probes) {

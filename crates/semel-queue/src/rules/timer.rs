@@ -78,8 +78,8 @@ impl Tx<'_> {
     /// Lets housekeeping keep up with the commands that cause it.
     pub(crate) fn allow_timers(&mut self, jobs: usize) {
         if !self.local.short_of_room {
-self.timer_budget += 4 * jobs;
-}
+            self.timer_budget += 4 * jobs;
+        }
     }
 
     /// Runs the timers that are due, as far as the batch's budget goes.

@@ -105,7 +105,8 @@ fn a_call_has_six_attempts_and_then_waits_for_a_retry() {
         attempt = b.report(&[]).remove(0);
     }
     assert_eq!(waits, [1, 2, 8, 30, 120]);
-    let failed = json!({"deliveryId": delivery, "event": "job.pushed", "attempts": 6, "lastError": "the receiver answered 503"});
+    let failed =
+        json!({"deliveryId": delivery, "event": "job.pushed", "attempts": 6, "lastError": "the receiver answered 503"});
     has(&b.ask("ListWebhookCalls", json!({}))["data"]["calls"], json!([failed]));
     let stranger = format!("{:016x}{}", 0, &delivery[16..]);
     assert_eq!(b.ask("RetryWebhookCalls", json!({"deliveryId": stranger}))["ok"], false);
@@ -152,7 +153,10 @@ fn the_calls_that_wait_and_that_have_failed_are_bounded_in_bytes() {
     b.push(27);
     for _ in 0..27 {
         let pulled = b.ask("PULL", json!({"owner": "w"}));
-        b.ask("ACK", json!({"id": pulled["job"]["id"], "token": pulled["token"], "result": result, "removeOnComplete": true}));
+        b.ask(
+            "ACK",
+            json!({"id": pulled["job"]["id"], "token": pulled["token"], "result": result, "removeOnComplete": true}),
+        );
         dropped += b.round.dropped.values().sum::<u64>();
     }
     assert_eq!((dropped, b.total("waiting")), (1, json!(27 + 26)));

@@ -18,7 +18,7 @@ use super::notices::{Notices, Notify};
 use super::order::{CONFIRMING_JOB, CommonFiles, Order, Question};
 use super::{decode_failure, lock};
 use crate::ledger::RunId;
-use crate::run::{Issued, Issuer, Outcome, Press, RunError};
+use crate::run::{Issued, Issuer, LocalIssuer, Outcome, RunError};
 use crate::{Failure, Manifest, Renderer, code};
 
 const BATCH_SIZE: usize = 64;
@@ -36,7 +36,7 @@ const MAX_LOSSES: NonZero<u32> = NonZero::new(5).expect("5 is not zero");
 pub struct Fleet<'a> {
     runtime: Runtime,
     queue: Queue<String>,
-    press: Press<'a>,
+    local: LocalIssuer<'a>,
     watches: UnboundedSender<Watch>,
     notices: Notices,
     /// New at each start, so that no result is left over from an earlier one, whose file may since have gone.
@@ -61,11 +61,11 @@ struct Assignment {
 impl<'a> Fleet<'a> {
     /// Connects to the broker. Once `stop` is set, waiting jobs are withdrawn and abandoned.
     ///
-    /// Every receipt is checked against the output of `press`, which also issues the records that are too large to be
+    /// Every receipt is checked against the output of `local`, which also issues the records that are too large to be
     /// jobs.
     pub fn connect(
         queue: Queue<String>,
-        press: Press<'a>,
+        local: LocalIssuer<'a>,
         stop: Arc<AtomicBool>,
         notify: Notify,
     ) -> Result<Self, RunError> {
@@ -78,7 +78,7 @@ impl<'a> Fleet<'a> {
         Ok(Self {
             runtime,
             queue,
-            press,
+            local,
             watches,
             notices,
             run_id,
@@ -117,7 +117,7 @@ impl<'a> Fleet<'a> {
             manifest.template_digest = self.template_digests.get(&manifest.template).map(Digest::to_string);
         }
         let sources = lock(&self.common_files).of(&manifest.template);
-        let order = Order { manifest, sources, denies_warnings: self.press.denies_warnings };
+        let order = Order { manifest, sources, denies_warnings: self.local.denies_warnings };
         Assignment { index, data: order.encode(), order, losses: 0 }
     }
 
@@ -194,7 +194,7 @@ impl<'a> Fleet<'a> {
 
     /// A worker that was given another output would otherwise leave receipts for documents that are not there.
     fn check_arrival(&self, outcomes: &[Outcome]) -> Result<(), RunError> {
-        let committer = self.press.committer;
+        let committer = self.local.committer;
         let receipts: Vec<_> = outcomes
             .iter()
             .filter_map(|outcome| if let Outcome::Done(issued) = outcome { Some(&issued.receipt) } else { None })
@@ -218,7 +218,7 @@ impl Issuer for Fleet<'_> {
             let is_too_large =
                 |assignment: &mut Assignment| NewJob::new(self.job_name(), &assignment.data).check().is_err();
             for Assignment { index, .. } in assignments.extract_if(.., is_too_large) {
-                outcomes[index] = self.press.issue(&manifests[index..=index])?.pop().unwrap_or(Outcome::Abandoned);
+                outcomes[index] = self.local.issue(&manifests[index..=index])?.pop().unwrap_or(Outcome::Abandoned);
             }
             if assignments.is_empty() {
                 break;

@@ -17,6 +17,8 @@ mod state;
 mod store;
 
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use semel_core::Digest;
 use serde::de::DeserializeOwned;
@@ -119,6 +121,10 @@ impl Ledger {
         self.commit(Changes::new().put(Table::Output, store::EPOCH_ROW, &epoch))?;
         self.epoch = Some(to_json(&epoch));
         Ok(())
+    }
+
+    pub(crate) fn stop_waiting_on(&mut self, stop: &Arc<AtomicBool>) {
+        self.store.stop_waiting_on(Arc::clone(stop));
     }
 
     /// The `semel-once` scope, in the ledger's database, for this output's deliveries.

@@ -1,9 +1,11 @@
 //! The ledger in PostgreSQL, for runs that may resume on another machine.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
-use semel_once::postgres::{Statements, connect, redact};
+use semel_once::postgres::{Connector, Statements, Watchdog};
 use tokio::runtime::Runtime;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, GenericClient};
@@ -15,10 +17,6 @@ use crate::BoxError;
 /// How long a run waits for a database that has gone away.
 const OUTAGE_PATIENCE: Duration = Duration::from_secs(60);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
-
-/// The server lets go of a vanished machine's lock within half a minute.
-const SESSION: &str = "SET synchronous_commit = on;
-    SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3";
 
 /// What leads to each version from the one before. Two first runs may race, so each is safe to repeat.
 const MIGRATIONS: [&str; FORMAT_VERSION] = [
@@ -32,8 +30,10 @@ const READ_EPOCH: &str = "SELECT value FROM semel_ledger WHERE output = $1 AND k
 
 pub(super) struct PostgresStore {
     runtime: Runtime,
+    connector: Connector,
     link: Link,
-    url: String,
+    watchdog: Watchdog,
+    stop: Arc<AtomicBool>,
     book: Book,
     is_locked: bool,
     /// The epoch of the last write, which a new connection must find unchanged.
@@ -48,71 +48,85 @@ struct Link {
 impl PostgresStore {
     /// `None` when there is nothing to preview.
     pub(super) fn connect(url: &str, access: Access) -> Result<Option<Self>, LedgerError> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let runtime = runtime.map_err(|error| failed(url, error.into()))?;
-        let link = runtime.block_on(Link::open(url)).map_err(|error| failed(url, error))?;
-        let version = runtime.block_on(link.version()).map_err(|error| failed(url, error))?;
+        let location = || semel_once::postgres::redact(url);
+        let mut store = Self::open(url).map_err(|error| failed(location(), error))?;
+        let version = store.call(async |link, _| link.version().await)?;
         let applied =
-            store::check_version(version).map_err(|reason| LedgerError::Unusable { location: redact(url), reason })?;
+            store::check_version(version).map_err(|reason| LedgerError::Unusable { location: location(), reason })?;
         match access {
             Access::Preview if applied == 0 => return Ok(None),
             Access::Preview => {}
-            Access::Write => runtime.block_on(link.migrate(applied)).map_err(|error| failed(url, error))?,
+            Access::Write => store.call(async |link, _| link.migrate(applied).await)?,
         }
-        Ok(Some(Self { runtime, link, url: url.into(), book: Book::FIRST, is_locked: false, epoch: None }))
+        Ok(Some(store))
+    }
+
+    fn open(url: &str) -> Result<Self, BoxError> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let connector = Connector::new(url)?;
+        let (link, watchdog) = runtime.block_on(Link::open(&connector))?;
+        runtime.block_on(connector.check_not_moved("semel_ledger"))?;
+        let (stop, book) = (Arc::default(), Book::FIRST);
+        Ok(Self { runtime, connector, link, watchdog, stop, book, is_locked: false, epoch: None })
     }
 
     /// Every call is safe to repeat, since a write sets whole values, so a lost connection is made again. The run's
     /// lock went with it, and the run goes on only if no other has opened the book in the meantime.
     fn call<T>(&mut self, work: impl AsyncFn(&mut Link, Book) -> Result<T, BoxError>) -> Result<T, LedgerError> {
-        let Self { runtime, link, url, book, is_locked, epoch } = self;
-        let (url, book, is_locked, epoch) = (&*url, &*book, &*is_locked, &*epoch);
+        let Self { runtime, connector, link, watchdog, stop, book, is_locked, epoch } = self;
         let reconnect = async || {
-            let fresh = Link::open(url).await?;
-            if let Some(epoch) = epoch {
-                check_epoch(&fresh.client, *book, epoch).await?;
-            }
-            if *is_locked {
-                fresh.lock(*book).await?;
-            }
-            Ok::<_, BoxError>(fresh)
+            let (link, watchdog) = Link::open(connector).await?;
+            let resuming = async {
+                if let Some(epoch) = epoch.as_deref() {
+                    check_epoch(&link.client, *book, epoch).await?;
+                }
+                if *is_locked { link.lock(*book).await } else { Ok(()) }
+            };
+            watchdog.guard(resuming).await??;
+            Ok::<_, BoxError>((link, watchdog))
         };
-        let mut outage = None;
         let result = runtime.block_on(async {
+            let mut lost_at = None;
             loop {
-                let error = match work(link, *book).await {
-                    Ok(value) => return Ok(value),
-                    Err(error) => error,
+                let error = match watchdog.guard(work(link, *book)).await {
+                    Ok(Ok(value)) => return Ok(value),
+                    Ok(Err(error)) => match watchdog.guard(link.client.simple_query("")).await {
+                        Ok(Ok(_)) => return Err(error),
+                        _ => error,
+                    },
+                    Err(silent) => silent.into(),
                 };
-                let is_connected = link.client.simple_query("").await.is_ok();
-                if is_connected || outage.get_or_insert_with(Instant::now).elapsed() > OUTAGE_PATIENCE {
-                    return Err(error);
+                match lost_at.map(|at: Instant| at.elapsed()) {
+                    Some(waited) if waited > OUTAGE_PATIENCE || stop.load(Ordering::Relaxed) => return Err(error),
+                    Some(_) => {}
+                    None => {
+                        tracing::warn!("the ledger is out of reach ({error}), and is tried again for a minute");
+                        lost_at = Some(Instant::now());
+                    }
                 }
                 tokio::time::sleep(RECONNECT_PAUSE).await;
                 match reconnect().await {
                     Ok(fresh) => {
-                        tracing::warn!(
-                            "the connection to the ledger was lost and made again; no other run came between"
-                        );
-                        *link = fresh;
+                        tracing::warn!("the ledger is back, and no other run has come between");
+                        (*link, *watchdog) = fresh;
                     }
                     Err(error) if error.is::<LedgerError>() => return Err(error),
                     Err(_) => {}
                 }
             }
         });
-        result.map_err(|error| failed(url, error))
+        result.map_err(|error| failed(connector.describe(), error))
     }
 }
 
-fn failed(url: &str, source: BoxError) -> LedgerError {
+fn failed(location: String, source: BoxError) -> LedgerError {
     let source = match source.downcast::<LedgerError>() {
         Ok(error) => return *error,
         Err(source) => source,
     };
     match source.downcast_ref::<tokio_postgres::Error>().and_then(|error| error.code()) {
-        Some(&SqlState::LOCK_NOT_AVAILABLE) => LedgerError::Locked(redact(url)),
-        _ => LedgerError::Storage { location: redact(url), source },
+        Some(&SqlState::LOCK_NOT_AVAILABLE) => LedgerError::Locked(location),
+        _ => LedgerError::Storage { location, source },
     }
 }
 
@@ -122,11 +136,9 @@ async fn check_epoch(client: &impl GenericClient, book: Book, epoch: &str) -> Re
 }
 
 impl Link {
-    async fn open(url: &str) -> Result<Self, BoxError> {
-        let (client, connection) = connect(url).await?;
-        tokio::spawn(connection);
-        client.batch_execute(SESSION).await?;
-        Ok(Self { client, statements: Statements::default() })
+    async fn open(connector: &Connector) -> Result<(Self, Watchdog), BoxError> {
+        let (client, watchdog) = connector.session(drop).await?;
+        Ok((Self { client, statements: Statements::default() }, watchdog))
     }
 
     /// The wait covers the moment that the server needs to notice a killed process.
@@ -164,6 +176,10 @@ impl Store for PostgresStore {
 
     fn turn_to(&mut self, book: Book) {
         self.book = book;
+    }
+
+    fn stop_waiting_on(&mut self, stop: Arc<AtomicBool>) {
+        self.stop = stop;
     }
 
     fn lock(&mut self) -> Result<(), LedgerError> {

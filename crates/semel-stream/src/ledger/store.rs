@@ -1,6 +1,8 @@
 //! The seam under the ledger. A store knows shapes, not rules: receipts, and tables of JSON by key.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use semel_core::Digest;
 use semel_once::{Operation, Retention, codec};
@@ -121,6 +123,9 @@ pub(crate) trait Store: Send {
     /// Every later call is about this book.
     fn turn_to(&mut self, book: Book);
 
+    /// Once `stop` is set, a store that would wait for its server fails instead.
+    fn stop_waiting_on(&mut self, _stop: Arc<AtomicBool>) {}
+
     /// Keeps other runs from the book, unless opening the store has done that for all of them.
     fn lock(&mut self) -> Result<(), LedgerError> {
         Ok(())
@@ -152,6 +157,10 @@ impl Store for Preview {
 
     fn turn_to(&mut self, book: Book) {
         self.0.turn_to(book);
+    }
+
+    fn stop_waiting_on(&mut self, stop: Arc<AtomicBool>) {
+        self.0.stop_waiting_on(stop);
     }
 
     fn receipts(&mut self, keys: &[&str]) -> Result<Vec<Option<StoredReceipt>>, LedgerError> {

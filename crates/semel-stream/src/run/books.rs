@@ -12,7 +12,7 @@ use super::rules::altered;
 use super::seen::{Fate, Seen, Sighting};
 use super::task::{Content, Job, Place, Prior, Step, Task};
 use super::waiting::Waiting;
-use super::{Ending, Issued, Observer, Outcome, PageWarning, Parcel, RunError, RunOptions, Summary};
+use super::{CommittedDocument, Ending, Issued, Observer, Outcome, PageWarning, RunError, RunOptions, Summary};
 use crate::key::fold;
 use crate::ledger::{
     BatchState, Binding, Changes, Checkpoint, DeadLetter, Entry, Ledger, LedgerError, Origin, RunId, Table,
@@ -47,7 +47,7 @@ struct Settlement<'a> {
     seen: &'a mut Seen,
     changes: Changes,
     letters: Vec<DeadLetter>,
-    parcels: Vec<Parcel>,
+    offered: Vec<CommittedDocument>,
     /// The state keys and amounts of documents that were reused by their receipts.
     reused_amounts: Vec<(String, Amounts)>,
 }
@@ -98,9 +98,9 @@ impl<'a> Books<'a> {
         batch: Vec<Task>,
         issued: Vec<Outcome>,
         reissued: Vec<Outcome<(Booking, Issued)>>,
-    ) -> Result<Vec<Parcel>, RunError> {
-        let (changes, letters, parcels, reused_amounts) = Default::default();
-        let mut batch_books = Settlement { ledger, seen, changes, letters, parcels, reused_amounts };
+    ) -> Result<Vec<CommittedDocument>, RunError> {
+        let (changes, letters, offered, reused_amounts) = Default::default();
+        let mut batch_books = Settlement { ledger, seen, changes, letters, offered, reused_amounts };
         let settlement = &mut batch_books;
         let (mut issued, mut reissued) = (issued.into_iter(), reissued.into_iter());
         for Task { place, content } in batch {
@@ -151,8 +151,8 @@ impl<'a> Books<'a> {
             self.sources.insert(digest, Some(booking.sources.clone()));
         }
         let Some(manifest) = &booking.manifest else { return Ok(()) };
-        let parcel = parcel(manifest, &booking.entry);
-        self.observer.booking(&parcel, &mut BatchState { ledger, changes }).map_err(RunError::Caller)
+        let document = committed(manifest, &booking.entry);
+        self.observer.booking(&document, &mut BatchState { ledger, changes }).map_err(RunError::Caller)
     }
 
     /// Whatever stops a run first is how it ended.
@@ -244,7 +244,7 @@ impl<'a> Books<'a> {
             _ if self.options.delivery.is_none() => return,
             Origin::Found => return,
             Origin::Delivered => self.summary.assumed_delivered += 1,
-            Origin::Known => settlement.parcels.push(parcel(&job.manifest, entry)),
+            Origin::Known => settlement.offered.push(committed(&job.manifest, entry)),
         }
         settlement.seen.mark_offered(&place.key);
     }
@@ -304,8 +304,8 @@ impl<'a> Books<'a> {
         }
     }
 
-    fn commit(&mut self, settlement: Settlement<'_>) -> Result<Vec<Parcel>, RunError> {
-        let Settlement { ledger, mut changes, letters, parcels, reused_amounts, .. } = settlement;
+    fn commit(&mut self, settlement: Settlement<'_>) -> Result<Vec<CommittedDocument>, RunError> {
+        let Settlement { ledger, mut changes, letters, offered, reused_amounts, .. } = settlement;
         let keys: Vec<_> = reused_amounts.iter().map(|(key, _)| key.as_str()).collect();
         for ((key, amounts), stored) in reused_amounts.iter().zip(ledger.get(Table::State, &keys)?) {
             if stored.as_ref() != Some(amounts) {
@@ -321,7 +321,7 @@ impl<'a> Books<'a> {
 
         letters.iter().for_each(|letter| self.observer.rejected(letter));
         self.observer.progress(&self.summary.counts);
-        Ok(parcels)
+        Ok(offered)
     }
 }
 
@@ -338,6 +338,6 @@ fn to_booking(job: &Job, outcome: Outcome) -> Outcome<(Booking, Issued)> {
     }
 }
 
-fn parcel(manifest: &Manifest, entry: &Entry) -> Parcel {
-    Parcel { manifest: manifest.clone(), receipt: entry.receipt.clone(), revision: entry.revision }
+fn committed(manifest: &Manifest, entry: &Entry) -> CommittedDocument {
+    CommittedDocument { manifest: manifest.clone(), receipt: entry.receipt.clone(), revision: entry.revision }
 }

@@ -11,9 +11,9 @@ mod batches;
 mod booking;
 mod books;
 mod closing;
+mod issuer;
 mod pipeline;
 mod planner;
-mod press;
 mod reissue;
 mod rules;
 mod seen;
@@ -28,8 +28,8 @@ use std::sync::atomic::AtomicBool;
 use serde::{Deserialize, Serialize};
 
 #[cfg(feature = "fleet")]
-pub(crate) use press::deny_warnings;
-pub use press::{Issued, Issuer, Outcome, Press};
+pub(crate) use issuer::deny_warnings;
+pub use issuer::{Issued, Issuer, LocalIssuer, Outcome};
 pub use summary::{Counts, Ending, PageWarning, Summary};
 
 use crate::commit::{CommitError, Receipt};
@@ -37,6 +37,14 @@ use crate::engine::EngineError;
 use crate::ledger::{BatchState, DeadLetter, Ledger, LedgerError, RunId};
 use crate::record::Sums;
 use crate::{Failure, Manifest, Renderer};
+
+/// The earlier name of [`LocalIssuer`].
+#[deprecated = "renamed to `LocalIssuer`"]
+pub type Press<'a> = LocalIssuer<'a>;
+
+/// The earlier name of [`CommittedDocument`].
+#[deprecated = "renamed to `CommittedDocument`"]
+pub type Parcel = CommittedDocument;
 
 /// An error from the caller's own code.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -116,7 +124,7 @@ pub enum Unrecorded {
 /// A committed document and its record.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Parcel {
+pub struct CommittedDocument {
     /// What it was rendered from.
     pub manifest: Manifest,
     /// The receipt in the ledger.
@@ -140,12 +148,29 @@ pub trait Observer {
     ///
     /// What this changes in `state` commits with that receipt, so each revision counts exactly once, through any
     /// crash and any number of runs. It must have no other effect, since it is called again if the commit was lost.
-    fn booking(&mut self, _parcel: &Parcel, _state: &mut BatchState<'_>) -> Result<(), BoxError> {
+    ///
+    /// ```
+    /// use semel_stream::ledger::BatchState;
+    /// use semel_stream::run::{BoxError, Observer, CommittedDocument};
+    ///
+    /// /// Counts the documents issued for each tenant. `Ledger::state` reads the counts.
+    /// struct Usage;
+    ///
+    /// impl Observer for Usage {
+    ///     fn booking(&mut self, document: &CommittedDocument, state: &mut BatchState<'_>) -> Result<(), BoxError> {
+    ///         let tenant = document.manifest.metadata.get("tenant_id").ok_or("the manifest names no tenant")?;
+    ///         let count = state.get(tenant)?.and_then(|count| count.as_u64()).unwrap_or(0);
+    ///         state.put(tenant, &(count + 1).into());
+    ///         Ok(())
+    ///     }
+    /// }
+    /// ```
+    fn booking(&mut self, _parcel: &CommittedDocument, _state: &mut BatchState<'_>) -> Result<(), BoxError> {
         Ok(())
     }
 
     /// Stands in for [`Delivery::deliver`] where the processor has no [`Delivery`].
-    fn deliver(&mut self, _parcels: &[Parcel]) -> Result<(), BoxError> {
+    fn deliver(&mut self, _parcels: &[CommittedDocument]) -> Result<(), BoxError> {
         Ok(())
     }
 }
@@ -158,7 +183,7 @@ pub trait Delivery {
     ///
     /// Every run offers each of its documents, so the effect needs a guard such as a `semel-once` lease, and
     /// [`Ledger::announce_delivery`] between that lease's claim and the effect.
-    fn deliver(&mut self, parcels: &[Parcel], ledger: &mut Ledger) -> Result<(), BoxError>;
+    fn deliver(&mut self, documents: &[CommittedDocument], ledger: &mut Ledger) -> Result<(), BoxError>;
 }
 
 /// Why a run could not start or go on. Nothing is lost or doubled, and the same run may be started again.
@@ -213,7 +238,7 @@ pub enum RunError {
 
 /// Issues each document of an input once.
 pub struct Processor<'a> {
-    press: Press<'a>,
+    local: LocalIssuer<'a>,
     issuer: Option<&'a dyn Issuer>,
     ledger: &'a mut Ledger,
     renderer: &'a mut dyn Renderer,
@@ -225,20 +250,20 @@ impl<'a> Processor<'a> {
     ///
     /// `renderer` renders nothing: it says whether the sources of an issued document have changed.
     pub fn crash_safe(
-        press: Press<'a>,
+        local: LocalIssuer<'a>,
         ledger: &'a mut Ledger,
         renderer: &'a mut dyn Renderer,
     ) -> Result<Self, RunError> {
-        match (press.committer.is_durable(), ledger.is_durable()) {
+        match (local.committer.is_durable(), ledger.is_durable()) {
             (false, _) => Err(RunError::NotDurable("committer")),
             (_, false) => Err(RunError::NotDurable("ledger")),
-            _ => Ok(Self::volatile(press, ledger, renderer)),
+            _ => Ok(Self::volatile(local, ledger, renderer)),
         }
     }
 
     /// A processor for tests and dry runs, which promises nothing past the end of its process.
-    pub fn volatile(press: Press<'a>, ledger: &'a mut Ledger, renderer: &'a mut dyn Renderer) -> Self {
-        Self { press, issuer: None, ledger, renderer, delivery: None }
+    pub fn volatile(local: LocalIssuer<'a>, ledger: &'a mut Ledger, renderer: &'a mut dyn Renderer) -> Self {
+        Self { local, issuer: None, ledger, renderer, delivery: None }
     }
 
     /// Has `issuer` issue documents, into the same output. Reissues stay here, so that nobody else can replace a file.

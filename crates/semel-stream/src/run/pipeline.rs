@@ -11,7 +11,7 @@ use super::seen::Seen;
 use super::summary::TIMEOUTS_BEFORE_GIVING_UP;
 use super::task::{Step, Task};
 use super::{
-    BoxError, Delivery, Ending, Issuer, Item, Observer, Press, Processor, RunError, RunOptions, Summary, closing,
+    BoxError, Delivery, Ending, Issuer, Item, LocalIssuer, Observer, Processor, RunError, RunOptions, Summary, closing,
     reissue, unrecorded,
 };
 use crate::ledger::{Changes, Ledger};
@@ -28,7 +28,7 @@ type Source<'s> = dyn FnMut(&mut Seen) -> Result<Option<Task>, RunError> + 's;
 
 /// Everything here happens on the caller's thread.
 struct Pipeline<'a, 'b> {
-    press: Press<'a>,
+    local: LocalIssuer<'a>,
     ledger: &'a mut Ledger,
     delivery: Option<&'a mut dyn Delivery>,
     seen: Seen,
@@ -37,32 +37,33 @@ struct Pipeline<'a, 'b> {
 }
 
 pub(super) fn run(
-    Processor { press, issuer, ledger, renderer, delivery }: Processor<'_>,
+    Processor { local, issuer, ledger, renderer, delivery }: Processor<'_>,
     items: &mut dyn Iterator<Item = Result<Item, BoxError>>,
     options: &RunOptions,
     observer: &mut dyn Observer,
 ) -> Result<Summary, RunError> {
+    ledger.stop_waiting_on(&options.stop);
     let mut books = Books::open(ledger, options, observer)?;
     let mut changes = Changes::new();
-    for booking in reissue::recover(press.committer, ledger, &mut changes)? {
+    for booking in reissue::recover(local.committer, ledger, &mut changes)? {
         books.book(ledger, &booking, &mut changes)?;
     }
     ledger.commit(&changes)?;
     // Those sources are not this input's.
     books.sources.clear();
-    ledger.catch_up(press.committer)?;
+    ledger.catch_up(local.committer)?;
     ledger.notices.drain(..).for_each(|notice| books.observer.warning(&notice));
     if let Some(assumption) = options.delivery {
-        unrecorded::settle(press.committer, ledger, assumption)?;
+        unrecorded::settle(local.committer, ledger, assumption)?;
     }
 
     let earlier_rejects = books.earlier_letters.range(..=books.resumed_from).map(|(&at, letter)| (at, letter.clone()));
-    let planner = Planner::new(press.committer, options, renderer, earlier_rejects.collect());
-    let mut pipeline = Pipeline { press, ledger, delivery, seen: Seen::default(), planner, books };
-    pipeline.first_pass(issuer.unwrap_or(&press), items)?;
+    let planner = Planner::new(local.committer, options, renderer, earlier_rejects.collect());
+    let mut pipeline = Pipeline { local, ledger, delivery, seen: Seen::default(), planner, books };
+    pipeline.first_pass(issuer.unwrap_or(&local), items)?;
     // By now every rival of a key is known, so `overwrite` never picks a winner among two records.
     if let Some(mut tasks) = pipeline.books.waiting.take()?.filter(|_| !pipeline.books.is_ending()) {
-        pipeline.pass(&press, &mut |_| Ok(tasks.next().transpose()?), OnChange::Reissue)?;
+        pipeline.pass(&local, &mut |_| Ok(tasks.next().transpose()?), OnChange::Reissue)?;
     }
     closing::close(pipeline.books, pipeline.ledger, &pipeline.seen)
 }
@@ -142,13 +143,13 @@ impl Pipeline<'_, '_> {
         loop {
             while let Some((tasks, issued)) = batches.pop_finished() {
                 let jobs: Vec<_> = tasks.iter().filter_map(Task::job).filter(|job| job.step == Step::Reissue).collect();
-                let reissued = reissue::reissue(&self.press, self.ledger, &jobs)?;
-                let parcels = self.books.settle(self.ledger, &mut self.seen, tasks, issued, reissued)?;
+                let reissued = reissue::reissue(&self.local, self.ledger, &jobs)?;
+                let documents = self.books.settle(self.ledger, &mut self.seen, tasks, issued, reissued)?;
                 self.ledger.show_life()?;
                 let delivered = match &mut self.delivery {
-                    _ if parcels.is_empty() => Ok(()),
-                    Some(delivery) => delivery.deliver(&parcels, self.ledger),
-                    None => self.books.observer.deliver(&parcels),
+                    _ if documents.is_empty() => Ok(()),
+                    Some(delivery) => delivery.deliver(&documents, self.ledger),
+                    None => self.books.observer.deliver(&documents),
                 };
                 delivered.map_err(RunError::Caller)?;
             }

@@ -5,15 +5,15 @@ use std::io::Read;
 use jiff::Timestamp;
 
 use super::booking::Booking;
-use super::press::Rendered;
+use super::issuer::Rendered;
 use super::task::Job;
-use super::{Issued, Outcome, Press, RunError};
+use super::{Issued, LocalIssuer, Outcome, RunError};
 use crate::commit::{Action, Commit, CommitError, Committer, Receipt};
 use crate::ledger::{Changes, Ledger, Table};
 
 /// Renders and commits `jobs`, and answers in their order. Their intents stay until they are booked.
 pub(super) fn reissue(
-    press: &Press<'_>,
+    local: &LocalIssuer<'_>,
     ledger: &mut Ledger,
     jobs: &[&Job],
 ) -> Result<Vec<Outcome<(Booking, Issued)>>, RunError> {
@@ -21,13 +21,13 @@ pub(super) fn reissue(
         return Ok(Vec::new());
     }
     let manifests: Vec<_> = jobs.iter().map(|job| job.manifest.clone()).collect();
-    let rendered = press.render(&manifests)?;
+    let rendered = local.render(&manifests)?;
 
     let (mut intents, mut commits, mut bookings) = (Changes::new(), Vec::new(), Vec::new());
     for (job, outcome) in jobs.iter().zip(&rendered) {
         let Outcome::Done(rendered) = outcome else { continue };
         let mut commit = rendered.commit(&job.manifest);
-        commit.replaces = press.committer.digest(commit.target.key.as_str())?;
+        commit.replaces = local.committer.digest(commit.target.key.as_str())?;
         let action = commit.decide(commit.replaces).unwrap_or(Action::Replace);
         let (receipt, sources) = (commit.receipt(action, Timestamp::now()), rendered.document.sources.clone());
         let mut booking =
@@ -42,7 +42,7 @@ pub(super) fn reissue(
     }
     ledger.commit(&intents)?;
     ledger.check_hold()?;
-    let mut answers = press.committer.commit_batch(&commits)?.into_iter().zip(bookings);
+    let mut answers = local.committer.commit_batch(&commits)?.into_iter().zip(bookings);
 
     let conclude = |outcome: Outcome<Rendered>| {
         outcome.and_then(|rendered| match answers.next() {
@@ -54,7 +54,7 @@ pub(super) fn reissue(
     let outcomes: Vec<_> = rendered.into_iter().map(conclude).collect();
     for outcome in &outcomes {
         if let Outcome::Done((booking, _)) = outcome {
-            vacate(press.committer, booking)?;
+            vacate(local.committer, booking)?;
         }
     }
     Ok(outcomes)

@@ -61,9 +61,7 @@ pub(super) fn altered(prior: &Prior, name: &OutputKey) -> Failure {
         Prior::Outdated { changes, .. } => changes.join(", "),
         _ => "unknown, as its ledger is lost".into(),
     };
-    let message = format!(
-        "it would alter {name}, which is issued. Changed: {changed}. Undo that, or reissue it with --overwrite"
-    );
+    let message = format!("it would alter {name}, which is issued. Changed: {changed}. Undo that, or reissue it");
     Failure::new(code::COMMIT_CONFLICT, message)
 }
 

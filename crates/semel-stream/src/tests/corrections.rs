@@ -68,7 +68,7 @@ fn a_reissue_replaces_its_amount_keeps_the_history_and_is_delivered_again() {
     let options = summing(RunOptions { delivery: Some(Unrecorded::Refuse), ..overwrite() });
     let reissued = office.try_run(&records, &options).unwrap();
     assert_eq!((tally(reissued.counts), reissued.counts.reissued, reissued.open_rejects), ([1, 2, 0], 1, 0));
-    assert_eq!(office.heard.parcels, [("I0000".into(), 1), ("I0002".into(), 1), ("I0001".into(), 2)]);
+    assert_eq!(office.heard.offered, [("I0000".into(), 1), ("I0002".into(), 1), ("I0001".into(), 2)]);
     assert_eq!(office.ledger().history("I0001").unwrap(), [first]);
     assert_eq!(total(office.try_run(&[], &summing(plain())).unwrap().totals), "102.20");
 }
@@ -138,4 +138,33 @@ fn a_groups_rows_in_another_order_are_the_same_document() {
         office.run(&[group(&rows)], &plain());
         assert!(office.heard.letters[0].failure.message.contains(&format!("Changed: {changed}.")));
     }
+}
+
+#[test]
+fn a_new_engine_alters_nothing() {
+    let mut office = Office::new();
+    office.run(&invoices(2), &plain());
+    let issued = office.files()["I0000.pdf"].clone();
+    *office.printer.engine.lock().unwrap() = "next".into();
+    assert_eq!((office.run(&invoices(3), &overwrite()), office.renders()), ([1, 2, 0], 1));
+    assert_eq!(office.files()["I0000.pdf"], issued);
+}
+
+#[test]
+fn a_caller_who_writes_to_the_ledger_resets_neither_a_revision_nor_the_totals() {
+    let (mut office, mut records) = (Office::new(), invoices(2));
+    office.run(&records, &summing(plain()));
+    records[1]["amount"] = json!("100");
+    office.run(&records, &summing(overwrite()));
+
+    let mut ledger = office.ledger();
+    let receipt = ledger.receipt_for("I0001").unwrap().unwrap();
+    let fingerprint = semel_core::Fingerprint::of_bytes("mine");
+    ledger.commit(crate::ledger::Changes::new().mark_committed("I0001", fingerprint, receipt.clone())).unwrap();
+    assert_eq!(ledger.revision("I0001").unwrap(), Some((2, receipt.sha256)));
+    ledger.state().clear().unwrap();
+    assert!(!ledger.state().has("all").unwrap());
+    drop(ledger);
+    let totals = office.try_run(&[], &summing(plain())).unwrap().totals.unwrap();
+    assert_eq!(totals.sums[""]["amount"].to_string(), "100.10");
 }

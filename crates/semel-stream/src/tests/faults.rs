@@ -112,12 +112,17 @@ impl Rig {
         self.run_until(&Fuse::new(usize::MAX), records, overwrite).unwrap()
     }
 
-    /// Every file, what was offered for delivery, and whatever is left in staging.
+    fn state(&self) -> serde_json::Map<String, Value> {
+        Ledger::over(FusedStore(self.store.clone(), Fuse::new(usize::MAX))).state().snapshot().unwrap()
+    }
+
+    /// Every file, what was offered for delivery, the keyed state, and whatever is left in staging.
     fn outcome(&mut self) -> impl PartialEq + std::fmt::Debug + use<> {
-        self.office.heard.parcels.sort();
+        self.office.heard.offered.sort();
         (
             self.office.files(),
-            self.office.heard.parcels.clone(),
+            self.office.heard.offered.clone(),
+            self.state(),
             fs::read_dir(self.office.path(".semel/staging")).unwrap().count(),
         )
     }
@@ -164,6 +169,8 @@ fn a_correction_resumes_to_the_same_files_after_any_fault() {
     let mut undisturbed = Rig::new();
     undisturbed.run(&invoices(4), false);
     undisturbed.run(&corrected(), true);
+    let state = undisturbed.state();
+    assert_eq!(["all", "I0000", "I0001"].map(|key| state[key].clone()), [8, 1, 2].map(Value::from));
     at_every_fault(&invoices(4), &corrected(), |mut rig| {
         rig.run(&corrected(), true);
         assert_eq!(rig.outcome(), undisturbed.outcome());

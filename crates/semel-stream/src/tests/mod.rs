@@ -20,8 +20,10 @@ use tempfile::TempDir;
 use crate::audit::{Provenance, write_proof};
 use crate::commit::{Committer, FolderCommitter};
 use crate::engine::InProcessEngine;
-use crate::ledger::{Access, DeadLetter, Ledger};
-use crate::run::{BoxError, Counts, Item, Observer, Parcel, Press, Processor, RunError, RunOptions, Summary};
+use crate::ledger::{Access, BatchState, DeadLetter, Ledger};
+use crate::run::{
+    BoxError, CommittedDocument, Counts, Item, LocalIssuer, Observer, Processor, RunError, RunOptions, Summary,
+};
 use crate::{Document, Failure, Manifest, Renderer, Sources, code};
 
 /// Prints its style and the record without `unused`. The field `fault` makes it fail, panic or time out.
@@ -30,6 +32,8 @@ struct Printer {
     style: Arc<Mutex<String>>,
     /// Part of the template's source that does not reach the page.
     comment: Arc<Mutex<String>>,
+    /// Reaches the bytes, as a new compressor would.
+    engine: Arc<Mutex<String>>,
     renders: Arc<AtomicUsize>,
 }
 
@@ -43,7 +47,8 @@ impl Renderer for Printer {
             Some(message) => return Err(Failure::render(message)),
             None => record.as_object_mut().map(|fields| fields.remove("unused")),
         };
-        let mut document = Document::new(format!("{}{record}", self.style.lock().unwrap()).into_bytes(), 1);
+        let text = format!("{}{record}{}", self.style.lock().unwrap(), self.engine.lock().unwrap());
+        let mut document = Document::new(text.into_bytes(), 1);
         document.sources = self.check(manifest)?;
         document.warnings.push("mind the font".into());
         Ok(document)
@@ -51,12 +56,17 @@ impl Renderer for Printer {
 
     fn check(&mut self, _: &Manifest) -> Result<Sources, Failure> {
         let mut sources = Sources::default();
-        sources.insert("t.typ", self.source_digest("", "").unwrap());
+        ["t.typ", "<engine>"].into_iter().for_each(|name| sources.insert(name, self.source_digest("", name).unwrap()));
         Ok(sources)
     }
 
-    fn source_digest(&mut self, _: &str, _: &str) -> Option<Digest> {
-        Some(Digest::of(format!("{}//{}", self.style.lock().unwrap(), self.comment.lock().unwrap())))
+    fn source_digest(&mut self, _: &str, source: &str) -> Option<Digest> {
+        let template = format!("{}//{}", self.style.lock().unwrap(), self.comment.lock().unwrap());
+        Some(Digest::of(if self.is_engine(source) { self.engine.lock().unwrap().clone() } else { template }))
+    }
+
+    fn is_engine(&self, source: &str) -> bool {
+        source == "<engine>"
     }
 }
 
@@ -86,7 +96,7 @@ fn invoices(count: usize) -> Vec<Value> {
 struct Heard {
     letters: Vec<DeadLetter>,
     warnings: Vec<String>,
-    parcels: Vec<(String, u32)>,
+    offered: Vec<(String, u32)>,
 }
 
 impl Observer for Heard {
@@ -98,8 +108,16 @@ impl Observer for Heard {
         self.warnings.push(text.into());
     }
 
-    fn deliver(&mut self, parcels: &[Parcel]) -> Result<(), BoxError> {
-        self.parcels.extend(parcels.iter().map(|parcel| (parcel.manifest.key().into(), parcel.revision)));
+    fn booking(&mut self, document: &CommittedDocument, state: &mut BatchState<'_>) -> Result<(), BoxError> {
+        for key in ["all", document.manifest.key()] {
+            let count = state.get(key)?.and_then(|count| count.as_u64()).unwrap_or(0);
+            state.put(key, &json!(count + 1));
+        }
+        Ok(())
+    }
+
+    fn deliver(&mut self, offered: &[CommittedDocument]) -> Result<(), BoxError> {
+        self.offered.extend(offered.iter().map(|document| (document.manifest.key().into(), document.revision)));
         Ok(())
     }
 }
@@ -143,8 +161,8 @@ impl Office {
         self.printer.renders.store(0, Ordering::Relaxed);
         let engine = InProcessEngine::new(self.printer.clone());
         let quick = RetryPolicy::new(3, Duration::from_millis(1), Duration::from_millis(1)).unwrap();
-        let press = Press::new(&engine, committer).with_retry(quick);
-        let summary = Processor::volatile(press, ledger, &mut self.printer).run(items, options, &mut self.heard)?;
+        let local = LocalIssuer::new(&engine, committer).with_retry(quick);
+        let summary = Processor::volatile(local, ledger, &mut self.printer).run(items, options, &mut self.heard)?;
         write_proof(ledger, committer, &summary, &Provenance::default())?;
         Ok(summary)
     }

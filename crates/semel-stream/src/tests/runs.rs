@@ -136,7 +136,7 @@ fn a_crash_safe_run_needs_durable_parts() {
     let office = Office::new();
     let (engine, mut printer) = (InProcessEngine::new(Printer::default()), Printer::default());
     let mut part = |committer: &dyn Committer, mut ledger| {
-        Processor::crash_safe(Press::new(&engine, committer), &mut ledger, &mut printer).err()
+        Processor::crash_safe(LocalIssuer::new(&engine, committer), &mut ledger, &mut printer).err()
     };
     assert!(matches!(part(&office.folder(), Ledger::in_memory()), Some(RunError::NotDurable("ledger"))));
     let preview = PreviewCommitter::new(Box::new(office.folder()));
@@ -159,7 +159,7 @@ fn documents_that_the_ledger_never_saw_are_not_delivered_on_a_guess() {
         }
         for unrecorded in [answer, Unrecorded::Refuse] {
             office.run(&invoices(5), &delivering(unrecorded));
-            assert_eq!(office.heard.parcels.len(), offered);
+            assert_eq!(office.heard.offered.len(), offered);
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use semel_documents::open_output;
 use semel_stream::fleet::serve;
-use semel_stream::run::Press;
+use semel_stream::run::LocalIssuer;
 
 use super::pool::PoolArgs;
 use crate::connect::BrokerArgs;
@@ -47,7 +47,7 @@ pub(crate) fn run(args: &Args) -> exit::Outcome {
         args.queue,
         committer.location()
     );
-    serve(&queue, &Press::new(&engine, &*committer), &mut args.pool.renderer(&templates), shutdown(), notify)?;
+    serve(&queue, &LocalIssuer::new(&engine, &*committer), &mut args.pool.renderer(&templates), shutdown(), notify)?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -23,14 +23,15 @@ fn counted(deliveries: &Value) -> u64 {
 
 #[test]
 fn nothing_is_issued_from_an_input_that_changes_during_the_run() {
-    for (change, cause) in [("cat other.jsonl > rows.jsonl", "changed"), ("truncate -s 3000000 rows.jsonl", "changed")] {
+    for (change, cause) in
+        [("cat other.jsonl > rows.jsonl", "was overwritten"), ("truncate -s 3000000 rows.jsonl", "was cut short")]
+    {
         let mut rows = records(12);
         rows.iter_mut().for_each(|row| row["unused"] = json!("x".repeat(500_000)));
         let desk = Desk::with(&rows);
         desk.write("other.jsonl", desk.read("rows.jsonl").replace("number", "NUMBER"));
         let command = format!("cat >> delivered; test -e changed || {{ touch changed; {change}; }}");
-        let ran = then(&desk, RENDER, &command).assert(2, &["rows.jsonl"]);
-        assert!(ran.stderr.contains(cause) || ran.stderr.contains("during"), "{ran:?}");
+        then(&desk, RENDER, &command).assert(2, &["rows.jsonl", cause, "while it was being read"]);
         assert!(!desk.read("delivered").contains("NUMBER") && desk.documents("out").len() < 12);
     }
 }

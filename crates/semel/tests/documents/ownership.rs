@@ -70,7 +70,8 @@ fn an_output_that_was_deleted_is_made_again_and_not_delivered_again() {
     let desk = Desk::with_items(&ROWS);
     Ran::of(&mut mail(&desk, "out", "--state state.db")).assert(0, &["3 sent"]);
     fs::remove_dir_all(desk.path("out")).unwrap();
-    Ran::of(&mut mail(&desk, "out", "--state state.db")).assert(0, &["3 rendered", "0 sent,", "meant to be a new output"]);
+    Ran::of(&mut mail(&desk, "out", "--state state.db"))
+        .assert(0, &["3 rendered", "0 sent,", "meant to be a new output"]);
 }
 
 #[test]

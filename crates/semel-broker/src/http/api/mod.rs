@@ -89,9 +89,16 @@ impl Operation {
 }
 
 fn operations() -> impl Iterator<Item = Operation> {
-    [push::operations, queues::operations, jobs::operations, dead::operations, services::operations, webhooks::operations]
-        .into_iter()
-        .flat_map(|list| list())
+    [
+        push::operations,
+        queues::operations,
+        jobs::operations,
+        dead::operations,
+        services::operations,
+        webhooks::operations,
+    ]
+    .into_iter()
+    .flat_map(|list| list())
 }
 
 pub(super) fn routes() -> Router<Arc<Site>> {

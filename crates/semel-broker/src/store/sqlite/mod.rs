@@ -27,7 +27,10 @@ pub(super) fn open(path: &Path) -> Result<Opened, Error> {
     let (connection, lock) = file::open_writer(&path)?;
     let space = Space::open(&path, &connection);
     let space = space.map_err(|source| Error::Storage { place: path.display().to_string(), source })?;
-    Ok((Box::new(Sqlite { connection, space: Some(space), _lock: Some(lock) }), Box::new(Readers { path, idle: Mutex::default() })))
+    Ok((
+        Box::new(Sqlite { connection, space: Some(space), _lock: Some(lock) }),
+        Box::new(Readers { path, idle: Mutex::default() }),
+    ))
 }
 
 struct Sqlite {
@@ -44,7 +47,11 @@ impl Sqlite {
     }
 
     /// Does `work` in the open transaction and commits it, or else rolls it back.
-    fn write(&mut self, keep_spare: bool, work: impl Fn(&Connection) -> rusqlite::Result<()>) -> Result<(), StoreError> {
+    fn write(
+        &mut self,
+        keep_spare: bool,
+        work: impl Fn(&Connection) -> rusqlite::Result<()>,
+    ) -> Result<(), StoreError> {
         let (connection, space) = (&self.connection, self.space.as_ref());
         // A log that could not be written holds no commit record. One that could not be synced may.
         let unsure = |error| if out_of_room(&error) { failed(error) } else { StoreError::Unknown(error.into()) };
@@ -132,7 +139,9 @@ impl Store for Sqlite {
 
 impl Database for Sqlite {
     fn probe(&mut self) -> Result<(), StoreError> {
-        for sql in ["REPLACE INTO probe (rowid, filler) VALUES (1, zeroblob(512 << 10))", "DELETE FROM probe WHERE rowid = 1"] {
+        for sql in
+            ["REPLACE INTO probe (rowid, filler) VALUES (1, zeroblob(512 << 10))", "DELETE FROM probe WHERE rowid = 1"]
+        {
             self.begin_afresh()?;
             self.write(true, |connection| connection.execute_batch(sql))?;
         }

@@ -43,7 +43,9 @@ impl Space {
     pub(super) fn keep_spare(&self, connection: &Connection, keep: bool) -> rusqlite::Result<()> {
         let sql = match keep {
             true if self.has_spare => return Ok(()),
-            true => format!("INSERT OR IGNORE INTO probe (rowid, filler) VALUES ({SPARE_ROW}, zeroblob({SPARE_BYTES}))"),
+            true => {
+                format!("INSERT OR IGNORE INTO probe (rowid, filler) VALUES ({SPARE_ROW}, zeroblob({SPARE_BYTES}))")
+            }
             false => "DELETE FROM probe".into(),
         };
         connection.execute_batch(&sql)
@@ -52,9 +54,8 @@ impl Space {
     /// Makes the main file as large as the open transaction will leave the database.
     pub(super) fn claim(&self, connection: &Connection) -> rusqlite::Result<()> {
         let pages: u32 = connection.prepare_cached("PRAGMA page_count")?.query_row([], |row| row.get(0))?;
-        grow(&self.main, u64::from(pages) * self.page_bytes).map_err(|error| {
-            rusqlite::Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_FULL), Some(error.to_string()))
-        })
+        grow(&self.main, u64::from(pages) * self.page_bytes)
+            .map_err(|error| rusqlite::Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_FULL), Some(error.to_string())))
     }
 }
 

@@ -13,7 +13,8 @@ use crate::rules::{Done, Tx};
 
 const MIB: u64 = 1 << 20;
 /// The most that one webhook, and that all together, may have waiting.
-const WAITING: [Amount; 2] = [Amount { calls: 100_000, bytes: 256 * MIB }, Amount { calls: 500_000, bytes: 1024 * MIB }];
+const WAITING: [Amount; 2] =
+    [Amount { calls: 100_000, bytes: 256 * MIB }, Amount { calls: 500_000, bytes: 1024 * MIB }];
 /// The same for failed calls. Retrying them all leaves room for new ones.
 const FAILED: [Amount; 2] = [Amount { calls: 50_000, bytes: 128 * MIB }, Amount { calls: 250_000, bytes: 512 * MIB }];
 

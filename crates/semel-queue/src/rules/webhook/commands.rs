@@ -41,7 +41,9 @@ impl Tx<'_> {
         let mut span = line.span(&page.webhook);
         if let Some(after) = &page.after {
             let place = after.split_once('.').and_then(|(at, number)| at.parse().ok().zip(number.parse().ok()));
-            let Some((due_at, number)) = place else { refuse!("Invalid after: it must be the next of an earlier page") };
+            let Some((due_at, number)) = place else {
+                refuse!("Invalid after: it must be the next of an earlier page")
+            };
             span.start = keys::after(&line.key(&page.webhook, due_at, number));
         }
         let mut calls = self.calls_in(span, page.limit + 1)?;
@@ -84,7 +86,10 @@ impl Tx<'_> {
                 let Some(found) = found else { refuse!("Webhook call not found among those that failed") };
                 vec![found]
             }
-            None => self.calls_in(Line::Failed.key(webhook, 0, progress.after + 1)..Line::Failed.span(webhook).end, STEP_JOBS)?,
+            None => self.calls_in(
+                Line::Failed.key(webhook, 0, progress.after + 1)..Line::Failed.span(webhook).end,
+                STEP_JOBS,
+            )?,
         };
         let mut more = chosen.len() == STEP_JOBS;
         for failed in chosen {
@@ -93,7 +98,12 @@ impl Tx<'_> {
                 self.delete_call(&mut backlog, webhook, Line::Failed, &failed);
             } else if backlog.has_room(webhook, failed.bytes()) {
                 self.leave_line(&mut backlog, webhook, Line::Failed, &failed);
-                self.join_line(&mut backlog, webhook, Line::Waiting, &StoredCall { due_at: self.now, attempts: 0, ..failed });
+                self.join_line(
+                    &mut backlog,
+                    webhook,
+                    Line::Waiting,
+                    &StoredCall { due_at: self.now, attempts: 0, ..failed },
+                );
             } else if progress.count == 0 {
                 refuse!("Too many webhook calls are waiting; retry these once some have been made");
             } else {

@@ -130,8 +130,8 @@ impl Tx<'_> {
                 webhook.write(&mut entry, "id");
                 entry.put("lastTriggered", deliveries.last_at).put("successCount", deliveries.succeeded);
                 entry.put("failureCount", deliveries.failed).put("enabled", webhook.enabled);
-let [waiting, failed] = backlog.counts(&webhook.id);
-entry.put("waitingCalls", waiting).put("failedCalls", failed);
+                let [waiting, failed] = backlog.counts(&webhook.id);
+                entry.put("waitingCalls", waiting).put("failedCalls", failed);
             }
         })
     }

@@ -51,7 +51,7 @@ impl WebhookAttempt {
 
     /// How many of a webhook's places in flight it takes.
     pub fn weight(&self) -> usize {
-self.weight
+        self.weight
     }
 
     /// The receiver took the call.
@@ -125,7 +125,8 @@ impl Tx<'_> {
         reports: &[WebhookReport],
         in_flight: &dyn Fn(&str) -> usize,
     ) -> Done<WebhookRound> {
-        let (mut round, notices, mut backlog) = (WebhookRound::default(), self.news.take_notices(), self.webhook_backlog()?);
+        let (mut round, notices, mut backlog) =
+            (WebhookRound::default(), self.news.take_notices(), self.webhook_backlog()?);
         if notices.is_empty() && backlog.lanes.is_empty() {
             return Ok(round);
         }
@@ -177,7 +178,9 @@ impl Tx<'_> {
     }
 
     fn take_report(&mut self, backlog: &mut Backlog, report: &WebhookReport, round: &mut WebhookRound) -> Done {
-        let (Some(call), webhook) = (self.db.record::<StoredCall>(&report.key)?, &report.webhook) else { return Ok(()) };
+        let (Some(call), webhook) = (self.db.record::<StoredCall>(&report.key)?, &report.webhook) else {
+            return Ok(());
+        };
         let Some(error) = &report.error else {
             self.delete_call(backlog, webhook, Line::Waiting, &call);
             return self.count_deliveries(webhook, true, 1);
@@ -262,6 +265,14 @@ impl Tx<'_> {
         }
         drop(map);
         let key = Line::Waiting.key(&webhook.id, call.due_at, call.number);
-        Ok(WebhookAttempt { webhook, delivery_id: call.delivery_id(), name, timestamp, body: body.into(), key, weight: weight(call) })
+        Ok(WebhookAttempt {
+            webhook,
+            delivery_id: call.delivery_id(),
+            name,
+            timestamp,
+            body: body.into(),
+            key,
+            weight: weight(call),
+        })
     }
 }

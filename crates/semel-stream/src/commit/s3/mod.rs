@@ -3,7 +3,6 @@
 mod blocking;
 mod bucket;
 mod settings;
-mod tls;
 mod transport;
 
 use std::collections::HashSet;

@@ -9,11 +9,12 @@ use object_store::path::Path;
 use object_store::{ClientConfigKey as Key, ClientOptions};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use reqwest::{ClientBuilder, NoProxy, Proxy, StatusCode};
+use rustls::RootCertStore;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use semel_once::tls::{self, Trust};
 
 use super::Cause;
-use super::tls::{self, Trust};
 
 /// Stands in for `object_store`'s own connector, which panics unless the process has a default cryptography.
 #[derive(Debug)]
@@ -64,10 +65,14 @@ impl Connector {
         }
         let trust = match (is_on(Key::AllowInvalidCertificates), is_on(Key::NoSystemCertificates)) {
             (true, _) => Trust::Anyone,
-            (false, true) => Trust::Only(authorities),
+            (false, true) => {
+                let mut roots = RootCertStore::empty();
+                authorities.into_iter().try_for_each(|authority| roots.add(authority))?;
+                Trust::Authorities(roots)
+            }
             (false, false) => Trust::SystemAnd(authorities),
         };
-        Ok(builder.tls_backend_preconfigured(tls::config(trust)?).https_only(!is_on(Key::AllowHttp)).build()?)
+        Ok(builder.tls_backend_preconfigured(tls::client_config(trust)?).https_only(!is_on(Key::AllowHttp)).build()?)
     }
 }
 

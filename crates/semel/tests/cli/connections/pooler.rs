@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{Running, Site, success};
-use crate::harness::{Server, refusal, setting};
+use crate::harness::{Server, setting};
 
 /// What the pooler's next client would inherit.
 fn leftovers(site: &Site, url: &str) -> String {
@@ -45,4 +45,16 @@ fn the_broker_needs_session_mode() {
     let broker = Server::run(&mut site.serve(&site.url_through(setting("SEMEL_TEST_SESSION_POOLER"))));
     broker.connect().push("q", json!(1));
     assert_eq!(broker.connect().count("q", "waiting"), 1);
+}
+
+#[cfg(feature = "render")]
+#[test]
+#[ignore = "needs PostgreSQL and PgBouncer"]
+fn the_ledger_needs_session_mode() {
+    let site = Site::new();
+    let url = site.url_through(setting("SEMEL_TEST_TRANSACTION_POOLER"));
+    assert!(crate::harness::refusal(&mut site.render(&url, 2)).contains("pool_mode = session"));
+    assert_eq!(leftovers(&site, &url), "");
+    let url = site.url_through(setting("SEMEL_TEST_SESSION_POOLER"));
+    assert!(success(site.render(&url, 2).args(["--then", "true"])).contains("2 sent"));
 }

@@ -90,3 +90,17 @@ fn what_was_stored_while_a_variable_was_ignored_is_not_passed_over() {
     // A URL that names the database leaves no doubt.
     success(site.once(&format!("{url}/{}", other.database), "--key a", "true").env("PGDATABASE", &other.database));
 }
+
+#[cfg(feature = "render")]
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_ledger_and_its_deliveries_follow_the_same_rules() {
+    let (site, other) = (Site::new(), Site::new());
+    let url = site.url_of_namesake();
+    let deliver = |count| success(site.render(&url, count).args(["--then", "true"]));
+    deliver(1);
+    site.note_durability("semel_ledger");
+    site.note_durability("semel_operations");
+    site.check_durability(|round| assert!(deliver(round + 2).contains("1 sent")));
+    assert!(refusal(site.render(&url, 1).env("PGDATABASE", &other.database)).contains("ignored PGDATABASE"));
+}

@@ -125,3 +125,43 @@ fn the_broker_waits_for_a_slow_commit() {
     client.push("q", json!(2));
     assert!(proxy.connections() > connections && !broker.log().contains("went silent"));
 }
+
+/// A run of two documents that stands in its first delivery until the file `hold` is removed.
+#[cfg(feature = "render")]
+fn held_run(site: &Site, url: &str) -> Running {
+    let hold = site.home.path().join("hold");
+    let command =
+        "echo $SEMEL_DOCUMENT_KEY >> sent; [ -e held ] || touch held hold; while [ -e hold ]; do sleep 0.05; done";
+    let run = Running::start(site.render(url, 2).args(["--then", command]));
+    eventually("a delivery is under way", || hold.exists());
+    run
+}
+
+#[cfg(feature = "render")]
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_run_moves_its_ledger_to_a_new_connection() {
+    let site = Site::new();
+    let proxy = Proxy::to(&site.server);
+    let mut run = held_run(&site, &site.url_through(proxy.address));
+    proxy.freeze_open_connections();
+    std::fs::remove_file(site.home.path().join("hold")).unwrap();
+    run.until_it_says("the ledger is back");
+    assert_eq!(run.exit_code(), Some(0));
+    assert_eq!(std::fs::read_to_string(site.home.path().join("sent")).unwrap(), "0\n1\n");
+}
+
+#[cfg(feature = "render")]
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_run_ends_on_sigterm_though_its_ledger_never_answers_again() {
+    let site = Site::new();
+    let proxy = Proxy::to(&site.server);
+    let url = format!("{}?connect_timeout=2", site.url_through(proxy.address));
+    let mut run = Running::start(&mut site.render(&url, 100_000));
+    eventually("it issues documents", || site.home.path().join("out/10.pdf").exists());
+    proxy.freeze_for_good();
+    run.until_it_says("the ledger is out of reach");
+    run.terminate();
+    assert_eq!(run.exit_code(), Some(2));
+}

@@ -11,7 +11,8 @@ fn filled(job: &Value, prepare: impl FnOnce(&mut Client)) -> (Server, Client, u6
     let server = Server::start(&[]);
     let mut client = server.connect();
     prepare(&mut client);
-    prlimit(Some(server.pid()), Resource::Fsize, Rlimit { current: Some(1 << 20), ..getrlimit(Resource::Fsize) }).unwrap();
+    prlimit(Some(server.pid()), Resource::Fsize, Rlimit { current: Some(1 << 20), ..getrlimit(Resource::Fsize) })
+        .unwrap();
     let (mut accepted, job_bytes) = (0, job.to_string().len());
     for count in [100_000 / job_bytes, 1 + 4000 / job_bytes, 1] {
         let push = json!({"queue": "q", "jobs": vec![job; count]});
@@ -28,7 +29,9 @@ fn filled(job: &Value, prepare: impl FnOnce(&mut Client)) -> (Server, Client, u6
 
 #[test]
 fn every_way_of_deleting_works_on_a_full_disk_and_makes_room() {
-    for (command, bytes) in [("Drain", 100), ("Drain", 50_000), ("Obliterate", 100), ("Obliterate", 3000), ("Clean", 900)] {
+    for (command, bytes) in
+        [("Drain", 100), ("Drain", 50_000), ("Obliterate", 100), ("Obliterate", 3000), ("Clean", 900)]
+    {
         let job = json!({"data": "x".repeat(bytes)});
         let (mut server, mut client, accepted) = filled(&job, |_| {});
         let reply = client.ok(command, json!({"queue": "q", "state": "waiting", "grace": 0}));
@@ -37,7 +40,8 @@ fn every_way_of_deleting_works_on_a_full_disk_and_makes_room() {
         client.ok("PUSHB", json!({"queue": "q", "jobs": [job]}));
 
         server.stop();
-        let verdict = rusqlite::Connection::open(server.db()).unwrap().query_row("PRAGMA integrity_check", [], |row| row.get(0));
+        let verdict =
+            rusqlite::Connection::open(server.db()).unwrap().query_row("PRAGMA integrity_check", [], |row| row.get(0));
         assert_eq!(verdict, Ok("ok".to_owned()));
         assert_eq!(Server::on(&server.db()).connect().count("q", "waiting"), 1);
     }

@@ -81,7 +81,7 @@ pub struct Issued {
 
 /// The issuer that renders with an engine and commits with a committer, retrying timeouts.
 #[derive(Clone, Copy)]
-pub struct Press<'a> {
+pub struct LocalIssuer<'a> {
     engine: &'a dyn RenderEngine,
     pub(crate) committer: &'a dyn Committer,
     retry: RetryPolicy,
@@ -105,8 +105,8 @@ impl Rendered {
     }
 }
 
-impl<'a> Press<'a> {
-    /// A press with the default [`RetryPolicy`].
+impl<'a> LocalIssuer<'a> {
+    /// An issuer with the default [`RetryPolicy`].
     pub fn new(engine: &'a dyn RenderEngine, committer: &'a dyn Committer) -> Self {
         Self { engine, committer, retry: RetryPolicy::default(), denies_warnings: false }
     }
@@ -179,7 +179,7 @@ pub(crate) fn deny_warnings(manifest: &Manifest, document: &Document) -> Result<
     Err(Failure::new(code::RENDER_WARNING, lines.join("\n")))
 }
 
-impl Issuer for Press<'_> {
+impl Issuer for LocalIssuer<'_> {
     fn issue(&self, manifests: &[Manifest]) -> Result<Vec<Outcome>, RunError> {
         self.issue_if(manifests, &mut |_, _| Ok(()))
     }
