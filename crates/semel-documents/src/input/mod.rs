@@ -12,7 +12,7 @@ use semel_core::Digest;
 use semel_rows::{Fields, Format, InputFile, Rows};
 use semel_stream::audit::Provenance;
 use semel_stream::ledger::RunId;
-use semel_stream::record::{NamePattern, Sums};
+use semel_stream::record::{NamePattern, Pattern, Sums};
 use semel_stream::run::{BoxError, Item};
 use semel_stream::{Failure, Manifest, Renderer};
 use serde_json::json;
@@ -64,10 +64,8 @@ impl Input {
             Rows::from_reader(Hashing::new(open_stream(spec)?, &digest), &options)?
         };
 
-        let mut names = NamePattern::new(spec.name.as_deref().unwrap_or("{key}"))?;
-        for field in names.fields_mut() {
-            *field = rows.fields().name(field)?;
-        }
+        let name = Pattern::new(spec.name.as_deref().unwrap_or("{key}"))?;
+        let names = NamePattern::try_from(fitted(name, spec, &rows.fields(), &[])?)?;
         let names = template.as_ref().map(|_| names);
         let mut provenance = Provenance::default();
         provenance.name = path.file_name().unwrap_or_default().to_string_lossy().into();
@@ -128,6 +126,18 @@ impl Input {
             Ok(item)
         }))
     }
+}
+
+/// Has `pattern` spell its fields and read its dates as the input does. `given` names fields that need no column.
+fn fitted(mut pattern: Pattern, spec: &Spec, fields: &Fields, given: &[&str]) -> Result<Pattern, Error> {
+    for field in pattern.fields_mut() {
+        match fields.name(field) {
+            Err(_) if given.contains(&field.as_str()) => {}
+            name => *field = name?,
+        }
+    }
+    let spelling = spec.reading.spelling;
+    Ok(pattern.with_date_reader(move |_, text| spelling.date(text).map_err(|error| error.to_string())))
 }
 
 fn open_stream(spec: &Spec) -> Result<Box<dyn Read + Send>, Error> {

@@ -61,13 +61,21 @@ impl Spelling {
         decimal(text, self.decimal_mark)
     }
 
+    /// Reads a date as people write it, such as `31.12.2026` or `Dec 31, 2026`.
+    ///
+    /// # Errors
+    /// If `text` is not a date, or could be two.
+    pub fn date(&self, text: &str) -> Result<jiff::civil::Date, ValueError> {
+        date::date(text, self.date_order)
+    }
+
     /// The one spelling of `text` in a column of the given kind. An empty value stays empty.
     pub(crate) fn normalise<'a>(&self, kind: ColumnType, text: &'a str) -> Result<Cow<'a, str>, ValueError> {
         Ok(match kind {
             ColumnType::Text => text.into(),
             _ if text.trim().is_empty() => "".into(),
             ColumnType::Decimal => self.decimal(text)?.to_string().into(),
-            ColumnType::Date => date::date(text, self.date_order)?.to_string().into(),
+            ColumnType::Date => self.date(text)?.to_string().into(),
         })
     }
 }

@@ -2,6 +2,7 @@
 
 mod name;
 mod outline;
+mod pattern;
 mod sums;
 
 use std::borrow::Cow;
@@ -11,13 +12,16 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-pub use name::{NamePattern, PatternError};
+pub use name::NamePattern;
 pub(crate) use outline::{Outline, identity};
+pub use pattern::{Pattern, PatternError};
 pub(crate) use sums::Amounts;
 pub use sums::{Amount, Sums, Totals};
 
 /// The field of a grouped record that holds its rows.
 const LINES: &str = "lines";
+/// The field in which a record gets its number.
+pub const NUMBER: &str = "number";
 const MAX_FIELDS_IN_A_MESSAGE: usize = 30;
 
 /// The fields of a JSON object, in order.

@@ -4,103 +4,69 @@ use std::fmt;
 
 use serde_json::value::RawValue;
 
-use super::{Object, text};
+use super::{NUMBER, Pattern, PatternError};
 use crate::key::{is_device, is_unsafe};
-use crate::{Failure, KeyError, OutputKey};
+use crate::{Failure, OutputKey};
 
-/// A pattern such as `{customer}/{key}.pdf`: `{key}` is the business key, and any other name is a field.
+/// A [`Pattern`] for file names, such as `{issued:%Y/%m}/{key}.pdf`.
 ///
 /// A value is always text within one part of the path: whatever is unsafe in it becomes `_`. The extension `.pdf` is
 /// added unless the pattern ends with it.
 #[derive(Clone, Debug)]
-pub struct NamePattern(Vec<Piece>);
-
-#[derive(Clone, Debug)]
-enum Piece {
-    Text(String),
-    Key,
-    Field(String),
-}
-
-/// Why a text is not a [`NamePattern`].
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum PatternError {
-    /// A brace has no partner, or a pair holds nothing.
-    #[error("the name pattern {0:?} has a stray or empty brace; write fields like {{customer}}/{{key}}.pdf")]
-    Braces(String),
-    /// It names no field, so every document would get the same name.
-    #[error("the name pattern {0:?} gives every document the same name; put {{key}} or a {{field}} in it")]
-    Constant(String),
-    /// No value could make it a safe path.
-    #[error("the name pattern gives no usable names: {0}")]
-    Unsafe(#[from] KeyError),
+pub struct NamePattern {
+    pattern: Pattern,
+    extension: &'static str,
 }
 
 impl NamePattern {
     /// Reads a pattern.
     pub fn new(pattern: &str) -> Result<Self, PatternError> {
-        let mut pieces = Vec::new();
-        let mut sample = String::new();
-        for (index, part) in pattern.split('{').enumerate() {
-            let literal = match part.split_once('}') {
-                None if index == 0 => part,
-                Some((field, literal)) if index > 0 && !field.trim().is_empty() && !literal.contains('}') => {
-                    pieces.push(if field.trim() == "key" { Piece::Key } else { Piece::Field(field.trim().into()) });
-                    sample.push('x');
-                    literal
-                }
-                _ => return Err(PatternError::Braces(pattern.into())),
-            };
-            pieces.push(Piece::Text(literal.into()));
-            sample.push_str(literal);
-        }
-        if pieces.len() == 1 {
-            return Err(PatternError::Constant(pattern.into()));
-        }
-        let extension = if sample.to_ascii_lowercase().ends_with(".pdf") { "" } else { ".pdf" };
-        pieces.push(Piece::Text(extension.into()));
-        OutputKey::new(sample + extension)?;
-        Ok(Self(pieces))
+        Pattern::new(pattern)?.try_into()
     }
 
     /// The names of its fields, for a caller that spells them as the records do.
     pub fn fields_mut(&mut self) -> impl Iterator<Item = &mut String> {
-        self.0.iter_mut().filter_map(|piece| if let Piece::Field(name) = piece { Some(name) } else { None })
+        self.pattern.fields_mut()
     }
 
     /// The name for one record.
     pub fn name_for(&self, key: &str, record: &RawValue) -> Result<String, Failure> {
-        let mut fields = None;
-        let mut name = String::new();
-        for piece in &self.0 {
-            let value = match piece {
-                Piece::Text(literal) => {
-                    name.push_str(literal);
-                    continue;
-                }
-                Piece::Key => key.into(),
-                Piece::Field(path) => {
-                    let fields = fields.get_or_insert_with(|| Object::of(record));
-                    let fault = |cause| Failure::invalid(format!("no file name can be made: {cause}"));
-                    let value = fields.find(path).ok_or_else(|| fault(fields.lacks(path)))?;
-                    let value = text(value).filter(|text| !text.trim().is_empty());
-                    value.ok_or_else(|| fault(format!("`{path}` is empty, or is a list or object")))?
-                }
-            };
-            name.extend(value.chars().map(|character| if is_unsafe(character) { '_' } else { character }));
+        self.fill(key, record, &[])
+    }
+
+    /// The name for a record that has, or will have, this number.
+    pub fn name_with_number(&self, key: &str, record: &RawValue, number: &str) -> Result<String, Failure> {
+        self.fill(key, record, &[(NUMBER, number)])
+    }
+
+    pub(crate) fn has_number(&self) -> bool {
+        self.pattern.has_field(NUMBER)
+    }
+
+    fn fill(&self, key: &str, record: &RawValue, defaults: &[(&str, &str)]) -> Result<String, Failure> {
+        let name = self.pattern.fill(key, record, defaults, |value| value.replace(is_unsafe, "_"));
+        let name = name.map_err(|cause| Failure::invalid(format!("no file name can be made: {cause}")))?;
+        Ok((name + self.extension).split('/').map(tame).collect::<Vec<_>>().join("/"))
+    }
+}
+
+impl TryFrom<Pattern> for NamePattern {
+    type Error = PatternError;
+
+    fn try_from(pattern: Pattern) -> Result<Self, PatternError> {
+        if pattern.is_constant() {
+            return Err(PatternError::Constant(pattern.to_string()));
         }
-        Ok(name.split('/').map(tame).collect::<Vec<_>>().join("/"))
+        let sample = pattern.sample();
+        let extension = if sample.to_ascii_lowercase().ends_with(".pdf") { "" } else { ".pdf" };
+        OutputKey::new(sample + extension)?;
+        Ok(Self { pattern, extension })
     }
 }
 
 impl fmt::Display for NamePattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|piece| match piece {
-            Piece::Text(literal) => f.write_str(literal),
-            Piece::Key => f.write_str("{key}"),
-            Piece::Field(path) => write!(f, "{{{path}}}"),
-        })
+        write!(f, "{}{}", self.pattern, self.extension)
     }
 }
 
@@ -153,6 +119,14 @@ mod tests {
         assert!(name("{nope}", "1", record).unwrap_err().message.ends_with("the fields are: c, e, l"));
         assert!(name("{e}", "1", record).is_err());
         assert!(name("{l}", "1", record).is_err());
+    }
+
+    #[test]
+    fn a_date_is_formatted_and_may_make_folders() {
+        let record = r#"{"issued":"2026-03-02","a:b":"c","due":"soon"}"#;
+        assert_eq!(name("{issued:%Y/%m}/{a:b}", "1", record).unwrap(), "2026/03/c.pdf");
+        assert!(name("{due:%Y}", "1", record).unwrap_err().message.contains("`due`, \"soon\" is not a date"));
+        assert_eq!(NamePattern::new("{issued:%H}").unwrap_err(), PatternError::Format("%H".into()));
     }
 
     #[test]

@@ -9,8 +9,9 @@ use typst::utils::{LazyHash, hash128};
 use typst::{Library, LibraryExt};
 use typst_layout::PagedDocument;
 
-use crate::files::{Files, Folders};
-use crate::fonts::Fonts;
+use crate::files::Files;
+use crate::folders::Folders;
+use crate::fonts::FontSets;
 use crate::world::{DocumentWorld, Template};
 
 pub(super) static LINES_PLACED: AtomicUsize = AtomicUsize::new(0);
@@ -187,7 +188,8 @@ fn document(seed: usize) -> String {
 fn every_table_is_laid_out_as_by_the_stock_rule() {
     let count = env::var("SEMEL_TEST_TABLES").map_or(RULES.len() + 60, |count| count.parse().unwrap());
     let folder = tempfile::tempdir().unwrap();
-    let fonts = Fonts::scan(folder.path(), None, &[]).unwrap();
+    let files = || Files::new(Folders::new(folder.path().into(), Vec::new()));
+    let fonts = FontSets::default().of_template("main.typ", &files()).unwrap();
     let manifest = Manifest::new("job", "main.typ", serde_json::value::to_raw_value(&()).unwrap(), "out.pdf");
     let mut ours = Library::default();
     super::install(&mut ours);
@@ -197,10 +199,10 @@ fn every_table_is_laid_out_as_by_the_stock_rule() {
     for seed in 0..count {
         let source = document(seed);
         fs::write(folder.path().join("main.typ"), &source).unwrap();
-        let files = Files::new(Folders::new(folder.path().into()));
+        let files = files();
         let [stock, ours] = libraries.each_ref().map(|library| {
             let template = Template::new("main.typ").unwrap();
-            let world = DocumentWorld::new(template, &manifest, library, &files, &fonts.catalogue().store);
+            let world = DocumentWorld::new(template, &manifest, library, &files, &fonts.catalogue().unwrap().store);
             let pages = typst::compile::<PagedDocument>(&world).output;
             pages.map(|document| document.pages().iter().map(|page| hash128(&page.frame)).collect::<Vec<_>>())
         });

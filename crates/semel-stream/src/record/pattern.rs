@@ -1,0 +1,173 @@
+//! Text made from a record's fields. File names, numbers and the choice of a template share this one syntax.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::panic::RefUnwindSafe;
+use std::sync::Arc;
+
+use jiff::civil::Date;
+use jiff::fmt::strtime;
+use serde_json::value::RawValue;
+
+use super::{Object, text};
+use crate::KeyError;
+
+type ReadDate = dyn Fn(&str, &str) -> Result<Date, String> + Send + Sync + RefUnwindSafe;
+
+/// Text with holes: `{key}` is the business key, `{a}` or `{a.b}` a field, and `{issued:%Y}` a date field in a
+/// `strftime` format.
+#[derive(Clone)]
+pub struct Pattern {
+    pieces: Vec<Piece>,
+    read_date: Arc<ReadDate>,
+}
+
+#[derive(Clone)]
+enum Piece {
+    Text(String),
+    Key,
+    Field { path: String, format: Option<String> },
+}
+
+/// Why a text is not a pattern.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum PatternError {
+    /// A brace has no partner, or a pair holds nothing.
+    #[error("the pattern {0:?} has a stray or empty brace; write fields like {{customer}}/{{key}}")]
+    Braces(String),
+    /// It names no field, so every document would get the same name.
+    #[error("the name pattern {0:?} gives every document the same name; put {{key}} or a {{field}} in it")]
+    Constant(String),
+    /// No value could make it a safe path.
+    #[error("the name pattern gives no usable names: {0}")]
+    Unsafe(#[from] KeyError),
+    /// This is no format for a date.
+    #[error("{0:?} is not a format for a date; use %Y for the year, %m for the month and %d for the day")]
+    Format(String),
+    /// A pattern for numbers lacks its counter, or has two.
+    #[error("the number pattern {0:?} needs one counter, written {{n}}, or {{n:05}} for five digits")]
+    Counter(String),
+}
+
+impl Pattern {
+    /// Reads a pattern. Its date fields must be written like `2026-12-31`.
+    pub fn new(pattern: &str) -> Result<Self, PatternError> {
+        let mut pieces = Vec::new();
+        for (index, part) in pattern.split('{').enumerate() {
+            let literal = match part.split_once('}') {
+                None if index == 0 => part,
+                Some((hole, literal)) if index > 0 && !hole.trim().is_empty() && !literal.contains('}') => {
+                    pieces.push(Piece::of(hole.trim())?);
+                    literal
+                }
+                _ => return Err(PatternError::Braces(pattern.into())),
+            };
+            pieces.push(Piece::Text(literal.into()));
+        }
+        let read = |_: &str, text: &str| text.parse().map_err(|_| format!("{text:?} is not a date like 2026-12-31"));
+        Ok(Self { pieces, read_date: Arc::new(read) })
+    }
+
+    /// Reads dates in other spellings: `read` gets a field's name and its text.
+    #[must_use]
+    pub fn with_date_reader(
+        self,
+        read: impl Fn(&str, &str) -> Result<Date, String> + Send + Sync + RefUnwindSafe + 'static,
+    ) -> Self {
+        Self { read_date: Arc::new(read), ..self }
+    }
+
+    /// The names of its fields, for a caller that spells them as the records do.
+    pub fn fields_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        self.pieces.iter_mut().filter_map(|piece| if let Piece::Field { path, .. } = piece { Some(path) } else { None })
+    }
+
+    /// Whether it gives the same text for every record.
+    pub fn is_constant(&self) -> bool {
+        self.pieces.len() == 1
+    }
+
+    /// The text for one record, with each value passed through `escape`, or what is wrong with the record.
+    ///
+    /// `defaults` stand in for fields that the record lacks. A field that is empty, a list or an object is a fault.
+    pub fn fill(
+        &self,
+        key: &str,
+        record: &RawValue,
+        defaults: &[(&str, &str)],
+        escape: impl Fn(&str) -> String,
+    ) -> Result<String, String> {
+        let (mut fields, mut filled) = (None, String::new());
+        for piece in &self.pieces {
+            let (path, format) = match piece {
+                Piece::Text(literal) => {
+                    filled += literal;
+                    continue;
+                }
+                Piece::Key => {
+                    filled += &escape(key);
+                    continue;
+                }
+                Piece::Field { path, format } => (path, format),
+            };
+            let fields = fields.get_or_insert_with(|| Object::of(record));
+            let value = match (fields.find(path), defaults.iter().find(|(name, _)| name == path)) {
+                (Some(value), _) => text(value).filter(|text| !text.trim().is_empty()),
+                (None, Some((_, default))) => Some(Cow::Borrowed(*default)),
+                (None, None) => return Err(fields.lacks(path)),
+            };
+            let value = value.ok_or_else(|| format!("`{path}` is empty, or is a list or object"))?;
+            filled += &match format {
+                None => escape(&value),
+                Some(format) => {
+                    let date = (self.read_date)(path, &value).map_err(|cause| format!("in `{path}`, {cause}"))?;
+                    strtime::format(format, date).map_err(|error| error.to_string())?
+                }
+            };
+        }
+        Ok(filled)
+    }
+
+    pub(super) fn has_field(&self, name: &str) -> bool {
+        self.pieces.iter().any(|piece| matches!(piece, Piece::Field { path, .. } if path == name))
+    }
+
+    /// What it gives for some harmless record.
+    pub(super) fn sample(&self) -> String {
+        let piece = |piece: &Piece| match piece {
+            Piece::Text(literal) => literal.clone(),
+            Piece::Field { format: Some(format), .. } => strtime::format(format, Date::default()).unwrap_or_default(),
+            Piece::Key | Piece::Field { .. } => "x".into(),
+        };
+        self.pieces.iter().map(piece).collect()
+    }
+}
+
+impl Piece {
+    /// A colon starts a format only before a `%`, since a field's name may hold one.
+    fn of(hole: &str) -> Result<Self, PatternError> {
+        let Some((path, format)) = hole.find(":%").map(|at| (&hole[..at], &hole[at + 1..])) else {
+            return Ok(if hole == "key" { Self::Key } else { Self::Field { path: hole.into(), format: None } });
+        };
+        strtime::format(format, Date::default()).map_err(|_| PatternError::Format(format.into()))?;
+        Ok(Self::Field { path: path.trim().into(), format: Some(format.into()) })
+    }
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.pieces.iter().try_for_each(|piece| match piece {
+            Piece::Text(literal) => f.write_str(literal),
+            Piece::Key => f.write_str("{key}"),
+            Piece::Field { path, format: None } => write!(f, "{{{path}}}"),
+            Piece::Field { path, format: Some(format) } => write!(f, "{{{path}:{format}}}"),
+        })
+    }
+}
+
+impl fmt::Debug for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Pattern").field(&self.to_string()).finish()
+    }
+}
