@@ -53,6 +53,27 @@ pub enum Error {
     /// The input cannot be read.
     #[error(transparent)]
     Rows(#[from] semel_rows::Error),
+    /// An expected sum is not a field and an amount.
+    #[error("cannot read the expected sum {text:?}: {cause}")]
+    #[non_exhaustive]
+    Expectation {
+        /// As it was given.
+        text: String,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// The input does not have the expected sums or number of documents.
+    #[error(
+        "the input is not as expected, so nothing was issued: {}{}",
+        differences.join("; "), notes.iter().flat_map(|note| ["\nnote: ", note.as_str()]).collect::<String>()
+    )]
+    #[non_exhaustive]
+    Unexpected {
+        /// Each figure that differs.
+        differences: Vec<String>,
+        /// What may explain that, such as a row that was left out.
+        notes: Vec<String>,
+    },
     /// The output cannot be used.
     #[error(transparent)]
     Output(#[from] CommitError),

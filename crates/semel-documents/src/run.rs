@@ -75,7 +75,7 @@ impl<'a> Run<'a> {
     pub(crate) fn open_in(output: Output, spec: &'a Spec, renderer: &'a mut dyn Renderer) -> Result<Self, Error> {
         let (address, state) = output.ledger(spec.state.as_deref())?;
         let carrier = Carrier::of(spec)?;
-        let input = Input::open(spec, renderer)?;
+        let mut input = Input::open(spec, renderer)?;
         let mut options = RunOptions::default();
         options.overwrite = spec.overwrite;
         options.limit = spec.limit.map(u64::from);
@@ -83,6 +83,7 @@ impl<'a> Run<'a> {
         options.expect_altered = spec.dry_run;
         options.dismiss_old_rejects = spec.dismiss_old_rejects;
         options.sums = input.sums(spec)?;
+        options.survey = input.survey.take();
 
         let (committer, access): (Arc<dyn Committer>, _) = match spec.dry_run {
             true => (Arc::new(PreviewCommitter::new(output.committer)), Access::Preview),

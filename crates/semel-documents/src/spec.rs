@@ -55,6 +55,10 @@ pub struct Spec {
     pub sum: Vec<String>,
     /// The field by which the sums are kept apart.
     pub by: Option<String>,
+    /// Sums that the whole input must have, each written `FIELD=AMOUNT`. If it has others, nothing is issued.
+    pub expect_sum: Vec<String>,
+    /// How many documents the whole input must make. If it makes more or fewer, nothing is issued.
+    pub expect_documents: Option<u64>,
 
     /// A shell command that delivers one document.
     pub then: Option<String>,
@@ -78,6 +82,13 @@ impl Spec {
     /// The folder for which a renderer must be made.
     pub fn templates_folder(&self) -> Result<PathBuf, Error> {
         self.locate_template().map(|(folder, _)| folder)
+    }
+
+    /// Manifests are JSON Lines unless the spec says otherwise.
+    pub(crate) fn reading_options(&self) -> semel_rows::Options {
+        let mut options = self.reading.clone();
+        options.format = options.format.or(self.template.is_none().then_some(semel_rows::Format::JsonLines));
+        options
     }
 
     /// The templates folder, and the template's path inside it.

@@ -3,18 +3,20 @@
 mod ahead;
 mod reading;
 mod shape;
+mod survey;
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
+use std::path::Path;
 
 use semel_core::Digest;
-use semel_rows::{Fields, Format, InputFile, Rows};
+use semel_rows::{Fields, InputFile, Rows};
 use semel_stream::audit::Provenance;
 use semel_stream::ledger::RunId;
 use semel_stream::record::{NamePattern, Pattern, Sums};
-use semel_stream::run::{BoxError, Item};
-use semel_stream::{Failure, Manifest, Renderer};
+use semel_stream::run::{BoxError, Item, Survey};
+use semel_stream::{Manifest, Renderer};
 use serde_json::json;
 use serde_json::value::RawValue;
 
@@ -31,6 +33,7 @@ pub(crate) struct Input {
     pub reading: Reading,
     /// Each template's digest, with its files and fonts.
     pub templates: BTreeMap<String, Digest>,
+    pub survey: Option<Survey>,
 }
 
 impl Input {
@@ -42,9 +45,9 @@ impl Input {
         model.locale.clone_from(&spec.locale);
         model.conformance = spec.pdf_standard.as_ref().map(|profiles| profiles.to_lowercase().replace("pdf/", ""));
         let mut templates = BTreeMap::new();
-        let mut options = spec.reading.clone();
+        let options = spec.reading_options();
         match &template {
-            None => options.format = options.format.or(Some(Format::JsonLines)),
+            None => {}
             Some(_) if options.key.is_none() => return Err(Error::NoKey),
             Some(template) => {
                 model.validate()?;
@@ -53,8 +56,8 @@ impl Input {
         }
 
         let (path, digest) = (&spec.rows, LateDigest::default());
-        let rows = if path.as_os_str() != "-" && path.is_file() {
-            let file = InputFile::open(path)?;
+        let file = whole_input(spec)?;
+        let rows = if let Some(file) = &file {
             digest.get_or_init(|| file.digest());
             if template.is_none() {
                 templates = check_templates(file.rows(&options)?, renderer)?;
@@ -80,19 +83,18 @@ impl Input {
         provenance.options.extend(
             shaping.into_iter().filter(|(_, value)| !value.is_null()).map(|(name, value)| (name.into(), value)),
         );
+        let shape = Shape { model, names, is_grouped: options.group };
+        let survey = file.map(|file| survey::survey(spec, &file, &rows, &shape)).transpose()?.flatten();
+        provenance.notes.extend(survey.as_ref().and_then(survey::note));
         let reading = Reading::new(rows.progress(), digest, provenance);
-        Ok(Self { rows, shape: Shape { model, names, is_grouped: options.group }, reading, templates })
+        Ok(Self { rows, shape, reading, templates, survey })
     }
 
     pub(crate) fn sums(&self, spec: &Spec) -> Result<Option<Sums>, Error> {
         let fields: Fields = self.rows.fields();
         let summed: Vec<_> = spec.sum.iter().map(|name| fields.name(name)).collect::<Result<_, _>>()?;
         let by = spec.by.as_ref().map(|name| fields.name(name)).transpose()?;
-        let read = move |name: &str, value: &RawValue| match fields.decimal(name, value) {
-            Ok(decimal) => Ok(decimal.map(|decimal| decimal.to_string())),
-            Err(error) => Err(error.to_string()),
-        };
-        Ok((!summed.is_empty()).then(|| Sums::new(summed, by).with_reader(read)))
+        Ok(sums_of(summed, by, fields))
     }
 
     /// Covers all that decides which records are rejected. `None` for a pipe, whose content is not known in advance.
@@ -116,14 +118,12 @@ impl Input {
             Box::new(rows)
         };
         Ok(rows.map(move |item| {
-            let (rows, item) = match item? {
-                semel_rows::Item::Record(record) => (record.rows, self.shape.item(record)),
-                semel_rows::Item::Reject(row) => {
-                    (row.rows, Item::unreadable(row.line, row.key, Failure::new(row.code.as_str(), row.cause)))
-                }
-            };
-            self.reading.count_rows(rows);
-            Ok(item)
+            let item = item?;
+            self.reading.count_rows(match &item {
+                semel_rows::Item::Record(record) => record.rows,
+                semel_rows::Item::Reject(reject) => reject.rows,
+            });
+            Ok(self.shape.item(item))
         }))
     }
 }
@@ -138,6 +138,26 @@ fn fitted(mut pattern: Pattern, spec: &Spec, fields: &Fields, given: &[&str]) ->
     }
     let spelling = spec.reading.spelling;
     Ok(pattern.with_date_reader(move |_, text| spelling.date(text).map_err(|error| error.to_string())))
+}
+
+fn sums_of(summed: Vec<String>, by: Option<String>, fields: Fields) -> Option<Sums> {
+    let read = move |name: &str, value: &RawValue| match fields.decimal(name, value) {
+        Ok(decimal) => Ok(decimal.map(|decimal| decimal.to_string())),
+        Err(error) => Err(error.to_string()),
+    };
+    (!summed.is_empty()).then(|| Sums::new(summed, by).with_reader(read))
+}
+
+/// The input as a file that can be read again. `None` for a pipe whose records are taken as they come.
+fn whole_input(spec: &Spec) -> Result<Option<InputFile>, Error> {
+    let is_stdin = spec.rows.as_os_str() == "-";
+    if !is_stdin && spec.rows.is_file() {
+        Ok(Some(InputFile::open(&spec.rows)?))
+    } else if survey::needs_whole_input(spec) || (is_stdin && Path::new("/dev/stdin").is_file()) {
+        Ok(Some(InputFile::copy_of(open_stream(spec)?, &spec.reading)?))
+    } else {
+        Ok(None)
+    }
 }
 
 fn open_stream(spec: &Spec) -> Result<Box<dyn Read + Send>, Error> {

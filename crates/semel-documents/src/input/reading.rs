@@ -48,7 +48,7 @@ impl Reading {
         let mut provenance = self.provenance.clone();
         provenance.sha256 = self.digest.get().copied();
         provenance.rows = self.rows.load(Ordering::Relaxed);
-        provenance.notes = self.progress.notes();
+        provenance.notes.splice(0..0, self.progress.notes());
         provenance
     }
 }

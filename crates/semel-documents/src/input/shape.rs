@@ -16,7 +16,16 @@ pub(super) struct Shape {
 }
 
 impl Shape {
-    pub(super) fn item(&self, Record { line, key, data, .. }: Record) -> Item {
+    pub(super) fn item(&self, item: semel_rows::Item) -> Item {
+        match item {
+            semel_rows::Item::Record(record) => self.record(record),
+            semel_rows::Item::Reject(row) => {
+                Item::unreadable(row.line, row.key, Failure::new(row.code.as_str(), row.cause))
+            }
+        }
+    }
+
+    fn record(&self, Record { line, key, data, .. }: Record) -> Item {
         let Some(names) = &self.names else { return self.whole_manifest(line, &data) };
         match names.name_for(&key, &data) {
             Err(failure) => Item::unreadable(line, Some(key), failure),

@@ -202,7 +202,8 @@ impl Splitter {
 
     /// Keeps the quoted cell if a separator or the line's end follows it, and returns the text from there.
     fn end_quoted<'a>(&mut self, after_quote: &'a str) -> Option<&'a str> {
-        let after = after_quote.trim_start_matches(' ');
+        let after =
+            after_quote.trim_start_matches(|letter| letter == ' ' || (letter == '\t' && self.separator != b'\t'));
         let ends_cell = after.bytes().next().is_none_or(|byte| byte == self.separator);
         ends_cell.then(|| self.row.push(&unguarded(&self.quoted), Kind::Text)).map(|()| after)
     }

@@ -85,6 +85,10 @@ fn lines(record: &RawValue) -> Vec<&RawValue> {
     Object::of(record).get(LINES).and_then(items).unwrap_or_default()
 }
 
+fn is_empty(value: &RawValue) -> bool {
+    matches!(value.get(), "\"\"" | "null")
+}
+
 /// A string's text, a number or boolean as it is spelt, or nothing for `null`. A list or object has no text.
 fn text(value: &RawValue) -> Option<Cow<'_, str>> {
     match value.get().as_bytes().first()? {

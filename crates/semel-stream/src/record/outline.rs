@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{LINES, Object, lines};
+use super::{LINES, Object, is_empty, lines};
 use crate::{Failure, Manifest};
 
 /// A record that uses its data as field names must not make the ledger as large as itself.
@@ -22,8 +22,17 @@ const OPTIONS: [&str; 5] =
 pub(crate) fn identity(record: &RawValue, is_grouped: bool) -> Digest {
     let mut rows: Vec<_> =
         if is_grouped { lines(record).iter().map(|line| line.get().as_bytes()).collect() } else { vec![] };
+    // Version 0.1 gave a group the fields of its first row alone, and must not pass for having issued any others.
+    if rows.first().and_then(|row| row.strip_suffix(b"}")).is_some_and(|row| !has_fields(record, row)) {
+        rows.push(b"filled");
+    }
     rows.sort_unstable();
     if rows.is_empty() { Digest::of(record.get()) } else { Digest::of_parts(&rows) }
+}
+
+/// Whether a group's own fields are exactly `fields`, which is an object without its closing brace.
+fn has_fields(group: &RawValue, fields: &[u8]) -> bool {
+    group.get().as_bytes().strip_prefix(fields).is_some_and(|rest| rest.starts_with(b",\"lines\":"))
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -116,10 +125,19 @@ impl Outline {
     }
 }
 
-/// The first row's fields, then all the rows.
+/// Each field's first value that is not empty, then all the rows, as the reader makes a group.
 fn group(rows: &[&RawValue]) -> Option<Box<RawValue>> {
+    let (first, later) = rows.split_first()?;
+    let mut fields = Object::of(first).0;
+    for (name, value) in later.iter().flat_map(|row| Object::of(row).0).filter(|(_, value)| !is_empty(value)) {
+        match fields.iter_mut().find(|field| field.0 == name) {
+            Some(field) if is_empty(field.1) => field.1 = value,
+            Some(_) => {}
+            None => fields.push((name, value)),
+        }
+    }
     let mut json = String::from("{");
-    for (name, value) in Object::of(rows.first()?).0 {
+    for (name, value) in fields {
         json += &format!("{}:{value},", Value::from(name));
     }
     json += &format!("\"{LINES}\":{}}}", serde_json::to_string(rows).ok()?);

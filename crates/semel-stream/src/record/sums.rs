@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{LINES, Object, items, text};
+use super::{LINES, Object, is_empty, items, text};
 use crate::Failure;
 
 /// On each side of the point. An `i128` then holds the sum of 100,000,000 of the largest amounts.
@@ -108,7 +108,7 @@ impl Sums {
         Ok(Amounts(totals))
     }
 
-    /// The field to keep sums apart by is taken from the innermost object on the path that has it.
+    /// The field to keep sums apart by is taken from the innermost object on the path that has a value for it.
     fn collect(
         &self,
         totals: &mut Totals,
@@ -117,7 +117,8 @@ impl Sums {
         path: &str,
         by: Option<&RawValue>,
     ) -> Result<(), String> {
-        let by = self.by.as_ref().and_then(|name| at.find(name).or_else(|| at.get(name.rsplit('.').next()?))).or(by);
+        let own = self.by.as_ref().and_then(|name| at.find(name).or_else(|| at.get(name.rsplit('.').next()?)));
+        let by = own.filter(|own| !is_empty(own)).or(by).or(own);
         let Some(value) = at.get(path) else {
             let (inner, rest) = path
                 .split_once('.')
@@ -203,7 +204,7 @@ mod tests {
 
     #[test]
     fn sums_are_kept_apart_by_the_nearest_field() {
-        let record = r#"{"cur":"EUR","lines":[{"a":1},{"a":2,"cur":"CHF"},{"a":4}]}"#;
+        let record = r#"{"cur":"EUR","lines":[{"a":1},{"a":2,"cur":"CHF"},{"a":4,"cur":""}]}"#;
         let expected = json!({"CHF": {"lines.a": "2"}, "EUR": {"lines.a": "5"}});
         assert_eq!(sums("lines.a", Some("cur"), record, false).unwrap(), expected);
     }

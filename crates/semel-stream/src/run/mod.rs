@@ -18,6 +18,7 @@ mod reissue;
 mod rules;
 mod seen;
 mod summary;
+mod survey;
 mod task;
 mod unrecorded;
 mod waiting;
@@ -31,6 +32,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use issuer::deny_warnings;
 pub use issuer::{Issued, Issuer, LocalIssuer, Outcome};
 pub use summary::{Counts, Ending, PageWarning, Summary};
+pub use survey::Survey;
 
 use crate::commit::{CommitError, Receipt};
 use crate::engine::EngineError;
@@ -68,7 +70,7 @@ impl Item {
         Self { line, body: Body::Document { manifest: manifest.into(), is_grouped: false } }
     }
 
-    /// A document whose record is its first row's fields plus `lines`, with every row.
+    /// A document whose record has each field's first value that is not empty, plus `lines` with every row.
     ///
     /// The same rows in another order are the same record, and are rendered in the order first issued.
     pub fn group(line: u64, manifest: Manifest) -> Self {
@@ -100,6 +102,8 @@ pub struct RunOptions {
     pub dismiss_old_rejects: bool,
     /// What to add up.
     pub sums: Option<Sums>,
+    /// A survey of the same items. With it, no record is issued whose key has another record too.
+    pub survey: Option<Survey>,
     /// Set when documents should be offered for [`Delivery`], with what to assume of files that the ledger never saw.
     pub delivery: Option<Unrecorded>,
     /// Once this is set, the run records what is committed and ends as [`Ending::Interrupted`]. Share it with the

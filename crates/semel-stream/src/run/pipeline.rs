@@ -79,7 +79,8 @@ impl Pipeline<'_, '_> {
             let item = items.next().transpose().map_err(RunError::Input)?;
             offset += 1;
             is_limited = item.is_some() && options.limit.is_some_and(|limit| offset > limit);
-            Ok(item.filter(|_| !is_limited).map(|item| Task::of(item, offset, seen)))
+            let task = item.filter(|_| !is_limited).map(|item| Task::of(item, offset, seen));
+            Ok(task.map(|task| if let Some(survey) = &options.survey { survey.judge(task) } else { task }))
         };
         self.pass(issuer, &mut source, if options.overwrite { OnChange::Wait } else { OnChange::Reject })?;
         if is_limited {

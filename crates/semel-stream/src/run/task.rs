@@ -142,12 +142,7 @@ impl Task {
             (Err(failure), _) => Content::Invalid(failure),
             (Ok(job), Sighting::First) => Content::Job(job.into()),
             (Ok(_), Sighting::Repeat) => Content::Repeat,
-            (Ok(_), Sighting::Rival(first)) => Content::Invalid(Failure::new(
-                code::DUPLICATE_KEY,
-                format!(
-                    "line {first} has the same key and other content; give one another key, or group them if they are lines of one document"
-                ),
-            )),
+            (Ok(_), Sighting::Rival(first)) => Content::Invalid(contested(first)),
         };
         Self { place: Place { offset, line, job_id, key, sighting }, content }
     }
@@ -191,6 +186,15 @@ impl Job {
     pub(super) fn origin_of(&self, revision: u32) -> Origin {
         self.binding.as_ref().map_or(Origin::Known, |binding| binding.origin_of(revision))
     }
+}
+
+/// The rejection of a record whose key has another record on `line`.
+pub(super) fn contested(line: u64) -> Failure {
+    let message = format!(
+        "line {line} has the same key and other content; give one another key, or add --group if they are lines of one \
+         document"
+    );
+    Failure::new(code::DUPLICATE_KEY, message)
 }
 
 /// Covers the record and every option that shapes the bytes or the name. It is stored, and may be stricter than it

@@ -83,6 +83,12 @@ pub(crate) struct Args {
     /// Keep the sums apart by this field, such as the currency
     #[arg(long, value_name = "FIELD", requires = "sum", help_heading = "Checks and corrections")]
     pub by: Option<String>,
+    /// Issue nothing unless this field adds up to this amount over the whole input; may be repeated
+    #[arg(long, value_name = "FIELD=AMOUNT", help_heading = "Checks and corrections")]
+    pub expect_sum: Vec<String>,
+    /// Issue nothing unless the whole input makes this many documents
+    #[arg(long, value_name = "N", help_heading = "Checks and corrections")]
+    pub expect_documents: Option<u64>,
 
     /// Run this shell command once for each document, with its receipt and record as JSON on stdin
     #[arg(long, value_name = "COMMAND", help_heading = "Delivery")]
@@ -140,6 +146,8 @@ impl Args {
         spec.dismiss_old_rejects = self.dismiss_old_rejects;
         spec.sum.clone_from(&self.sum);
         spec.by.clone_from(&self.by);
+        spec.expect_sum.clone_from(&self.expect_sum);
+        spec.expect_documents = self.expect_documents;
         spec.then.clone_from(&self.then);
         spec.then_jobs = NonZero::new(self.then_jobs);
         spec.then_timeout =

@@ -25,12 +25,13 @@ fn each_bad_row_is_a_reject_with_line_key_and_cause_and_the_rest_finish() {
         r#"{"id": "thai", "text": "สมชาย"}"#,
         r#"{"text": "no key"}"#,
         r#"{"id": "good", "text": "a"}"#,
-        r#"{"id": "good", "text": "b"}"#,
+        r#"{"id": "twice", "text": "a"}"#,
+        r#"{"id": "twice", "text": "b"}"#,
         r##"{"id": "code", "text": "#panic(\"ran\") $ ] *"}"##,
     ];
     desk.write("rows.jsonl", rows.join("\n"));
     let ran = desk.run(&format!("{RENDER} --json")).assert(1, &["out/semel-rejects.csv"]);
-    assert_eq!(ran.tally(), [2, 1, 6]);
+    assert_eq!(ran.tally(), [2, 1, 7]);
     assert_eq!(desk.documents("out"), ["code.pdf", "good.pdf"]);
 
     let rejects = desk.read("out/semel-rejects.csv");
@@ -40,14 +41,15 @@ fn each_bad_row_is_a_reject_with_line_key_and_cause_and_the_rest_finish() {
         (r#""4","fails""#, "on purpose"),
         (r#""5","thai""#, "ส"),
         (r#""6","#, "id"),
-        (r#""8","good""#, "line 1"),
+        (r#""8","twice""#, "line 9"),
+        (r#""9","twice""#, "line 8"),
     ];
     for (start, cause) in expected {
         let reject = rejects.split_once(&format!("\n{start}")).and_then(|(_, rest)| rest.split("\"\n").next());
         assert!(reject.is_some_and(|reject| reject.contains(cause)), "{start} {cause} in {rejects}");
     }
 
-    assert_eq!(desk.render(RENDER), [0, 3, 6]);
+    assert_eq!(desk.render(RENDER), [0, 3, 7]);
     assert_eq!(desk.read("out/semel-rejects.csv"), rejects, "rejects are not doubled");
 }
 
