@@ -63,6 +63,8 @@ impl TypstRenderer {
     }
 
     /// Shows a tab in a record's text as a space. Typst shows nothing for it, so that the words run together.
+    ///
+    /// A manifest whose `content_hash` is that of the document without those spaces still gets that document.
     #[must_use]
     pub fn with_tabs_as_spaces(self) -> Self {
         Self { spaces_tabs: true, ..self }
@@ -109,11 +111,25 @@ impl TypstRenderer {
         Ok(self.thread.insert(Arc::new(pool)).clone())
     }
 
-    fn compile(&mut self, manifest: &Manifest, fonts: &Fonts) -> Result<Document, Failure> {
+    /// Version 0.1 showed nothing for a tab, and what it issued must come out the same again.
+    fn compile_as_issued(&mut self, manifest: &Manifest, fonts: &Fonts) -> Result<Document, Failure> {
+        let record = manifest.variables.get();
+        let spaces_tabs = self.spaces_tabs && (record.contains("\\t") || record.contains("\\u0009"));
+        let document = self.compile(manifest, fonts, spaces_tabs);
+        let Some(issued) = manifest.content_hash.as_ref().filter(|_| spaces_tabs) else { return document };
+        let is_issued = |document: &Result<Document, Failure>| {
+            document.as_ref().is_ok_and(|document| Digest::of(&document.bytes).to_string() == *issued)
+        };
+        if is_issued(&document) {
+            return document;
+        }
+        Some(self.compile(manifest, fonts, false)).filter(is_issued).unwrap_or(document)
+    }
+
+    fn compile(&mut self, manifest: &Manifest, fonts: &Fonts, spaces_tabs: bool) -> Result<Document, Failure> {
         let started = Instant::now();
         let (template, record) = (self.template(&manifest.template)?, manifest.variables.get());
         let pdf_options = options::pdf_options(manifest)?;
-        let spaces_tabs = self.spaces_tabs && (record.contains("\\t") || record.contains("\\u0009"));
         let library = self.libraries.get(options::locale(manifest)?, spaces_tabs);
         let fonts = fonts.catalogue()?;
         let world = DocumentWorld::new(template, manifest, library, &self.files, &fonts.store);
@@ -151,7 +167,7 @@ impl Renderer for TypstRenderer {
     fn render(&mut self, manifest: &Manifest) -> Result<Document, Failure> {
         let fonts = self.fonts(&manifest.template)?;
         let document = self.thread()?.install(|| {
-            let document = self.compile(manifest, &fonts);
+            let document = self.compile_as_issued(manifest, &fonts);
             comemo::evict(CACHE_AGE);
             document
         });

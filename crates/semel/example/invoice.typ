@@ -7,6 +7,12 @@
 #let net-of(lines) = lines.map(line => decimal(line.amount)).sum(default: decimal(0))
 #let net = net-of(data.lines)
 
+// An invoice goes to one customer, in one currency, whatever rows share its number.
+#for field in ("customer", "currency") {
+  let other = data.lines.find(line => line.at(field, default: none) not in (none, "", data.at(field)))
+  if other != none { panic("the lines of this invoice differ in " + field, data.at(field), other.at(field)) }
+}
+
 // VAT is rounded once for each rate. A line may leave its rate out only if the invoice has no other.
 #let stated-rate(row) = {
   let rate = row.at("vat_percent", default: none)

@@ -1,3 +1,4 @@
+use semel_core::Digest;
 use semel_stream::Renderer;
 use semel_typst::TypstRenderer;
 use serde_json::json;
@@ -102,4 +103,18 @@ fn a_link_in_the_fonts_folder_stays_inside_the_templates() {
     project.write("../elsewhere/squares.ttf", SQUARES);
     std::os::unix::fs::symlink("../elsewhere", project.path("fonts")).unwrap();
     assert_mentions(&project.error(json!({})), &["fonts is a link that leads out"]);
+}
+
+#[test]
+fn a_document_that_was_issued_without_spaces_for_its_tabs_comes_out_the_same() {
+    let mut project = Project::new("#data");
+    let issued = project.render(json!("Ann\tLee")).bytes;
+    project.renderer = Project::renderer(&project.scratch).with_tabs_as_spaces();
+    let spaced = project.render(json!("Ann\tLee")).bytes;
+    assert_ne!(spaced, issued);
+    for (pinned, expected) in [(&issued[..], &issued), (&spaced[..], &spaced), (&b"neither"[..], &spaced)] {
+        let mut manifest = manifest(json!("Ann\tLee"));
+        manifest.content_hash = Some(Digest::of(pinned).to_string());
+        assert!(project.renderer.render(&manifest).unwrap().bytes == *expected);
+    }
 }

@@ -117,6 +117,16 @@ fn a_blank_rate_is_refused_only_among_different_ones() {
 }
 
 #[test]
+fn an_invoice_whose_lines_differ_in_customer_or_currency_is_refused() {
+    for field in ["customer", "currency"] {
+        let mut sample = Sample::example_invoice();
+        sample.record["lines"][1][field] = json!("Other");
+        sample.project.write("main.typ", "#include \"invoice.typ\"");
+        assert_mentions(&sample.project.error(sample.record), &["differ in", field, "Other"]);
+    }
+}
+
+#[test]
 #[ignore = "needs Poppler"]
 fn right_to_left_text_does_not_move_the_number_after_it() {
     for mut sample in [Sample::example_invoice(), Sample::example_statement()] {
