@@ -3,6 +3,7 @@
 A case prepares its broker and yields steps, of which only the running is watched. Requests are encoded beforehand.
 """
 
+import os
 import socket
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,7 +15,7 @@ from queue_load import BATCH, Connection, frame, leases
 
 MIB = 1 << 20
 FRAME_BYTES, PAYLOAD_BYTES = 64 * MIB, scaled(10 * MIB) - 16
-BATCH_JOBS, FLOW_JOBS, FLOW_EDGES = scaled(100_000), scaled(10_000), scaled(100_000)
+BATCH_JOBS, PUSH_JOBS, FLOW_JOBS, PUSH_LINKS = scaled(100_000), scaled(10_000), scaled(10_000), scaled(20_000)
 QUEUES, SCHEDULES, WORKERS, WEBHOOKS, PARKED = scaled(100_000), scaled(100_000), scaled(10_000), 100, scaled(10_000)
 HOUR_MS = 3_600_000
 
@@ -38,9 +39,16 @@ def command(broker: Connection, name: str, cmd: str, /, **fields: object) -> Ste
     return Step(name, lambda: broker.pipeline([request], 1))
 
 
-def push(broker: Connection, what: str, job: Callable[[int], Fields], jobs: int = BATCH_JOBS) -> Step:
-    """Make a step of one `PUSHB`."""
-    return command(broker, f"`PUSHB` of {jobs:,} {what}", "PUSHB", jobs=[{"data": 0, **job(n)} for n in range(jobs)])
+def push(broker: Connection, what: str, job: Callable[[int], Fields], jobs: int = PUSH_JOBS, first: int = 0) -> Step:
+    """Make a step of one `PUSHB`, whose jobs are numbered from `first`."""
+    entries = [{"data": 0, **job(n)} for n in range(first, first + jobs)]
+    return command(broker, f"`PUSHB` of {jobs:,} {what}", "PUSHB", jobs=entries)
+
+
+def push_the_rest(broker: Connection, job: Callable[[int], Fields]) -> None:
+    """Follow one `PUSHB` with more, unwatched, until there are as many jobs as an `ACKB` may name."""
+    for first in range(PUSH_JOBS, BATCH_JOBS, PUSH_JOBS):
+        push(broker, "", job, min(PUSH_JOBS, BATCH_JOBS - first), first).run()
 
 
 def pull_all(broker: Connection, jobs: int, **fields: object) -> dict[str, list[str]]:
@@ -66,11 +74,17 @@ def await_count(broker: Connection, state: str, jobs: int, queue: str = "q") -> 
         time.sleep(0.02)
 
 
+def _text(size: int) -> str:
+    """Return text that a database cannot compress away."""
+    return os.urandom(size // 2).hex()
+
+
 def batches(broker: Connection) -> Iterator[Step]:
     """Take the most jobs of a batch through their life, in the largest frame."""
-    filler = "x" * (FRAME_BYTES // 100_000 - 10)
-    yield push(broker, "jobs that fill a frame", lambda _: {"data": filler})
+    size = FRAME_BYTES // 10_000 - 12
+    yield push(broker, "jobs that fill a frame", lambda _: {"data": _text(size)})
     yield command(broker, "A page of 10,000 jobs", "GetJobs", limit=10_000)
+    push_the_rest(broker, lambda _: {})
     held = pull_all(broker, BATCH_JOBS)
     yield command(
         broker, f"Renewing {BATCH_JOBS:,} leases", "ExtendLocks", durations=[2 * HOUR_MS] * BATCH_JOBS, **held
@@ -83,17 +97,19 @@ def options(broker: Connection) -> Iterator[Step]:
     """Push jobs that each need records of their own."""
 
     def job(n: int) -> Fields:
-        return {"customId": f"{n:0256}", "uniqueKey": f"{n:0256}", "priority": n + 1, "delay": HOUR_MS + n}
+        keys = {"customId": f"{n:0256}", "uniqueKey": f"{n:0256}", "opKey": f"{n:0256}", "groupId": f"{n:0256}"}
+        return {**keys, "priority": n + 1, "delay": HOUR_MS + n, "ttl": 2 * HOUR_MS}
 
-    yield push(broker, "with ids, keys, priorities and delays", job)
-    yield command(broker, f"`PromoteJobs` of {BATCH_JOBS:,}", "PromoteJobs")
-    yield command(broker, f"`Drain` of {BATCH_JOBS:,}", "Drain")
+    yield push(broker, "with every kind of key, and timers", job)
+    yield command(broker, f"`PromoteJobs` of {PUSH_JOBS:,}", "PromoteJobs")
+    yield command(broker, f"`Drain` of {PUSH_JOBS:,}", "Drain")
 
 
 def groups(broker: Connection) -> Iterator[Step]:
     """Use a group for every two jobs."""
     count, limited = BATCH_JOBS // 2, {"concurrency": 1}
-    yield push(broker, f"in {count:,} groups", lambda n: {"groupId": f"g{n % count}"})
+    yield push(broker, "in a group each", lambda n: {"groupId": f"g{n % count}"})
+    push_the_rest(broker, lambda n: {"groupId": f"g{n % count}"})
     first = min(BATCH, count)
     yield Step(f"`PULLB` from {first:,} groups", lambda: pull_all(broker, first, group=limited))
     pull_all(broker, count - first, group=limited)
@@ -115,7 +131,7 @@ def payloads(broker: Connection) -> Iterator[Step]:
     yield push(broker, "of 10 MiB, nested 190 deep", lambda _: {"data": nested}, 6)
     yield Step("Pulling them", lambda: pull_all(broker, 6))
     tags = [f"t{n}" for n in range(1000)]
-    yield push(broker, "with 1,000 tags", lambda _: {"tags": tags}, scaled(13_000))
+    yield push(broker, "with 1,000 tags", lambda _: {"tags": tags})
     job = broker.call("PUSH", queue="logs", data=0)["id"]
     broker.pipeline([frame(cmd="AddLog", id=job, message="x" * 8192)] * 1000, 16)
     yield command(broker, "Reading 1,000 log lines of 8 KiB", "GetLogs", id=job)
@@ -147,10 +163,10 @@ def flows(broker: Connection) -> Iterator[Step]:
     yield _settle(broker, "Its `ACK`", "ACK", 1)
     broker.call("Drain", queue="q")
 
-    side = int(FLOW_EDGES**0.5)
+    side = int(PUSH_LINKS**0.5)
     firsts = [f"a{n}" for n in range(side)]
     dense = {job: list[str]() for job in firsts} | {f"b{n}": firsts for n in range(side)}
-    yield _flow(broker, f"A flow with {side * side:,} edges", dense)
+    yield _flow(broker, f"A flow with {side * side:,} dependencies", dense)
     yield _settle(broker, f"`ACKB` of the {side:,} that the rest wait for", "ACKB", side)
     broker.call("Drain", queue="q")
 
@@ -202,15 +218,19 @@ def services(broker: Connection) -> Iterator[Step]:
 
 
 def webhooks(broker: Connection) -> Iterator[Step]:
-    """Cause as many calls as may wait, to a receiver that never answers."""
+    """Cause as many calls as a command may, to a receiver that never answers."""
     with socket.create_server(("127.0.0.1", 0), backlog=4096) as receiver:
-        hook = {"url": f"http://127.0.0.1:{receiver.getsockname()[1]}/", "events": ["job.pushed"], "queue": "q"}
+        events = ["job.pushed", "job.started", "job.completed"]
+        hook = {"url": f"http://127.0.0.1:{receiver.getsockname()[1]}/", "events": events, "queue": "q"}
         first = broker.call("AddWebhook", **hook)["data"]["webhookId"]
         yield push(broker, "with a webhook", lambda _: {})
         broker.call("RemoveWebhook", webhookId=first)
         for _ in range(WEBHOOKS):
             broker.call("AddWebhook", **hook)
-        yield push(broker, f"with {WEBHOOKS} webhooks", lambda _: {}, scaled(BATCH))
+        yield push(broker, f"with {WEBHOOKS} webhooks", lambda _: {}, PUSH_JOBS // WEBHOOKS)
+        held: dict[str, list[str]] = {}
+        yield Step(f"Pulling {scaled(BATCH):,} of those", lambda: held.update(pull_all(broker, scaled(BATCH))))
+        yield command(broker, "Their `ACKB`", "ACKB", **held)
 
 
 def uploads(broker: Connection) -> Iterator[Step]:

@@ -43,7 +43,7 @@ def _bystander(port: int, pipe: Pipe) -> None:
 
 
 def run(program: Path, db: Path | str, case: Case) -> Iterator[tuple[str, list[float]]]:
-    """Yield, each step's name, with the bystander's longest wait and the step's time in seconds, and the memory."""
+    """Yield each step's name, with the bystander's longest wait and the step's time in seconds, and the memory."""
     with servers.semel(program, db, "--allow-private-webhooks") as server:
         for step in case(Connection(server.port)):
             ours, theirs = multiprocessing.Pipe()

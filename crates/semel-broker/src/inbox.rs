@@ -84,6 +84,11 @@ impl Pending {
         Self { call, requester: None, jobs: 1, bytes: 0, fetches: false, arrived: Instant::now(), suspect: false }
     }
 
+    /// The next step of the same request.
+    pub(crate) fn continued_by(self, call: Call) -> Self {
+        Self { call, arrived: Instant::now(), suspect: false, ..self }
+    }
+
     pub(crate) fn session(&self) -> Option<&Arc<Session>> {
         self.requester.as_ref().map(|requester| &requester.session)
     }

@@ -7,6 +7,7 @@ use semel_wire::command::{Extension, ReqId, Sweep, Write};
 use semel_wire::event::Event;
 
 use crate::rules::loss::Abandoned;
+use crate::rules::steps::Part;
 use crate::rules::sweep::Swept;
 use crate::rules::webhook::commands::Progress;
 use crate::store::{Changes, JobKey, Position};
@@ -24,6 +25,7 @@ pub struct Call {
 pub(crate) enum Work {
     Command(Write),
     Extension(Extension, Progress),
+    Rest(Arc<Write>, Part),
     SweepOn(Sweep, Swept),
     MoveDeadlines(Range<Position>),
     Disconnected,

@@ -10,6 +10,7 @@ use semel_wire::reply;
 
 use crate::call::Work;
 use crate::overlay::Cache;
+use crate::rules::steps::Part;
 use crate::rules::{Local, Ruled, Tx};
 use crate::store::{Snapshot, StoreError};
 use crate::{Answer, Call, Config, Outcome, WebhookReport, WebhookRound};
@@ -60,6 +61,7 @@ impl Engine {
             self.forget();
         }
         let mut tx = Tx::new(store, &mut self.cache, &mut self.local, now, wants_events)?;
+        tx.prefetch_basics()?;
         tx.share_outages();
         tx.adopt_retention()?;
         tx.run_timers()?;
@@ -76,16 +78,17 @@ pub struct Batch<'a> {
 impl Batch<'_> {
     /// Loads what these calls will probably need, in a few round trips. This changes only the speed.
     pub fn prefetch<'c>(&mut self, calls: impl IntoIterator<Item = &'c Call>) -> Result<(), StoreError> {
-        let command = |call: &'c Call| if let Work::Command(command) = &call.work { Some(command) } else { None };
-        self.tx.prefetch(&calls.into_iter().filter_map(command).collect::<Vec<_>>())
+        self.tx.prefetch(calls.into_iter())
     }
 
     /// Decides one call. A refused command changes nothing.
     pub fn apply(&mut self, call: &Call) -> Result<Answer, StoreError> {
         let answer = self.tx.attempt(|tx| decide(tx, call))?;
         self.tx.db.keep();
-        if let Work::Command(command) = &call.work {
-            self.tx.allow_timers(command.weight());
+        match &call.work {
+            Work::Command(command) => self.tx.allow_timers(command.weight()),
+            Work::Rest(command, _) => self.tx.allow_timers(command.weight()),
+            _ => {}
         }
         self.tx.run_timers()?;
         Ok(answer.unwrap_or_else(|refusal| Answer::Reply(reply::error(&call.id, refusal.as_str()))))
@@ -110,6 +113,8 @@ impl Batch<'_> {
 
     /// Ends the batch.
     pub fn finish(mut self) -> Result<Outcome, StoreError> {
+        // This batch may have granted the store's first lease.
+        self.tx.share_outages();
         let next_timer = self.tx.next_timer()?;
         *self.unfinished = false;
         Ok(self.tx.news.into_outcome(self.tx.db.finish(), next_timer))
@@ -121,6 +126,7 @@ fn decide(tx: &mut Tx<'_>, call: &Call) -> Ruled<Answer> {
     let command = match &call.work {
         Work::Command(command) => command,
         Work::Extension(command, so_far) => return tx.extension(call, command, *so_far),
+        Work::Rest(command, part) => return tx.step_through(call, command, part.clone()),
         Work::SweepOn(sweep, swept) => return tx.sweep(call, sweep, Some(swept)),
         Work::MoveDeadlines(active) => return tx.move_deadlines(call, active.clone()),
         Work::Disconnected => return tx.disconnect(call),
@@ -133,13 +139,12 @@ fn decide(tx: &mut Tx<'_>, call: &Call) -> Ruled<Answer> {
     let frame = match command {
         Write::Pull(pull) => return tx.pull(call, pull),
         Write::WaitJob(job, timeout_ms) => return tx.wait_for_job(id, job, *timeout_ms),
+        Write::AckMany(_) | Write::Renew(..) => return tx.step_through(call, command, Part::default()),
         Write::Sweep(sweep) => return tx.sweep(call, sweep, None),
         Write::Queue(queue, QueueAction::SetStallConfig(patch)) => return tx.set_stall_config(call, queue, *patch),
         Write::Push(push) => tx.push(id, push),
         Write::Ack(ack) => tx.ack(id, ack),
-        Write::AckMany(acks) => tx.ack_many(id, acks),
         Write::Fail(failure) => tx.fail(id, failure),
-        Write::Renew(style, renewals) => tx.renew(id, *style, renewals),
         Write::Job(job, action) => tx.change_job(id, job, action),
         Write::Queue(queue, action) => tx.change_queue(id, queue, action),
         Write::Group(group, action) => tx.change_group(id, group, *action),

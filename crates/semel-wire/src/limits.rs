@@ -27,8 +27,12 @@ pub const DEPTH: usize = 200;
 /// A job's tags, or a worker's queues.
 pub const LABELS: usize = 1000;
 
-/// The entries of `PUSHB`, `ACKB` or a batch of renewals.
+/// The entries of `ACKB` or a batch of renewals.
 pub const BATCH_JOBS: usize = 100_000;
+/// The jobs of one `PUSHB`. They are added all or none, and other commands wait meanwhile.
+pub const PUSH_JOBS: usize = 10_000;
+/// The dependencies of all the jobs of one push.
+pub const PUSH_LINKS: usize = 20_000;
 /// The jobs of one flow, the jobs that one job waits for, and the jobs that wait for one job.
 pub const FLOW_JOBS: usize = 10_000;
 /// The jobs of one `PULLB`.

@@ -10,7 +10,7 @@ use tokio_rustls::TlsAcceptor;
 use crate::Error;
 
 #[allow(deprecated, reason = "it lacks post-quantum key exchange, but needs no more than a C compiler to build")]
-pub(crate) fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 

@@ -52,12 +52,7 @@ impl Sender {
 
     /// A redirect or a proxy would take a call to an address that nobody checked, so there are neither.
     fn build_client(&self) -> Result<reqwest::Client, Failure> {
-        let mut roots = rustls::RootCertStore::empty();
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        let tls = rustls::ClientConfig::builder_with_provider(crate::net::tls::provider())
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots)
-            .with_no_client_auth();
+        let tls = semel_once::tls::client_config(semel_once::tls::Trust::System)?;
         let builder = reqwest::Client::builder()
             .tls_backend_preconfigured(tls)
             .user_agent(concat!("semel/", env!("CARGO_PKG_VERSION")))

@@ -1,6 +1,6 @@
 //! One batch, from its begin to its replies, and what becomes of its calls when it fails.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
@@ -107,7 +107,7 @@ impl Writer {
         for (pending, answer) in decisions.decided {
             match answer {
                 Answer::Reply(frame) => pending.answer(frame),
-                Answer::Again(call) => again.push(Pending { call, arrived: Instant::now(), suspect: false, ..pending }),
+                Answer::Again(call) => again.push(pending.continued_by(call)),
                 _ => {}
             }
         }
@@ -116,7 +116,12 @@ impl Writer {
         outcome.ended.into_iter().for_each(|key| self.parked.wake(Subject::Job(key)));
         outcome.skipped_ticks.iter().for_each(log_skipped_ticks);
         self.next_timer = outcome.next_timer;
+        let stepping: HashSet<_> = again.iter().map(|pending| pending.call.session()).collect();
         self.requeue(again.into_iter().chain(decisions.deferred).chain(decisions.open));
+        if !stepping.is_empty() {
+            // Everyone else goes before the next step. The calls of each connection keep their order.
+            self.backlog.make_contiguous().sort_by_cached_key(|pending| stepping.contains(&pending.call.session()));
+        }
     }
 
     fn requeue(&mut self, calls: impl DoubleEndedIterator<Item = Pending>) {

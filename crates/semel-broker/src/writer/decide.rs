@@ -7,9 +7,12 @@ use semel_queue::store::StoreError;
 use semel_queue::{Answer, Batch};
 use semel_wire::reply;
 
-use super::parked::{Parked, Subject};
+use super::parked::{Parked, Subject, Turn};
 use crate::inbox::Pending;
 use crate::limits::{BATCH_BYTES, BATCH_JOBS};
+
+/// How many calls of each woken line are loaded for together, as long as all before them were served.
+const WAVES: [usize; 3] = [2, 64, usize::MAX];
 
 /// The calls of one batch. Whatever goes wrong, each is in one of these lists, or parked, or answered.
 #[derive(Default)]
@@ -93,20 +96,38 @@ impl Decisions {
 
     fn serve_woken(&mut self, batch: &mut Batch<'_>, parked: &mut Parked) -> Result<(), StoreError> {
         batch.take_woken().into_iter().for_each(|queue| parked.wake(Subject::Queue(queue)));
-        for subject in parked.take_woken() {
-            self.serve_line(&subject, batch, parked)?;
+        // Each line with the last turn that was served in it.
+        let mut lines: Vec<_> = parked.take_woken().into_iter().map(|subject| (subject, 0)).collect();
+        for wave in WAVES {
+            if lines.is_empty() {
+                break;
+            }
+            let calls = lines.iter().flat_map(|(subject, last)| parked.in_line(subject, *last).take(wave));
+            batch.prefetch(calls.take(2 * BATCH_JOBS).map(|(_, pending)| &pending.call))?;
+            for (subject, last) in std::mem::take(&mut lines) {
+                lines.extend(self.serve_line(&subject, last, wave, batch, parked)?.map(|last| (subject, last)));
+            }
         }
         Ok(())
     }
 
-    /// Stops at the first call that parks again, so one job costs one pull however many workers wait.
-    fn serve_line(&mut self, subject: &Subject, batch: &mut Batch<'_>, parked: &mut Parked) -> Result<(), StoreError> {
-        let mut last = 0;
-        while let Some((turn, next)) = parked.next_in_line(subject, last) {
+    /// Serves up to `wave` calls behind the turn `last`, and returns the turn to go on from, if any.
+    ///
+    /// It stops at the first call that parks again, so one job costs one pull however many workers wait.
+    fn serve_line(
+        &mut self,
+        subject: &Subject,
+        mut last: Turn,
+        wave: usize,
+        batch: &mut Batch<'_>,
+        parked: &mut Parked,
+    ) -> Result<Option<Turn>, StoreError> {
+        for _ in 0..wave {
+            let Some((turn, next)) = parked.in_line(subject, last).next() else { return Ok(None) };
             last = turn;
             if self.reply_bytes >= BATCH_BYTES || self.jobs >= 2 * BATCH_JOBS {
                 parked.wake(subject.clone());
-                break;
+                return Ok(None);
             }
             if next.session().is_some_and(|session| session.is_gone()) {
                 continue;
@@ -118,7 +139,7 @@ impl Decisions {
             match batch.apply(&next.call)? {
                 Answer::Park { retry_at, .. } => {
                     parked.retry(subject, retry_at);
-                    break;
+                    return Ok(None);
                 }
                 answer => {
                     if let Some((pending, _)) = parked.remove(turn) {
@@ -127,6 +148,6 @@ impl Decisions {
                 }
             }
         }
-        Ok(())
+        Ok(Some(last))
     }
 }

@@ -123,10 +123,10 @@ impl Parked {
         std::mem::take(&mut self.woken)
     }
 
-    /// The call that is next in line after `turn`.
-    pub(super) fn next_in_line(&self, subject: &Subject, turn: Turn) -> Option<(Turn, &Pending)> {
-        let next = *self.lines.get(subject)?.turns.range(turn + 1..).next()?;
-        Some((next, &self.entries.get(&next)?.pending))
+    /// The calls that are in line after `turn`.
+    pub(super) fn in_line(&self, subject: &Subject, turn: Turn) -> impl Iterator<Item = (Turn, &Pending)> + use<'_> {
+        let turns = self.lines.get(subject).into_iter().flat_map(move |line| line.turns.range(turn + 1..));
+        turns.filter_map(|turn| Some((*turn, &self.entries.get(turn)?.pending)))
     }
 
     /// Answers the calls whose time is up, and wakes the lines whose retry has come.

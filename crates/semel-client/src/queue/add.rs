@@ -94,7 +94,7 @@ impl<T: Serialize> Queue<T> {
 
     /// Adds jobs in one command, and gives their ids in the same order. One invalid job refuses them all.
     ///
-    /// Together they must fit in 64 MiB. About a thousand at a time is quickest.
+    /// A semel broker takes up to 10,000, and together they must fit in 64 MiB. About a thousand at a time is quickest.
     pub async fn add_bulk(&self, jobs: impl IntoIterator<Item = NewJob<T>>) -> Result<Vec<String>, Error> {
         Ok(self.submit_bulk(jobs).await?.into_iter().map(|job| job.id).collect())
     }

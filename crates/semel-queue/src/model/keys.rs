@@ -7,6 +7,8 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::codec;
+use super::id::Id;
+use super::job::{Job, Returned};
 use super::queue::QueueId;
 use crate::store::{JobKey, StoreError};
 
@@ -31,6 +33,81 @@ fn number_at(key: &[u8], at: usize) -> i64 {
 
 pub(crate) fn is_scanned(key: &[u8]) -> bool {
     key.first().is_some_and(u8::is_ascii_uppercase)
+}
+
+/// The kinds of records that a job leads to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Kind {
+    CustomId,
+    Dedup,
+    Group,
+    Priority,
+    History,
+    Result,
+    Link,
+    DeferredFailure,
+    Departure,
+    Other,
+}
+
+impl Kind {
+    pub(crate) fn of(key: &[u8]) -> Self {
+        match key.first() {
+            Some(b'i') => Self::CustomId,
+            Some(b'u') => Self::Dedup,
+            Some(b'G') => Self::Group,
+            Some(b'P') => Self::Priority,
+            Some(b'h') => Self::History,
+            Some(b'r') => Self::Result,
+            Some(b'D') => Self::Link,
+            Some(b'f') => Self::DeferredFailure,
+            Some(b'd') => Self::Departure,
+            _ => Self::Other,
+        }
+    }
+
+    /// Whether such a record's first field is the key of a job.
+    pub(crate) fn names_a_job(self) -> bool {
+        matches!(self, Self::CustomId | Self::Dedup | Self::Link)
+    }
+
+    /// The one record of this kind that `job` may have.
+    pub(crate) fn key_for(self, job: &Job) -> Option<Key> {
+        match self {
+            Self::CustomId => {
+                if let Id::Custom(id) = &job.id {
+                    Some(custom_id(id))
+                } else {
+                    None
+                }
+            }
+            Self::Dedup => Some(dedup(job.queue, job.settings().unique_key.as_ref()?)),
+            Self::Group => Some(group(job.queue, job.group()?)),
+            Self::Priority => (job.priority != 0).then(|| priority(job.queue, job.priority)),
+            Self::History => (job.extra().history_bytes > 0).then(|| history(job.key())),
+            Self::Result => matches!(job.result, Some(Returned::Apart(_))).then(|| result(job.key())),
+            Self::DeferredFailure => job.extra().linked.then(|| deferred_failure(job.key())),
+            Self::Departure => Some(departure(job.lease.as_ref()?.owner.as_ref()?)),
+            Self::Link | Self::Other => None,
+        }
+    }
+}
+
+/// The job or queue that a record cannot be older than.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Owner {
+    Job(JobKey),
+    Queue(QueueId),
+}
+
+impl Owner {
+    pub(crate) fn of(key: &[u8]) -> Option<Self> {
+        match key.split_first()? {
+            (b'h' | b'r' | b'D' | b'f', rest) => Some(Self::Job(JobKey::from_be_bytes(*rest.first_chunk()?))),
+            (b'u' | b'P' | b'G' | b'R' | b'M', rest) => Some(Self::Queue(QueueId::from_be_bytes(*rest.first_chunk()?))),
+            _ => None,
+        }
+    }
 }
 
 /// The next possible key.
@@ -110,6 +187,10 @@ pub(crate) fn turns(queue: QueueId) -> Range<Key> {
 
 pub(crate) fn turn_time(key: &[u8]) -> i64 {
     number_at(key, 5)
+}
+
+pub(crate) fn turn_number(key: &[u8]) -> u64 {
+    key.last_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes))
 }
 
 /// One place in a queue's ring of per-minute counts.

@@ -28,6 +28,10 @@ pub(crate) fn group_list(queue: QueueId, number: u64) -> i64 {
     1 << 62 | i64::from(queue) << 34 | number as i64
 }
 
+pub(crate) fn queue_of(list: i64) -> QueueId {
+    (if list >> 62 == 0 { list >> 3 } else { list >> 34 }) as QueueId & MAX_QUEUE_ID
+}
+
 pub(crate) fn ready_rank(priority: i32, grouped: bool, lifo: bool, key: JobKey, since: i64) -> i64 {
     let band = i64::from(if grouped { priority - (1 << 20) } else { -priority });
     let turn = if lifo { !key & (FIRST_IN - 1) } else { FIRST_IN | since.clamp(0, FIRST_IN - 1) };

@@ -1,5 +1,6 @@
 //! A queue's record, and the one record of the whole store.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use semel_wire::command::{GroupLimits, Rate};
@@ -8,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::codec;
 use super::job::Phase;
+use super::keys::{self, Key};
 use crate::store::JobKey;
 
 /// Never used twice: an obliterated queue comes back under a new one.
@@ -69,6 +71,9 @@ pub(crate) struct Queue {
     /// The sessions that hold a job on its last chance.
     pub suspects: Vec<u64>,
     pub groups: Groups,
+    /// For the latest few limits on the concurrency of groups, the turn up to which all groups in the line are at it.
+    #[serde(deserialize_with = "codec::appended", skip_serializing_if = "Vec::is_empty")]
+    pub full_until: Vec<(u64, Key)>,
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
@@ -191,6 +196,13 @@ impl Queue {
     /// The rate limit, unless it has lifted itself.
     pub(crate) fn rate_at(&self, now: i64) -> Option<QueueRate> {
         self.rate.filter(|limit| limit.lifts_at.is_none_or(|at| now < at))
+    }
+
+    /// The part of the line of groups in which a pull with these limits can find a job.
+    pub(crate) fn groups_line(&self, limits: GroupLimits) -> Range<Key> {
+        let line = keys::turns(self.id);
+        let full = self.full_until.iter().find(|(limit, _)| Some(*limit) == limits.concurrency);
+        full.map_or(line.start, |(_, turn)| keys::after(turn))..line.end
     }
 
     /// How many more jobs may be active.

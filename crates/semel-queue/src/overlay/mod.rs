@@ -3,22 +3,29 @@
 //! Its one promise is that a batch of n commands leaves what n batches of one would. Between batches it is a cache,
 //! which may be dropped at any time.
 
+mod fetch;
 mod table;
 
 use std::ops::Range;
 
 use bytes::Bytes;
 
+use self::fetch::Expected;
+pub(crate) use self::fetch::Wanted;
 use self::table::{Change, Shape, Table};
 use crate::model::codec::{self, Stored};
 use crate::model::job::Job;
 use crate::model::keys::{self, Key};
 use crate::model::queue::{Meta, Queue, QueueId};
-use crate::store::{Changes, JobKey, JobRow, Keys, Position, Scan, Snapshot, StoreError};
+use crate::store::{Changes, JobKey, JobRow, Position, Snapshot, StoreError};
 
 const JOB_CACHE_BYTES: usize = 12 << 20;
 const RECORD_CACHE_BYTES: usize = 6 << 20;
 const QUEUE_CACHE_BYTES: usize = 4 << 20;
+/// Writing so many bytes is about as much work as writing a row.
+const BYTES_A_WRITE: usize = 1024;
+/// How much further a scan reads each time that the batch's changes hid what it had read.
+const SCAN_GROWTH: usize = 64;
 
 struct Jobs;
 impl Shape for Jobs {
@@ -111,34 +118,24 @@ pub(crate) struct Cache {
 /// A point in a batch to return to.
 pub(crate) struct Mark([usize; 4], Meta);
 
-/// Keys to fetch in one round trip. Repeats and keys that are known already cost nothing.
-#[derive(Default)]
-pub(crate) struct Wanted {
-    pub jobs: Vec<JobKey>,
-    pub bodies: Vec<JobKey>,
-    pub records: Vec<Key>,
-    pub queues: Vec<QueueId>,
-}
-
 pub(crate) struct Overlay<'a> {
     /// For reads that change nothing and would only flood the cache.
     pub store: &'a mut dyn Snapshot,
     cache: &'a mut Cache,
     pub meta: Meta,
-    /// How many rows and records have been written, as a measure of work.
+    /// How many rows and records have been written, as a measure of work. A large one counts for several.
     pub writes: usize,
+    expected: Expected,
 }
 
-fn unknown<S: Shape>(table: &Table<S>, mut keys: Vec<S::Key>) -> Vec<S::Key> {
-    keys.retain(|key| table.get(key).is_none());
-    keys.sort_unstable();
-    keys.dedup();
-    keys
+/// How far past its limit a scan reads next, after a read of `wanted` values of which `changes` hid too many.
+fn further(wanted: usize, changes: usize) -> usize {
+    changes.min(wanted.max(table::READ_AHEAD).saturating_mul(SCAN_GROWTH))
 }
 
 impl<'a> Overlay<'a> {
     pub(crate) fn new(store: &'a mut dyn Snapshot, cache: &'a mut Cache) -> Result<Self, StoreError> {
-        let mut overlay = Self { store, cache, meta: Meta::default(), writes: 0 };
+        let mut overlay = Self { store, cache, meta: Meta::default(), writes: 0, expected: Expected::default() };
         overlay.meta = match overlay.cache.stored_meta {
             Some(meta) => meta,
             None => overlay.record(&keys::meta())?.unwrap_or_default(),
@@ -147,35 +144,8 @@ impl<'a> Overlay<'a> {
         Ok(overlay)
     }
 
-    pub(crate) fn fetch(&mut self, wanted: Wanted) -> Result<(), StoreError> {
-        let Cache { jobs, bodies, records, queues, .. } = &mut *self.cache;
-        let Wanted { jobs: mut job_keys, bodies: body_keys, records: mut record_keys, queues: queue_ids } = wanted;
-        job_keys.retain(|&key| key <= self.meta.last_job);
-        let queue_ids = unknown(queues, queue_ids);
-        record_keys.extend(queue_ids.iter().map(|&id| keys::queue(id)));
-        let keys = Keys {
-            jobs: unknown(jobs, job_keys),
-            bodies: unknown(bodies, body_keys),
-            records: unknown(records, record_keys),
-        };
-        if !(keys.jobs.is_empty() && keys.bodies.is_empty() && keys.records.is_empty()) {
-            let loaded = self.store.load(&keys)?;
-            for row in loaded.jobs {
-                jobs.adopt(row.position.key, Some(Job::from_row(&row)?.into()));
-            }
-            loaded.bodies.into_iter().for_each(|(key, body)| bodies.adopt(key, Some(body)));
-            loaded.records.into_iter().for_each(|(key, value)| records.adopt(key, Some(value)));
-            keys.jobs.into_iter().for_each(|key| jobs.adopt(key, None));
-            keys.records.into_iter().for_each(|key| records.adopt(key, None));
-        }
-        for id in queue_ids {
-            queues.adopt(id, records.get(&keys::queue(id)).flatten().map(|value| codec::decode(value)).transpose()?);
-        }
-        Ok(())
-    }
-
     pub(crate) fn job(&mut self, key: JobKey) -> Result<Option<&Job>, StoreError> {
-        if key <= self.meta.last_job && self.cache.jobs.get(&key).is_none() {
+        if self.lacks_job(key) {
             self.fetch(Wanted { jobs: vec![key], ..Wanted::default() })?;
         }
         Ok(self.known_job(key))
@@ -199,20 +169,28 @@ impl<'a> Overlay<'a> {
 
     /// The positions of the first jobs in `span`. No job may stand at its very end.
     pub(crate) fn scan_jobs(&mut self, span: Range<Position>, limit: usize) -> Result<Vec<Position>, StoreError> {
-        self.cache.jobs.scan(span, limit, |span, limit| {
-            let rows = self.store.scan_jobs(&Scan { span: *span.start..=*span.end, reverse: false, skip: 0, limit })?;
-            rows.iter().map(|row| Ok((row.position.key, Job::from_row(row)?.into()))).collect()
-        })
+        let mut ahead = 0;
+        loop {
+            let (found, rest) = self.cache.jobs.known(&span, limit);
+            let Some(rest) = rest else {
+                self.note_seen(&found);
+                return Ok(found);
+            };
+            let wanted = limit - found.len() + ahead;
+            self.fetch(Wanted { job_scans: vec![(rest, wanted)], ..Wanted::default() })?;
+            ahead = further(wanted, self.cache.jobs.changes());
+        }
     }
 
     pub(crate) fn body(&mut self, key: JobKey) -> Result<Bytes, StoreError> {
         if self.cache.bodies.get(&key).is_none() {
-            self.fetch(Wanted { bodies: vec![key], ..Wanted::default() })?;
+            self.fetch_with_bodies(Wanted { bodies: vec![key], ..Wanted::default() })?;
         }
         self.cache.bodies.get(&key).flatten().cloned().ok_or_else(|| codec::missing("the body of job", key))
     }
 
     pub(crate) fn add_body(&mut self, key: JobKey, body: Bytes) {
+        self.writes += body.len() / BYTES_A_WRITE;
         self.cache.bodies.set(key, Some(body), false);
     }
 
@@ -222,7 +200,7 @@ impl<'a> Overlay<'a> {
     }
 
     pub(crate) fn raw_record(&mut self, key: &Key) -> Result<Option<&Bytes>, StoreError> {
-        if self.cache.records.get(key).is_none() {
+        if self.lacks_record(key) {
             self.fetch(Wanted { records: vec![key.clone()], ..Wanted::default() })?;
         }
         Ok(self.cache.records.get(key).flatten())
@@ -232,8 +210,12 @@ impl<'a> Overlay<'a> {
         self.raw_record(key)?.map(|value| codec::decode(value)).transpose()
     }
 
+    pub(crate) fn count_write(&mut self, bytes: usize) {
+        self.writes += 1 + bytes / BYTES_A_WRITE;
+    }
+
     pub(crate) fn put_raw_record(&mut self, key: Key, value: Bytes) {
-        self.writes += 1;
+        self.count_write(value.len());
         self.cache.records.set(key, Some(value), true);
     }
 
@@ -249,9 +231,14 @@ impl<'a> Overlay<'a> {
     /// The keys of the first records in `span`, which must be of a kind that [`keys::is_scanned`].
     pub(crate) fn scan_records(&mut self, span: Range<Key>, limit: usize) -> Result<Vec<Key>, StoreError> {
         debug_assert!(keys::is_scanned(&span.start));
-        self.cache
-            .records
-            .scan(span, limit, |span, limit| self.store.scan_records(&span.start[..]..&span.end[..], limit))
+        let mut ahead = 0;
+        loop {
+            let (found, rest) = self.cache.records.known(&span, limit);
+            let Some(rest) = rest else { return Ok(found) };
+            let wanted = limit - found.len() + ahead;
+            self.fetch(Wanted { record_scans: vec![(rest, wanted)], ..Wanted::default() })?;
+            ahead = further(wanted, self.cache.records.changes());
+        }
     }
 
     /// The first records in `span`, decoded.

@@ -4,10 +4,8 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use crate::store::StoreError;
-
 /// How many values a scan fetches at least, so that a run of single pulls shares a round trip.
-const READ_AHEAD: usize = 32;
+pub(super) const READ_AHEAD: usize = 32;
 
 /// What a [`Table`] needs to know about the values in it.
 pub(super) trait Shape {
@@ -125,28 +123,32 @@ impl<S: Shape> Table<S> {
         old
     }
 
-    /// The places of the first `limit` values in `span`. `fetch` reads a part of it from the store.
-    pub(super) fn scan(
-        &mut self,
-        span: Range<S::Place>,
-        limit: usize,
-        mut fetch: impl FnMut(Range<&S::Place>, usize) -> Result<Vec<(S::Key, S::Value)>, StoreError>,
-    ) -> Result<Vec<S::Place>, StoreError> {
-        let (mut found, mut from) = (Vec::new(), span.start);
-        while found.len() < limit && from < span.end {
-            if let Some(end) = self.covered_until(&from) {
-                let end = end.min(&span.end).clone();
-                found.extend(self.order.range(&from..&end).take(limit - found.len()).cloned());
-                from = end;
-                continue;
-            }
-            let wanted = READ_AHEAD.max(limit - found.len());
-            let values = fetch(&from..&span.end, wanted)?;
-            let last = values.last().filter(|_| values.len() >= wanted).and_then(|(key, value)| S::place(key, value));
-            self.cover(from.clone()..last.map_or_else(|| span.end.clone(), |last| S::after(&last)));
-            values.into_iter().for_each(|(key, value)| self.adopt(key, Some(value)));
+    /// The places of the first `limit` values in `span` as far as they are known, and the part in which to seek more.
+    pub(super) fn known(&self, span: &Range<S::Place>, limit: usize) -> (Vec<S::Place>, Option<Range<S::Place>>) {
+        if span.is_empty() {
+            return (Vec::new(), None);
         }
-        Ok(found)
+        let end = self.covered_until(&span.start).map_or(&span.start, |end| end.min(&span.end));
+        let found: Vec<_> = self.order.range(&span.start..end).take(limit).cloned().collect();
+        let rest = (found.len() < limit && *end < span.end).then(|| end.clone()..span.end.clone());
+        (found, rest)
+    }
+
+    /// Takes in the store's answer to a scan for the first `limit` values in `span`.
+    pub(super) fn adopt_scan(&mut self, span: Range<S::Place>, limit: usize, values: Vec<(S::Key, S::Value)>) {
+        let last = values.last().filter(|_| values.len() >= limit).and_then(|(key, value)| S::place(key, value));
+        self.cover(span.start..last.map_or(span.end, |last| S::after(&last)));
+        values.into_iter().for_each(|(key, value)| self.adopt(key, Some(value)));
+    }
+
+    /// Whether a scan has shown all that is at `place`.
+    pub(super) fn covers(&self, place: &S::Place) -> bool {
+        self.covered_until(place).is_some()
+    }
+
+    /// The most stored values that the batch's changes can hide from a scan.
+    pub(super) fn changes(&self) -> usize {
+        self.changed.len()
     }
 
     fn covered_until(&self, place: &S::Place) -> Option<&S::Place> {

@@ -8,6 +8,13 @@ use super::{Done, Frame, Ruled, STEP_JOBS, Tx, ok, ok_data, ok_field};
 use crate::model::job::Job;
 use crate::model::queue::{QueueId, QueueRate, Window};
 use crate::model::{keys, lists};
+use crate::overlay::Wanted;
+
+/// Adds the scans with which [`Tx::dismantle`] starts.
+pub(super) fn want_dismantled(wanted: &mut Wanted, id: QueueId, limit: usize) {
+    wanted.job_scans.extend(lists::everything(id).map(|span| (span, limit)));
+    wanted.record_scans.extend([keys::groups(id), keys::minutes(id)].map(|span| (span, limit)));
+}
 
 impl Tx<'_> {
     pub(crate) fn change_queue(&mut self, id: &ReqId, name: &str, action: &QueueAction) -> Ruled<Frame> {

@@ -110,7 +110,9 @@ impl Tx<'_> {
 
     /// A loop and not a recursion, because a flow may be thousands deep.
     pub(super) fn fail_parents(&mut self, mut parents: Vec<(JobKey, ChildFailure)>) -> Done {
+        let mut missing = 0;
         while let Some((key, failure)) = parents.pop() {
+            self.prefetch_along(key, &mut missing)?;
             match self.kept_job(key)? {
                 Some(parent) if parent.phase.is_pending() => {
                     parents.extend(self.bury(parent, Setback::new(FailureReason::Unknown, Some(failure.error)))?);

@@ -20,6 +20,9 @@ use crate::store::JobKey;
 /// The parent id that protocol 2 clients give a child until its parent exists.
 pub(super) const PENDING_PARENT: &str = "pending";
 
+/// How many links one command may follow in its search for a cycle.
+const WALKED_LINKS: usize = 2_000_000;
+
 /// A job that another waits or waited for.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Link {
@@ -43,9 +46,7 @@ impl Tx<'_> {
         if jobs.is_empty() {
             return Ok(());
         }
-        let ids: Vec<_> =
-            jobs.iter().flat_map(|(_, body)| body.dependencies().chain(body.parent_id.as_str())).collect();
-        self.prefetch_ids(&ids, Wanted::default())?;
+        let mut walked = 0;
         for (key, body) in jobs.iter().filter(|(_, body)| body.dependencies().next().is_some()) {
             let children: HashSet<_> = body.children().collect();
             for id in body.dependencies() {
@@ -54,7 +55,7 @@ impl Tx<'_> {
                 let dependency = self.find_even_removed(id)?.filter(usable);
                 let Some(dependency) = dependency else { refuse!("Dependency job not found: {id}") };
                 if style != PushStyle::Flow {
-                    self.check_no_cycle(*key, &dependency)?;
+                    self.check_no_cycle(*key, &dependency, &mut walked)?;
                 }
                 self.link(*key, dependency, children.contains(id))?;
             }
@@ -85,14 +86,15 @@ impl Tx<'_> {
             if **actual != *queue {
                 refuse!("Parent job {id} belongs to queue {actual}, not {queue}");
             }
-            self.adopt(job, &families[&parent])?;
+            self.adopt(job, &families[&parent], &mut walked)?;
         }
         Ok(())
     }
 
-    /// Refuses to let `waiter` wait for a job that waits for it, directly or not.
-    pub(super) fn check_no_cycle(&mut self, waiter: JobKey, dependency: &Job) -> Ruled<()> {
-        let (mut seen, mut next) = (HashSet::default(), vec![waiter]);
+    /// Refuses to let `waiter` wait for a job that waits for it, directly or not. `walked` counts the links that its
+    /// command has followed.
+    pub(super) fn check_no_cycle(&mut self, waiter: JobKey, dependency: &Job, walked: &mut usize) -> Ruled<()> {
+        let (mut seen, mut next, mut missing) = (HashSet::default(), vec![waiter], 0);
         while let Some(key) = next.pop() {
             if key == dependency.key() {
                 refuse!("Job {} would depend on itself", &*dependency.id());
@@ -103,7 +105,12 @@ impl Tx<'_> {
             if seen.len() > FLOW_JOBS {
                 refuse!("More than {FLOW_JOBS} jobs would wait on job {}", &*dependency.id());
             }
-            let waiters = self.db.job(key)?.map_or(&[][..], |job| &job.extra().waiters);
+            if *walked > WALKED_LINKS {
+                refuse!("These jobs are too tangled with those that wait already; add fewer at a time, or use a flow");
+            }
+            self.prefetch_along(key, &mut missing)?;
+            let waiters = self.db.known_job(key).map_or(&[][..], |job| &job.extra().waiters);
+            *walked += waiters.len();
             next.extend(waiters.iter().map(|waiter| waiter.job).filter(|&job| seen.insert(job)));
         }
         Ok(())

@@ -1,4 +1,10 @@
 //! Fair groups. Each has its own list of ready jobs, and those with any stand in a line and take turns.
+//!
+//! Groups that are at their concurrency limit gather at the head of the line, and the queue remembers how far they
+//! reach, so that pulls start behind them. One that gets room again goes to the back.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
 
 use semel_wire::command::{self, GroupAction, GroupLimits, Rate, ReqId};
 use serde::{Deserialize, Serialize};
@@ -8,13 +14,30 @@ use super::save::adjust;
 use super::timer::whole_second;
 use super::{Done, Frame, Ruled, Tx, ok, ok_data};
 use crate::model::job::Phase;
-use crate::model::keys::{self, Timer};
+use crate::model::keys::{self, Key, Timer};
 use crate::model::lists::{self, MAX_GROUP_NUMBER};
 use crate::model::queue::{QueueId, Window};
 use crate::overlay::Wanted;
+use crate::store::Position;
 
-/// How many groups of the line a pull loads at a time.
-const LINE_PAGE: usize = 200;
+/// How many groups of the line a pull loads at a time, once its first page has not filled it.
+const LINE_PAGE: usize = 2000;
+/// For how many different concurrency limits a queue remembers the groups that are at them.
+const REMEMBERED_LIMITS: usize = 4;
+
+pub(super) fn first_page(room: usize) -> usize {
+    room.max(8)
+}
+
+/// What became of a group at its turn.
+enum Turn {
+    /// It gave a job, and went to the back.
+    Moved,
+    /// It stays where it is, at its concurrency limit.
+    Full,
+    /// It stays for another reason.
+    Held,
+}
 
 /// A group has a record only while it has jobs, settings or a limit running.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -43,6 +66,10 @@ impl Group {
             concurrency: pull.concurrency.map(|limit| self.overrides.concurrency.unwrap_or(limit)),
             rate: pull.rate.map(|rate| self.overrides.rate.unwrap_or(rate)),
         }
+    }
+
+    fn free_slots(&self, pull: GroupLimits) -> u64 {
+        self.limits(pull).concurrency.map_or(u64::MAX, |limit| limit.saturating_sub(self.active))
     }
 
     /// When it may deliver again, if a rate or a hold stops it now.
@@ -81,7 +108,14 @@ impl Tx<'_> {
             adjust(&mut group.pending, by * i64::from(phase.is_some_and(Phase::is_pending)));
             adjust(&mut group.active, by * i64::from(phase == Some(Phase::Active)));
         }
-        self.save_group(queue, name, group, false)
+        let has_new_room = old == Some(Phase::Active) && self.is_taken_for_full(queue, &group)?;
+        self.save_group(queue, name, group, has_new_room)
+    }
+
+    /// Whether some pulls start behind this group.
+    fn is_taken_for_full(&mut self, queue: QueueId, group: &Group) -> Done<bool> {
+        let Some((at, number)) = group.turn else { return Ok(false) };
+        Ok(self.db.queue(queue)?.full_until.iter().any(|(_, last)| keys::turn(queue, at, number) <= *last))
     }
 
     /// Stores a group, or deletes it if nothing is left of it, and returns its number.
@@ -132,19 +166,31 @@ impl Tx<'_> {
 
     /// Takes one job from each group in turn. A group that gave one goes to the back, where this walk meets it again.
     pub(super) fn take_from_groups(&mut self, basket: &mut Basket<'_>) -> Done {
-        let (id, now) = (basket.queue, self.now);
-        let (mut line, horizon) = (keys::turns(id), self.db.queue(id)?.clock.max(now));
-        while basket.room > 0 {
-            let page = self.db.records::<String>(line.clone(), basket.room.clamp(8, LINE_PAGE))?;
-            if page.is_empty() {
+        let (id, limits) = (basket.queue, basket.pull.group);
+        let queue = self.db.queue(id)?;
+        let (mut line, horizon) = (queue.groups_line(limits), queue.clock.max(self.now));
+        // While `all_full`, every group that the walk has left in its place is at its limit.
+        let (mut all_full, mut full_until, mut size) = (true, None, first_page(basket.room));
+        let (mut seen, last_turn) = (0, queue.groups.last_turn);
+        'walk: while basket.room > 0 {
+            // All that was passed is remembered, so the next step goes on from here.
+            if all_full && seen >= LINE_PAGE && basket.is_empty() {
+                basket.unfinished = true;
                 break;
             }
-            self.db.fetch(Wanted {
-                records: page.iter().map(|(_, name)| keys::group(id, name)).collect(),
-                ..Wanted::default()
-            })?;
+            let (turns, names): (Vec<_>, Vec<_>) = self.db.records::<String>(line.clone(), size)?.into_iter().unzip();
+            if turns.is_empty() || (seen >= 2 * LINE_PAGE && !basket.is_empty()) {
+                break;
+            }
+            // Those that this walk has sent to the back are loaded already.
+            if turns.iter().any(|turn| keys::turn_number(turn) <= last_turn) {
+                let records = names.iter().map(|name| keys::group(id, name)).collect();
+                self.db.fetch(Wanted { records, ..Wanted::default() })?;
+                let job_scans = self.heads_of_groups(id, &names, Vec::new(), limits, basket.room)?;
+                self.db.fetch(Wanted { job_scans, ..Wanted::default() })?;
+            }
             let mut any_moved = false;
-            for (turn, name) in page {
+            for (turn, name) in turns.into_iter().zip(names) {
                 let limited = keys::turn_time(&turn) > horizon;
                 // The groups that went to the back still stand before the limited ones.
                 if basket.room == 0 || (limited && any_moved) {
@@ -152,33 +198,84 @@ impl Tx<'_> {
                 }
                 if limited {
                     basket.retry_by(Some(keys::turn_time(&turn)));
-                    return Ok(());
+                    break 'walk;
                 }
                 line.start = keys::after(&turn);
-                any_moved |= self.take_turn(basket, &name)?;
+                seen += 1;
+                match self.take_turn(basket, &name, all_full)? {
+                    Turn::Moved => any_moved = true,
+                    Turn::Full if all_full => full_until = Some(turn),
+                    Turn::Full | Turn::Held => all_full = false,
+                }
             }
+            size = LINE_PAGE;
         }
+        limits.concurrency.zip(full_until).map_or(Ok(()), |(limit, turn)| self.remember_full(id, limit, turn))
+    }
+
+    fn remember_full(&mut self, id: QueueId, limit: u64, turn: Key) -> Done {
+        let queue = self.db.queue_mut(id)?;
+        // Whatever joins the line from now on must do so behind this turn.
+        queue.clock = queue.clock.max(keys::turn_time(&turn));
+        queue.full_until.retain(|(known, _)| *known != limit);
+        queue.full_until.insert(0, (limit, turn));
+        queue.full_until.truncate(REMEMBERED_LIMITS);
         Ok(())
     }
 
-    fn take_turn(&mut self, basket: &mut Basket<'_>, name: &str) -> Done<bool> {
-        let (id, now) = (basket.queue, self.now);
+    /// The heads of the lists from which these groups will give `room` jobs in turn. `freed` names a group for each of
+    /// its running jobs that is about to end.
+    pub(super) fn heads_of_groups(
+        &mut self,
+        id: QueueId,
+        names: &[String],
+        freed: Vec<String>,
+        limits: GroupLimits,
+        mut room: usize,
+    ) -> Done<Vec<(Range<Position>, usize)>> {
+        let mut ending = BTreeMap::<_, u64>::new();
+        freed.iter().for_each(|name| *ending.entry(name).or_default() += 1);
+        let mut line: Vec<_> = names.iter().map(|name| (name, ending.remove(name).unwrap_or(0))).collect();
+        line.extend(ending);
+        // The list of each, how many jobs it can give, and how many it will.
+        let mut shares = Vec::new();
+        for (name, ending) in line {
+            let group = self.group(id, name)?;
+            let (rate, slots) = (group.limits(limits).rate, group.free_slots(limits).saturating_add(ending));
+            let most = group.ready.min(slots).min(rate.map_or(u64::MAX, |rate| group.window.room(rate, self.now)));
+            if most > 0 && group.limited_until(rate, self.now).is_none() && shares.len() < room {
+                shares.push((lists::whole(lists::group_list(id, group.number)), most, 0));
+            }
+        }
+        while room > 0 && shares.iter().any(|(_, most, share)| share < most) {
+            for (_, _, share) in shares.iter_mut().filter(|(_, most, share)| share < most).take(room) {
+                (*share, room) = (*share + 1, room - 1);
+            }
+        }
+        Ok(shares.into_iter().map(|(list, _, share)| (list, share as usize)).collect())
+    }
+
+    /// A group that reaches its concurrency limit keeps its place if it `may_stay`, so that no pull has to pass it.
+    fn take_turn(&mut self, basket: &mut Basket<'_>, name: &str, may_stay: bool) -> Done<Turn> {
+        let (id, now, asked) = (basket.queue, self.now, basket.pull.group);
         let group = self.group(id, name)?;
-        let limits = group.limits(basket.pull.group);
-        let limited_until = group.limited_until(limits.rate, now);
+        if group.free_slots(asked) == 0 {
+            return Ok(Turn::Full);
+        }
+        let (rate, list) = (group.limits(asked).rate, lists::whole(lists::group_list(id, group.number)));
+        let limited_until = group.limited_until(rate, now);
         basket.retry_by(limited_until);
-        if limited_until.is_some()
-            || limits.concurrency.is_some_and(|limit| group.active >= limit)
-            || self.take_from(basket, lists::whole(lists::group_list(id, group.number)), 1)? == 0
-        {
-            return Ok(false);
+        if limited_until.is_some() || self.take_from(basket, list, 1)? == 0 {
+            return Ok(Turn::Held);
         }
         let mut group = self.group(id, name)?;
-        if let Some(rate) = limits.rate {
+        if let Some(rate) = rate {
             group.window.spend(rate, 1, now);
             group.spent_until = if group.window.room(rate, now) == 0 { group.window.ends_at } else { 0 };
         }
-        self.save_group(id, name, group, true).map(|_| true)
+        let stays = may_stay && group.ready > 0 && group.free_slots(asked) == 0;
+        self.save_group(id, name, group, !stays)?;
+        Ok(if stays { Turn::Full } else { Turn::Moved })
     }
 
     pub(crate) fn change_group(&mut self, id: &ReqId, which: &command::Group, action: GroupAction) -> Ruled<Frame> {
@@ -218,7 +315,8 @@ impl Tx<'_> {
             }
         };
         if let Some(queue) = queue {
-            let changes_its_turn = limited_until != (group.held_until, group.spent_until);
+            let changes_its_turn = limited_until != (group.held_until, group.spent_until)
+                || (matches!(action, GroupAction::SetConcurrency(_)) && self.is_taken_for_full(queue, &group)?);
             self.save_group(queue, &which.id, group, changes_its_turn)?;
             self.wake(queue)?;
         }

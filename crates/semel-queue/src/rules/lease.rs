@@ -70,31 +70,31 @@ pub(crate) fn deadline(job: &Job, queue: &Queue) -> i64 {
     timeout_at(job).unwrap_or(i64::MAX).min(stall_at(job, queue).unwrap_or(i64::MAX))
 }
 
+/// `count` is how many leases were renewed.
+pub(super) fn renewals_reply(id: &ReqId, style: RenewStyle, count: usize) -> Ruled<Frame> {
+    match style {
+        RenewStyle::Heartbeat if count == 0 => refuse!("Job not found or not active (or invalid token)"),
+        RenewStyle::Extend if count == 0 => refuse!("Lock not found or invalid token"),
+        RenewStyle::Heartbeat => ok_data(id, "ok", true),
+        RenewStyle::Extend => ok(id),
+        RenewStyle::Heartbeats => ok_with(id, |reply| _ = reply.map("data").put("ok", true).put("count", count)),
+        RenewStyle::ExtendMany => ok_field(id, "count", count),
+    }
+}
+
 impl Tx<'_> {
-    pub(crate) fn renew(&mut self, id: &ReqId, style: RenewStyle, renewals: &[Renew]) -> Ruled<Frame> {
-        let mut count = 0_usize;
-        for renewal in renewals {
-            let Some(mut job) = self.job_to_renew(&renewal.job)? else { continue };
-            if let Some(lease) = &mut job.lease {
-                let until = self.now + renewal.duration.unwrap_or(lease.ttl);
-                // A heartbeat must not undo an extension.
-                let extends =
-                    matches!(style, RenewStyle::Extend | RenewStyle::ExtendMany) && renewal.duration.is_some();
-                lease.expires_at = if extends { until } else { lease.expires_at.max(until) };
-                lease.tied = false;
-            }
-            job.heartbeat_at = self.now;
-            self.save(job)?;
-            count += 1;
+    /// Says whether the sender holds the lease.
+    pub(super) fn renew(&mut self, style: RenewStyle, renewal: &Renew) -> Done<bool> {
+        let Some(mut job) = self.job_to_renew(&renewal.job)? else { return Ok(false) };
+        if let Some(lease) = &mut job.lease {
+            let until = self.now + renewal.duration.unwrap_or(lease.ttl);
+            // A heartbeat must not undo an extension.
+            let extends = matches!(style, RenewStyle::Extend | RenewStyle::ExtendMany) && renewal.duration.is_some();
+            lease.expires_at = if extends { until } else { lease.expires_at.max(until) };
+            lease.tied = false;
         }
-        match style {
-            RenewStyle::Heartbeat if count == 0 => refuse!("Job not found or not active (or invalid token)"),
-            RenewStyle::Extend if count == 0 => refuse!("Lock not found or invalid token"),
-            RenewStyle::Heartbeat => ok_data(id, "ok", true),
-            RenewStyle::Extend => ok(id),
-            RenewStyle::Heartbeats => ok_with(id, |reply| _ = reply.map("data").put("ok", true).put("count", count)),
-            RenewStyle::ExtendMany => ok_field(id, "count", count),
-        }
+        job.heartbeat_at = self.now;
+        self.save(job).map(|()| true)
     }
 
     fn job_to_renew(&mut self, claim: &JobRef) -> Done<Option<Job>> {

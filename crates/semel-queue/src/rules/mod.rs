@@ -31,6 +31,7 @@ mod save;
 pub(crate) mod schedule;
 mod settle;
 pub(crate) mod show;
+pub(crate) mod steps;
 pub(crate) mod sweep;
 mod tally;
 mod timer;
@@ -55,7 +56,11 @@ use crate::{Call, Config};
 const STEP_WORK: usize = 4000;
 /// The same when the store is short of room, so that a deletion fits in what a full disk has kept for it.
 const SMALL_STEP_WORK: usize = 64;
-/// How many jobs such work loads at a time.
+/// The same for a command that lists or counts its jobs. The batches of real workers stay below it.
+const LONG_STEP_WORK: usize = 12_000;
+/// How many entries of an `ACKB` or a batch of renewals one step deals with.
+const STEP_ENTRIES: usize = 5000;
+/// How many jobs open-ended work loads at a time.
 const STEP_JOBS: usize = 500;
 
 pub(crate) const NOT_FOUND: &str = "Job not found";

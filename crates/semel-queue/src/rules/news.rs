@@ -82,6 +82,10 @@ impl<'a> News<'a> {
         }
     }
 
+    pub(super) fn notices(&self) -> usize {
+        self.notices.len()
+    }
+
     pub(super) fn take_notices(&mut self) -> Vec<Notice> {
         std::mem::take(&mut self.notices)
     }
@@ -141,11 +145,11 @@ impl Tx<'_> {
         let mut event = Event::new(kind, audience.name.clone(), String::new(), self.now);
         describe(&mut event);
         if let Some(name) = kind.webhook_name() {
-            self.news.notices.extend(webhooks.map(|webhook| Notice {
-                webhook: webhook.clone(),
-                name,
-                event: event.clone(),
-            }));
+            for webhook in webhooks {
+                // Each will be stored, with its own copy of the event.
+                self.db.count_write(event.data.as_ref().map_or(0, Bytes::len));
+                self.news.notices.push(Notice { webhook: webhook.clone(), name, event: event.clone() });
+            }
         }
         self.news.events.extend(audience.subscribed.then_some(event));
         Ok(())

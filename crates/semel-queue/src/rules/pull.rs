@@ -8,7 +8,7 @@ use semel_wire::event::EventKind;
 use semel_wire::msgpack::Nil;
 
 use super::show::{REPLY_BYTES, Shown, shown_bytes};
-use super::{Done, Frame, Ruled, STEP_WORK, Tx, ok_with};
+use super::{Done, Frame, LONG_STEP_WORK, Ruled, STEP_WORK, Tx, ok_with};
 use crate::model::id::Token;
 use crate::model::job::{Job, Lease, Phase};
 use crate::model::lists;
@@ -22,6 +22,10 @@ pub(super) struct Basket<'a> {
     pub queue: QueueId,
     /// How many more jobs it may take.
     pub room: usize,
+    /// Whether it found nothing in one step of its search, and must take another.
+    pub unfinished: bool,
+    /// The count of writes at which it makes do with what it has.
+    stop_at: usize,
     /// The first time at which a limit that held it back lifts.
     retry_at: Option<i64>,
     session: u64,
@@ -33,7 +37,18 @@ pub(super) struct Basket<'a> {
     passed_over: usize,
 }
 
+#[derive(Default)]
+struct Filled {
+    jobs: Vec<Job>,
+    retry_at: Option<i64>,
+    unfinished: bool,
+}
+
 impl Basket<'_> {
+    pub(super) fn is_empty(&self) -> bool {
+        self.jobs.is_empty()
+    }
+
     pub(super) fn retry_by(&mut self, at: Option<i64>) {
         self.retry_at = self.retry_at.into_iter().chain(at).min();
     }
@@ -41,10 +56,11 @@ impl Basket<'_> {
 
 impl Tx<'_> {
     pub(crate) fn pull(&mut self, call: &Call, pull: &Pull) -> Ruled<Answer> {
-        let (jobs, retry_at) = match self.find_queue(&pull.queue)? {
-            Some(queue) => self.fill(call.session, queue, pull)?,
-            None => (Vec::new(), None),
-        };
+        let filled = self.find_queue(&pull.queue)?.map(|queue| self.fill(call.session, queue, pull)).transpose()?;
+        let Filled { jobs, retry_at, unfinished } = filled.unwrap_or_default();
+        if unfinished {
+            return Ok(Answer::Again(call.clone()));
+        }
         let jobs = self.show(jobs)?;
         let frame = reply(call, pull, &jobs)?;
         if !jobs.is_empty() || pull.timeout == 0 {
@@ -58,11 +74,11 @@ impl Tx<'_> {
         })
     }
 
-    fn fill(&mut self, session: u64, id: QueueId, pull: &Pull) -> Done<(Vec<Job>, Option<i64>)> {
-        let now = self.now;
+    fn fill(&mut self, session: u64, id: QueueId, pull: &Pull) -> Done<Filled> {
+        let (now, stop_at) = (self.now, self.db.writes + LONG_STEP_WORK);
         let queue = self.db.queue(id)?;
         if queue.paused || queue.counts.of(Phase::Ready) == 0 {
-            return Ok((Vec::new(), None));
+            return Ok(Filled::default());
         }
         let (rate, has_groups) = (queue.rate_at(now), queue.counts.grouped > 0);
         let allowed = rate.map_or(u64::MAX, |limit| limit.window.room(limit.rate, now));
@@ -72,6 +88,8 @@ impl Tx<'_> {
             pull,
             queue: id,
             room: room as usize,
+            unfinished: false,
+            stop_at,
             retry_at: rate.filter(|_| allowed == 0).and_then(|limit| limit.reopens_at()),
             session,
             owner: pull.owner.as_deref().map(Arc::from),
@@ -86,7 +104,7 @@ impl Tx<'_> {
             self.take_from_groups(&mut basket)?;
         }
 
-        let Basket { jobs, retry_at, .. } = basket;
+        let Basket { jobs, retry_at, unfinished, .. } = basket;
         if !jobs.is_empty() {
             let waited_ms: u64 = jobs.iter().map(|job| (now - job.run_at.max(job.queued_at)).max(0) as u64).sum();
             self.tally(id, |totals| {
@@ -103,7 +121,7 @@ impl Tx<'_> {
             // They may be what held it back, and `Why` must be able to name them.
             self.db.queue_mut(id)?.groups.limits = pull.group;
         }
-        Ok((jobs, retry_at))
+        Ok(Filled { jobs, retry_at, unfinished })
     }
 
     /// Leases up to `most` jobs from the head of a list of ready jobs, and says how many it did.
@@ -129,7 +147,7 @@ impl Tx<'_> {
                     break;
                 }
                 basket.bytes += shown_bytes(&job);
-                if basket.bytes > REPLY_BYTES && !basket.jobs.is_empty() {
+                if (basket.bytes > REPLY_BYTES || self.db.writes >= basket.stop_at) && !basket.is_empty() {
                     basket.room = 0;
                     break;
                 }

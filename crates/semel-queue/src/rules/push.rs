@@ -16,6 +16,9 @@ use crate::model::keys;
 use crate::model::queue::QueueId;
 use crate::store::{JobKey, Position};
 
+/// How many webhook calls one push may cause. They are all stored in its commit.
+const PUSH_WEBHOOK_CALLS: usize = 10_000;
+
 /// The job that a push ended up with: a new one, or the one that it duplicates.
 pub(super) type Pushed = (JobKey, Id);
 
@@ -92,6 +95,7 @@ impl Tx<'_> {
     fn add_all(&mut self, push: &Push, duplicates: &mut Vec<usize>) -> Ruled<Vec<Pushed>> {
         let (mut pushed, mut linked) = (Vec::with_capacity(push.jobs.len()), Vec::new());
         let mut last_queue: Option<(&Arc<str>, QueueId)> = None;
+        let most_notices = self.news.notices() + PUSH_WEBHOOK_CALLS;
         for new in &push.jobs {
             let (key, entry) = (new.operation_key.as_deref(), std::slice::from_ref(new));
             if let Some((_, earlier)) = self.recall(key, PushStyle::One, entry)? {
@@ -109,6 +113,9 @@ impl Tx<'_> {
                 refuse!("Flow job {id} already exists");
             }
             let (job, is_new) = self.add(queue, new)?;
+            if self.news.notices() > most_notices {
+                refuse!("These jobs would cause more than {PUSH_WEBHOOK_CALLS} webhook calls; add fewer at a time");
+            }
             duplicates.extend((!is_new).then_some(pushed.len()));
             if is_new && new.linked {
                 linked.push((job.0, unpack(&new.body)?));

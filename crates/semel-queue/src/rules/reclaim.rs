@@ -73,10 +73,11 @@ impl Tx<'_> {
 
     /// Brings back the jobs that died of this child's death, and of no other.
     fn revive_parents(&mut self, child: Job) -> Done {
-        let mut children = vec![child];
+        let (mut children, mut missing) = (vec![child], 0);
         while let Some(child) = children.pop() {
             let fails_parents = child.settings().on_failure.fail_parent;
             for waiter in child.extra().waiters.iter().filter(|waiter| waiter.is_parent && fails_parents) {
+                self.prefetch_along(waiter.job, &mut missing)?;
                 let Some(parent) = self.kept_job(waiter.job)? else { continue };
                 let deferred = keys::deferred_failure(parent.key());
                 let died = parent.extra().death.is_some_and(|death| death.reason == FailureReason::Unknown);

@@ -15,7 +15,7 @@ use crate::store::JobKey;
 
 impl Tx<'_> {
     /// Makes existing jobs the children of `parent`, which then waits for those that have not completed.
-    pub(super) fn adopt(&mut self, mut parent: Job, children: &[JobKey]) -> Ruled<()> {
+    pub(super) fn adopt(&mut self, mut parent: Job, children: &[JobKey], walked: &mut usize) -> Ruled<()> {
         let (key, packed) = (parent.key(), self.db.body(parent.key())?);
         let body = unpack(&packed)?;
         let (dependencies, known): (HashSet<_>, HashSet<_>) =
@@ -45,7 +45,7 @@ impl Tx<'_> {
 
         for &(child, _) in &adopted {
             let child = self.job_at(child)?;
-            self.check_no_cycle(key, &child)?;
+            self.check_no_cycle(key, &child, walked)?;
             self.link(key, child, true)?;
         }
         let mut parent = self.job_at(key)?;
@@ -89,7 +89,7 @@ impl Tx<'_> {
         }
         let queue = self.db.queue(parent.queue)?.name.clone();
         if parent.phase != Phase::Removed {
-            self.adopt(parent, &[child.key()])?;
+            self.adopt(parent, &[child.key()], &mut 0)?;
         }
         Ok(self.set_parent(child.key(), Some((parent_id, &queue)))?)
     }
@@ -115,7 +115,9 @@ impl Tx<'_> {
 
     /// `RemoveUnprocessedChildren`: removes the children that have yet to run, and stops waiting for any job that is gone.
     pub(super) fn remove_unprocessed_children(&mut self, id: &str) -> Done {
-        let Some(parent) = self.find(id)?.map(|parent| parent.key()) else { return Ok(()) };
+        let Some(parent) = self.find(id)?.filter(|job| job.extra().linked).map(|parent| parent.key()) else {
+            return Ok(());
+        };
         let links = self.db.records::<Link>(keys::links(parent, Some(LinkState::Pending)), FLOW_JOBS)?;
         self.db.fetch(Wanted { jobs: links.iter().map(|(_, link)| link.job).collect(), ..Wanted::default() })?;
         self.prefetch_moves(links.iter().map(|(_, link)| link.job))?;

@@ -9,6 +9,7 @@ use semel_wire::job::{Settings, Timing};
 use semel_wire::msgpack::{Encode, MapWriter, Value};
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::prefetch::Named;
 use super::{Done, Frame, Ruled, Tx, calendar, ok, ok_field};
 use crate::model::codec::{missing, unpack};
 use crate::model::job::Job;
@@ -19,9 +20,14 @@ const MAX_SCHEDULES: u32 = 100_000;
 const PUNCTUAL_MS: i64 = 1000;
 /// A pattern's ticks are counted by searching for each, so no more than these are counted for one outage.
 const COUNTED_TICKS: usize = 1000;
-/// How many such searches are as much work as a write.
+/// How many such searches, or looks at a worker, are as much work as a write.
 const SEARCHES_A_WRITE: usize = 10;
 pub(crate) const NO_SCHEDULE: &str = "Cron job not found";
+
+/// The deduplication key that keeps a schedule's jobs from overlapping.
+pub(super) fn overlap_key(schedule: &str) -> String {
+    format!("cron:{schedule}")
+}
 
 /// Ticks of a schedule that added no job.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -143,6 +149,10 @@ impl Schedule {
         self.lost.skipped.ticks
     }
 
+    pub(super) fn name_job<'a>(&'a self, named: &mut Named<'a>) {
+        named.add_job(&self.queue, self.priority, &self.settings);
+    }
+
     fn is_spent(&self) -> bool {
         self.max_limit.is_some_and(|limit| self.executions >= limit)
     }
@@ -186,7 +196,7 @@ impl Tx<'_> {
         self.db.meta.schedules += u32::from(old.is_none());
 
         let mut settings = new.job.settings.as_deref().cloned().unwrap_or(Settings::DEFAULT);
-        settings.unique_key = settings.unique_key.or(new.prevent_overlap.then(|| format!("cron:{}", new.name)));
+        settings.unique_key = settings.unique_key.or(new.prevent_overlap.then(|| overlap_key(&new.name)));
         let schedule = Schedule {
             name: new.name.clone(),
             queue: new.job.queue.clone(),
@@ -226,7 +236,8 @@ impl Tx<'_> {
     pub(super) fn fire_schedule(&mut self, name: &str) -> Done {
         let Some(mut schedule) = self.db.record::<Schedule>(&keys::schedule(name))? else { return Ok(()) };
         let (due_at, due) = (schedule.next_run, schedule.due(self.now));
-        self.timer_budget = self.timer_budget.saturating_sub(due.searches / SEARCHES_A_WRITE);
+        let workers = if schedule.skip_if_no_worker { self.db.meta.workers as usize } else { 0 };
+        self.timer_budget = self.timer_budget.saturating_sub((due.searches + workers) / SEARCHES_A_WRITE);
         if !schedule.is_spent() {
             let was_down = self.local.started_at.is_some_and(|started_at| due_at < started_at)
                 && (self.now - due_at > PUNCTUAL_MS || due.ticks > 1);

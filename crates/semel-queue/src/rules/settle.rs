@@ -21,6 +21,14 @@ enum Verdict {
     NotActive,
 }
 
+pub(super) fn acks_reply(id: &ReqId, acks: &[Ack], ignored: &[usize]) -> Ruled<Frame> {
+    if ignored.is_empty() {
+        return ok(id);
+    }
+    let ids: Vec<_> = ignored.iter().map(|&index| &acks[index].job.id).collect();
+    ok_with(id, |reply| _ = reply.map("data").put("ignoredIds", ids).put("ignoredIndices", ignored))
+}
+
 impl Tx<'_> {
     fn judge(&mut self, claim: &JobRef, wanted: Settlement) -> Done<Verdict> {
         let Some(job) = self.find_claimed(claim)? else { return Ok(Verdict::NotActive) };
@@ -60,22 +68,13 @@ impl Tx<'_> {
         self.settle(id, &ack.job, Settlement::Completed, |tx, job| tx.complete(job, ack))
     }
 
-    pub(crate) fn ack_many(&mut self, id: &ReqId, acks: &[Ack]) -> Ruled<Frame> {
-        let (mut ids, mut indices) = (Vec::new(), Vec::new());
-        for (index, ack) in acks.iter().enumerate() {
-            match self.judge(&ack.job, Settlement::Completed)? {
-                Verdict::Apply(job) => self.complete(job, ack)?,
-                Verdict::Repeated => {}
-                Verdict::TooLate | Verdict::WrongToken | Verdict::NotActive => {
-                    ids.push(&ack.job.id);
-                    indices.push(index);
-                }
-            }
+    /// Says whether the job has completed under this lease, now or before.
+    pub(super) fn ack_entry(&mut self, ack: &Ack) -> Done<bool> {
+        match self.judge(&ack.job, Settlement::Completed)? {
+            Verdict::Apply(job) => self.complete(job, ack).map(|()| true),
+            Verdict::Repeated => Ok(true),
+            Verdict::TooLate | Verdict::WrongToken | Verdict::NotActive => Ok(false),
         }
-        if ids.is_empty() {
-            return ok(id);
-        }
-        ok_with(id, |reply| _ = reply.map("data").put("ignoredIds", ids).put("ignoredIndices", indices))
     }
 
     pub(crate) fn fail(&mut self, id: &ReqId, failure: &Failure) -> Ruled<Frame> {

@@ -11,7 +11,7 @@ use crate::model::codec::{missing, unpack};
 use crate::model::history::{History, current_steps};
 use crate::model::id::Id;
 use crate::model::job::{Job, Phase, Returned};
-use crate::model::keys;
+use crate::model::keys::{self, Kind};
 use crate::overlay::Wanted;
 
 /// A list of jobs stops growing once their [`shown_bytes`] pass this, which leaves a wide margin in a frame.
@@ -72,8 +72,7 @@ impl Shown {
 impl Wanted {
     pub(super) fn add_shown(&mut self, job: &Job) {
         self.bodies.push(job.key());
-        self.records.extend((job.extra().history_bytes > 0).then(|| keys::history(job.key())));
-        self.records.extend(matches!(job.result, Some(Returned::Apart(_))).then(|| keys::result(job.key())));
+        self.records.extend([Kind::History, Kind::Result].into_iter().filter_map(|kind| kind.key_for(job)));
     }
 }
 
@@ -81,7 +80,7 @@ impl Tx<'_> {
     pub(crate) fn show(&mut self, jobs: Vec<Job>) -> Done<Vec<Shown>> {
         let mut wanted = Wanted::default();
         jobs.iter().for_each(|job| wanted.add_shown(job));
-        self.db.fetch(wanted)?;
+        self.db.fetch_with_bodies(wanted)?;
         let mut shown = Vec::with_capacity(jobs.len());
         for job in jobs {
             let history = if job.extra().history_bytes > 0 { Some(Box::new(self.history(&job)?)) } else { None };

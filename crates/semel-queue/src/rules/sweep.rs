@@ -7,7 +7,7 @@ use semel_wire::command::{DeadFilter, Sweep, SweepAction};
 use semel_wire::event::EventKind;
 use semel_wire::job::State;
 
-use super::{Ruled, STEP_JOBS, STEP_WORK, Tx, ok_with};
+use super::{Ruled, STEP_JOBS, Tx, ok_with};
 use crate::call::Work;
 use crate::model::job::{Job, Phase};
 use crate::model::lists;
@@ -111,7 +111,7 @@ impl Tx<'_> {
             }
             (None, None) => Swept::default(),
         };
-        let (limit, stop_at, mut seen) = (sweep.limit.unwrap_or(u64::MAX), self.db.writes + STEP_WORK, 0);
+        let (limit, stop_at, mut seen) = (sweep.limit.unwrap_or(u64::MAX), self.db.writes + self.local.step_work(), 0);
         // Stepping over as many new jobs as were added meanwhile is free, or fast producers would outrun the sweep.
         let mut free_steps = last_job - std::mem::replace(&mut swept.last_job_then, last_job);
         while let Some(span) = swept.spans.first().cloned().filter(|_| swept.count < limit) {

@@ -5,8 +5,11 @@
 
 use bytes::Bytes;
 
+use super::control::want_dismantled;
 use super::ending::REMOVED_KEPT_MS;
-use super::{Done, STEP_JOBS, Tx};
+use super::prefetch::Named;
+use super::schedule::Schedule;
+use super::{Done, STEP_ENTRIES, STEP_JOBS, Tx};
 use crate::Config;
 use crate::model::job::Phase;
 use crate::model::keys::{self, Timer};
@@ -16,6 +19,11 @@ use crate::overlay::Wanted;
 
 const TIMED: [Phase; 5] = [Phase::Active, Phase::Delayed, Phase::Failed, Phase::Completed, Phase::Removed];
 
+/// How many heads of a list are loaded, as long as all before were due. Under a count limit one is the usual case.
+const STEPS: [usize; 3] = [2, STEP_JOBS / 10, STEP_JOBS];
+/// The most jobs that are loaded ahead for the lists of many queues.
+const TENDED_JOBS: usize = 25_000;
+
 /// Rounds up, so that housekeeping wakes an idle broker once a second at most.
 pub(super) fn whole_second(at: i64) -> i64 {
     at.saturating_add(999).div_euclid(1000) * 1000
@@ -23,6 +31,11 @@ pub(super) fn whole_second(at: i64) -> i64 {
 
 /// When the first job of a list needs attention, given its rank.
 pub(super) fn due_at(config: &Config, queue: &Queue, phase: Phase, rank: i64, now: i64) -> Option<i64> {
+    due_behind(config, queue, phase, (0, rank), now)
+}
+
+/// The same for the job that has so many `ahead` of it.
+fn due_behind(config: &Config, queue: &Queue, phase: Phase, (ahead, rank): (u64, i64), now: i64) -> Option<i64> {
     let (max_age, max_count) = match phase {
         Phase::Ready | Phase::Blocked => return None,
         Phase::Delayed | Phase::Active => return Some(rank).filter(|&rank| rank < i64::MAX),
@@ -30,7 +43,7 @@ pub(super) fn due_at(config: &Config, queue: &Queue, phase: Phase, rank: i64, no
         Phase::Failed => (queue.dlq.max_age, queue.dlq.max_entries),
         Phase::Removed => (Some(REMOVED_KEPT_MS), None),
     };
-    if max_count.is_some_and(|max| queue.counts.of(phase) > max) {
+    if max_count.is_some_and(|max| queue.counts.of(phase).saturating_sub(ahead) > max) {
         return Some(now);
     }
     max_age.map(|age| whole_second(rank.saturating_add(age)))
@@ -78,7 +91,7 @@ impl Tx<'_> {
     /// Lets housekeeping keep up with the commands that cause it.
     pub(crate) fn allow_timers(&mut self, jobs: usize) {
         if !self.local.short_of_room {
-            self.timer_budget += 4 * jobs;
+            self.timer_budget += 4 * jobs.min(STEP_ENTRIES);
         }
     }
 
@@ -106,20 +119,72 @@ impl Tx<'_> {
     }
 
     fn prefetch_timers(&mut self, timers: &[Timer]) -> Done {
-        let mut wanted = Wanted::default();
+        let (mut wanted, mut queues, mut schedules) = (Wanted::default(), Vec::new(), Vec::new());
         for timer in timers {
             match timer {
-                Timer::Queue(queue) => wanted.queues.push(*queue),
+                Timer::Queue(queue) => queues.push(*queue),
                 Timer::Expire(job) | Timer::RetryDead(job) => wanted.jobs.push(*job),
-                Timer::Group(queue, name) => wanted.records.push(keys::group(*queue, name)),
-                Timer::Schedule(name) => wanted.records.push(keys::schedule(name)),
-                Timer::Worker(id) => wanted.records.push(keys::worker(id)),
+                Timer::Group(queue, name) => {
+                    wanted.queues.push(*queue);
+                    wanted.records.push(keys::group(*queue, name));
+                }
+                Timer::Schedule(name) => {
+                    wanted.records.extend([keys::schedule(name), keys::schedule_body(name)]);
+                    schedules.push(keys::schedule(name));
+                }
+                Timer::Worker(id) => wanted.records.extend([keys::worker(id), keys::departure(id)]),
                 Timer::Operation(_) => {}
             }
         }
         let jobs = wanted.jobs.clone();
+        wanted.queues.extend(&queues);
         self.db.fetch(wanted)?;
-        self.prefetch_moves(jobs)
+        self.prefetch_moves(jobs)?;
+        if !schedules.is_empty() {
+            let schedules = schedules.iter().map(|key| self.db.record::<Schedule>(key)).collect::<Done<Vec<_>>>()?;
+            let mut named = Named::default();
+            schedules.iter().flatten().for_each(|schedule| schedule.name_job(&mut named));
+            self.prefetch_named(named)?;
+        }
+        if queues.len() > 1 { self.prefetch_tending(queues) } else { Ok(()) }
+    }
+
+    /// Loads the due heads of these queues' lists together.
+    fn prefetch_tending(&mut self, queues: Vec<QueueId>) -> Done {
+        let (mut timed, mut doomed) = (Vec::new(), Vec::new());
+        for id in queues {
+            if self.db.queue(id)?.doomed {
+                doomed.push(id);
+                continue;
+            }
+            for phase in TIMED {
+                timed.extend(self.is_timed(id, phase)?.then_some((id, phase)));
+            }
+        }
+        for size in STEPS {
+            timed.truncate(TENDED_JOBS / size);
+            let job_scans = timed.iter().map(|&(id, phase)| (lists::phase(id, phase), size)).collect();
+            self.db.fetch(Wanted { job_scans, ..Wanted::default() })?;
+            for (id, phase) in std::mem::take(&mut timed) {
+                let Some(&last) = self.db.scan_jobs(lists::phase(id, phase), size)?.get(size - 1) else { continue };
+                let due_at =
+                    due_behind(&self.local.config, self.db.queue(id)?, phase, (size as u64 - 1, last.rank), self.now);
+                timed.extend(due_at.is_some_and(|at| at <= self.now).then_some((id, phase)));
+            }
+        }
+        self.expect_tending(&[], &doomed);
+        Ok(())
+    }
+
+    /// Says that the timers of these queues may come due: of the `doomed` ones, to delete all that they hold.
+    pub(super) fn expect_tending(&mut self, tended: &[QueueId], doomed: &[QueueId]) {
+        let (mut scans, lists) = (Wanted::default(), TIMED.len() * tended.len() + 2 * doomed.len());
+        let limit = (TENDED_JOBS / lists.max(1)).clamp(2, STEP_JOBS);
+        if tended.len() + doomed.len() > 1 {
+            scans.job_scans.extend(tended.iter().flat_map(|&id| TIMED.map(|phase| (lists::phase(id, phase), limit))));
+            doomed.iter().for_each(|&id| want_dismantled(&mut scans, id, limit));
+        }
+        self.db.expect(scans);
     }
 
     /// `stop_at` is the count of writes at which open-ended work sets its timer again and returns.
@@ -156,9 +221,14 @@ impl Tx<'_> {
         self.set_queue_timer(id, next.map(|at| at.max(self.now)))
     }
 
-    fn head_due_at(&mut self, id: QueueId, phase: Phase) -> Done<Option<i64>> {
+    /// Whether a list has a job that will ever need attention.
+    fn is_timed(&mut self, id: QueueId, phase: Phase) -> Done<bool> {
         let queue = self.db.queue(id)?;
-        if queue.counts.of(phase) == 0 || due_at(&self.local.config, queue, phase, 0, self.now).is_none() {
+        Ok(queue.counts.of(phase) > 0 && due_at(&self.local.config, queue, phase, 0, self.now).is_some())
+    }
+
+    fn head_due_at(&mut self, id: QueueId, phase: Phase) -> Done<Option<i64>> {
+        if !self.is_timed(id, phase)? {
             return Ok(None);
         }
         let Some(head) = self.db.scan_jobs(lists::phase(id, phase), 1)?.pop() else { return Ok(None) };
@@ -167,12 +237,11 @@ impl Tx<'_> {
 
     /// Says whether there may be more to do.
     fn tend_step(&mut self, id: QueueId, phase: Phase) -> Done<bool> {
-        if self.head_due_at(id, phase)?.is_none_or(|at| at > self.now) {
-            return Ok(false);
-        }
         let stop_at = self.db.writes + self.local.step_work();
-        // One job too many is the usual case under a count limit, so the steps start small.
-        for size in [2, STEP_JOBS / 10, STEP_JOBS] {
+        for size in STEPS {
+            if self.head_due_at(id, phase)?.is_none_or(|at| at > self.now) {
+                return Ok(false);
+            }
             let heads = self.db.scan_jobs(lists::phase(id, phase), size)?;
             self.prefetch_moves(heads.iter().map(|head| head.key))?;
             for head in heads {

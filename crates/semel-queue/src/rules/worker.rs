@@ -80,7 +80,7 @@ impl Tx<'_> {
 
     pub(super) fn register_worker(&mut self, call: &Call, new: &NewWorker) -> Ruled<Frame> {
         let id = new.id.clone().unwrap_or_else(|| random_id(self.now, &mut self.local.random));
-        let old = self.forget_worker(&id, |_| true)?;
+        let old = if new.id.is_some() { self.forget_worker(&id, |_| true)? } else { None };
         if self.db.meta.workers >= MAX_WORKERS {
             refuse!("There are {MAX_WORKERS} registered workers, which is the limit");
         }
@@ -103,7 +103,10 @@ impl Tx<'_> {
         };
         self.db.put_record(keys::worker(&id), &worker);
         self.move_timer(None, Some(worker.check_at), || Timer::Worker(id.clone()));
-        if let Some(departure) = self.db.record::<Departure>(&keys::departure(&id))?.filter(|it| it.until > self.now) {
+        if new.id.is_some()
+            && let Some(departure) =
+                self.db.record::<Departure>(&keys::departure(&id))?.filter(|it| it.until > self.now)
+        {
             self.db.put_record(keys::departure(&id), &Departure { until: self.now, ..departure });
         }
         let session = self.local.sessions.entry(call.session).or_default();

@@ -97,6 +97,18 @@ pub struct Reads {
     pub record_scans: Vec<(Range<Vec<u8>>, usize)>,
 }
 
+impl Keys {
+    fn is_empty(&self) -> bool {
+        self.jobs.is_empty() && self.bodies.is_empty() && self.records.is_empty()
+    }
+}
+
+impl Reads {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.keys.is_empty() && self.job_scans.is_empty() && self.record_scans.is_empty()
+    }
+}
+
 /// The answer to [`Reads`], with a list for each scan.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -171,7 +183,10 @@ pub trait Snapshot {
 
     /// Any number of loads and scans. A store for which a call is a round trip should make this a single one.
     fn read_all(&mut self, reads: &Reads) -> Result<Found, StoreError> {
-        let mut found = Found { loaded: self.load(&reads.keys)?, ..Found::default() };
+        let mut found = Found::default();
+        if !reads.keys.is_empty() {
+            found.loaded = self.load(&reads.keys)?;
+        }
         for scan in &reads.job_scans {
             found.job_scans.push(self.scan_jobs(scan)?);
         }

@@ -133,9 +133,10 @@ fn a_key_that_release_0_1_stored_replays_for_the_bytes_that_it_saw() {
     let mut w = World::new();
     w.store.commit(&Changes { put_records: vec![(b"ok".into(), stored[..].into())], ..Changes::default() }).unwrap();
     w.restart(0);
-    let mut push = |data| send(&mut w, "PUSH", &format!(r#""opKey": "k", "jobId": "a", "data": {data}"#));
-    has(push(r#"{"b": 2, "a": 1}"#), json!({"id": "a", "replayed": true}));
-    has(push(r#"{"b": 2, "a": 2}"#), json!({"ok": false}));
+    let fields = b"\x85\xa3cmd\xa4PUSH\xa5queue\xa1q\xa5opKey\xa1k\xa5jobId\xa1a\xa4data";
+    let mut push = |data: &[u8]| decode(&w.frame(&[fields, data].concat()));
+    has(push(b"\x82\xa1b\x02\xa1a\x01"), json!({"id": "a", "replayed": true}));
+    has(push(b"\x82\xa1b\x02\xa1a\x02"), json!({"ok": false}));
 }
 
 #[test]

@@ -109,7 +109,7 @@ pub(super) fn parse(name: &str, fields: &Fields<'_>) -> Parsed<Option<Write>> {
             let entry = |entry: Field<'_>, previous: Option<&NewJob>| {
                 new_job(queue.clone(), entry.entries()?.named(), "customId", previous)
             };
-            (PushStyle::Batch, each_job(fields, limits::BATCH_JOBS, entry)?)
+            (PushStyle::Batch, each_job(fields, limits::PUSH_JOBS, entry)?)
         }
         "PUSHF" => {
             let jobs = each_job(fields, limits::FLOW_JOBS, flow_job)?;
@@ -131,10 +131,18 @@ fn each_job(
     read: impl Fn(Field<'_>, Option<&NewJob>) -> Parsed<NewJob>,
 ) -> Parsed<Vec<NewJob>> {
     let entries = fields.need("jobs")?.items(max)?;
-    let mut jobs = Vec::with_capacity(entries.len());
+    let (mut jobs, mut links) = (Vec::with_capacity(entries.len()), 0);
     for (index, entry) in entries.enumerate() {
         let job = read(Field { key: "job", ..entry }, jobs.last());
-        jobs.push(job.map_err(|refusal| Refusal::new(format!("jobs[{index}]: {refusal}")))?);
+        let job = job.map_err(|refusal| Refusal::new(format!("jobs[{index}]: {refusal}")))?;
+        links += job.linked.then(|| Body::unpack(&job.body)).flatten().map_or(0, |body| body.dependencies().count());
+        if links > limits::PUSH_LINKS {
+            return Err(Refusal::new(format!(
+                "jobs must have at most {} dependencies in all; let many wait for one job that waits for the rest",
+                limits::PUSH_LINKS
+            )));
+        }
+        jobs.push(job);
     }
     Ok(jobs)
 }

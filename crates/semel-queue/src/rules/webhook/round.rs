@@ -181,6 +181,8 @@ impl Tx<'_> {
         let (Some(call), webhook) = (self.db.record::<StoredCall>(&report.key)?, &report.webhook) else {
             return Ok(());
         };
+        // The end of its lease may be what was due next, so the line is looked at again.
+        backlog.lane(webhook).next_due = Some(self.now);
         let Some(error) = &report.error else {
             self.delete_call(backlog, webhook, Line::Waiting, &call);
             return self.count_deliveries(webhook, true, 1);
@@ -226,6 +228,9 @@ impl Tx<'_> {
             }
         }
         let (now, mut leased) = (self.now, Vec::new());
+        let due = backlog.lanes.iter().filter(|lane| lane.next_due.is_some_and(|at| at <= now));
+        let record_scans = due.map(|lane| (Line::Waiting.span(&lane.webhook), 2 * CONCURRENCY)).collect();
+        self.db.expect(Wanted { record_scans, ..Wanted::default() });
         for webhook in webhooks.into_iter().filter(|webhook| webhook.enabled).map(Arc::new) {
             let (id, mut room) = (&webhook.id, CONCURRENCY.saturating_sub(in_flight(&webhook.id)));
             if room > 0 && backlog.lane(id).next_due.is_some_and(|at| at <= now) {
