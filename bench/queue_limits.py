@@ -202,10 +202,12 @@ def services(broker: Connection) -> Iterator[Step]:
     """Have the most schedules, workers and waiting polls."""
     schedule = {"cmd": "Cron", "queue": "q", "data": 0, "repeatEvery": HOUR_MS, "immediately": True}
     schedules = [frame(name=f"s{n}", **schedule) for n in range(SCHEDULES)]
-    yield Step(
-        f"{SCHEDULES:,} schedules that fire at once",
-        lambda: (broker.pipeline(schedules, 1000), await_count(broker, "waiting", SCHEDULES)),
-    )
+
+    def fire() -> None:
+        broker.pipeline(schedules, 1000)
+        await_count(broker, "waiting", SCHEDULES)
+
+    yield Step(f"{SCHEDULES:,} schedules that fire at once", fire)
     yield command(broker, "Listing them", "CronList")
     broker.pipeline([frame(cmd="RegisterWorker", name=f"w{n}", queues=["q"]) for n in range(WORKERS)], 1000)
     yield command(broker, f"Listing {WORKERS:,} workers", "ListWorkers")

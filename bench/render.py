@@ -3,6 +3,7 @@
 
     render.py           speed beside the PyPI `typst` binding and the `typst` program, and of a repeated run
     render.py memory    peak memory over 10,000 and 100,000 invoices (writes 4 GB), and with half the rows failing
+    render.py --earlier PROGRAM    speed beside that of another build of semel
 
 Exits 1 if a target is missed. Needs pip and micromamba to install the peers, and Poppler to compare their pages.
 """
@@ -59,6 +60,7 @@ WORKLOADS = [
     Workload("statement", 40, 10, {BINDING: 1.6}),
 ]
 LEAST_SKIPS_A_SECOND = 20_000
+LEAST_SHARE_OF_EARLIER = 0.97
 MOST_WORKER_MB = 200
 MOST_GROWTH = 1.1
 
@@ -200,8 +202,27 @@ def memory(semel: Path) -> list[str]:
     return misses
 
 
+def compare_with_earlier(semel: Path, earlier: Path, rounds: int) -> list[str]:
+    """Render each workload with two builds of semel in turn."""
+
+    def measure(build: Path, workload: Workload) -> float:
+        with scratch() as out:
+            return run_semel(build, workload.kind, scaled(workload.documents_a_core) * cores(), out)
+
+    misses = []
+    for workload in WORKLOADS:
+        builds = {"This build": semel, "The earlier build": earlier}
+        rates = alternate({name: partial(measure, build, workload) for name, build in builds.items()}, rounds)
+        print(ratio_table(f"{workload.kind.capitalize()}s a second", rates, "This build"), end="\n\n")
+        now, before = rates.values()
+        if now < LEAST_SHARE_OF_EARLIER * before:
+            misses.append(f"{workload.kind}s: under {LEAST_SHARE_OF_EARLIER:.0%} of the earlier rate")
+    return misses
+
+
 def main() -> None:
     flags = parser(__doc__)
+    flags.add_argument("--earlier", type=Path, metavar="PROGRAM", help="only compare with this build of semel")
     flags.add_argument("parts", nargs="*", metavar="invoice|statement|repeat|memory")
     args = flags.parse_args()
     parts: dict[str, Callable[[Path], list[str]]] = {
@@ -210,6 +231,11 @@ def main() -> None:
     parts["repeat"] = partial(repeat, rounds=args.rounds)
     chosen = args.parts or list(parts)
     parts["memory"] = memory
+    if args.earlier:
+        parts, chosen = (
+            {"earlier": partial(compare_with_earlier, earlier=args.earlier, rounds=args.rounds)},
+            ["earlier"],
+        )
     if unknown := set(chosen) - set(parts):
         flags.error(f"no such part: {', '.join(sorted(unknown))}")
 

@@ -144,7 +144,7 @@ impl Layout {
             Kind::Keyed => vec![with(
                 job,
                 json!({
-                    "customId": id, "uniqueKey": id, "dedup": {"ttl": DAY, "extend": true, "replace": unit % 2 == 0},
+                    "customId": id, "uniqueKey": id, "dedup": {"ttl": DAY, "extend": true, "replace": unit.is_multiple_of(2)},
                     "opKey": id, "priority": unit + 1, "groupId": format!("g{unit}"), "groupMaxSize": 100, "ttl": HOUR,
                     "name": "n", "durable": true, "tags": ["t"], "lifo": true, "timestamp": START, "maxAttempts": 2,
                     "backoff": 1, "timeout": HOUR, "stallTimeout": HOUR, "stackTraceLimit": 1, "keepLogs": 1,

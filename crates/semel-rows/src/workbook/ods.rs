@@ -110,6 +110,8 @@ struct CellRun {
     kind: String,
     value: Option<String>,
     has_formula: bool,
+    /// LibreOffice saves a truth value that has no format of its own as a number with a formula.
+    is_truth: bool,
     has_failed: bool,
     /// What it showed, if anything was saved.
     text: Option<String>,
@@ -124,6 +126,7 @@ impl CellRun {
             kind: String::new(),
             value: None,
             has_formula: false,
+            is_truth: false,
             has_failed: false,
             text: None,
         };
@@ -132,7 +135,10 @@ impl CellRun {
             match found.key.local_name().as_ref() {
                 "number-columns-repeated" => run.count = count(),
                 "number-rows-spanned" => run.height = count(),
-                "formula" => run.has_formula = true,
+                "formula" => {
+                    run.has_formula = true;
+                    run.is_truth = matches!(&*found.value, "of:=TRUE()" | "of:=FALSE()");
+                }
                 "value-type" if found.value == "error" => run.has_failed = true,
                 "value-type" => run.kind = found.value.to_string(),
                 "value" | "date-value" | "time-value" | "boolean-value" => run.value = Some(found.value.to_string()),
@@ -151,13 +157,13 @@ impl CellRun {
         let typed = match self.kind.as_str() {
             _ if self.has_failed => Some(Cell::failed(text)),
             _ if self.has_formula && self.value.is_none() && self.text.is_none() => Some(Cell::uncalculated()),
+            kind if kind == "boolean" || self.is_truth => Some(Cell::truth(matches!(value, "true" | "1"))),
             kind @ ("float" | "currency" | "percentage") => value
                 .parse()
                 .ok()
                 .map(|number| Cell::number(number, like_saved_text(number, kind == "percentage", text))),
             "date" => Cell::moment(value, text.is_empty() || text.contains(':')),
             "time" => time(value, text).map(Cell::text),
-            "boolean" => Some(Cell::truth(matches!(value, "true" | "1"))),
             _ => None,
         };
         typed.unwrap_or_else(|| Cell::text(text))

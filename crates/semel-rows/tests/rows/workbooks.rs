@@ -101,7 +101,9 @@ fn a_cell_without_a_value_is_a_reject_on_its_row() {
         |d|-5@yyyy-mm-dd\n|e|1|aside\n\n|f\n|Total|<c><f>SUM(C:C)</f><v>1</v></c>\n|Total";
     let read = read(single(rows), &keyed("id"));
     let cell = |line, key| (line, Some(key), Code::Cell);
-    assert_eq!(read.faults(), [cell(4, "a"), cell(5, "b"), cell(6, "c"), cell(7, "d"), (8, Some("e"), Code::Ragged)]);
+    let (faults, in_doubt) = (read.faults(), |line| (line, Some("Total"), Code::Ambiguous));
+    assert_eq!(faults[..5], [cell(4, "a"), cell(5, "b"), cell(6, "c"), cell(7, "d"), (8, Some("e"), Code::Ragged)]);
+    assert_eq!(faults[5..], [in_doubt(11), in_doubt(12)], "no sum can be checked against such cells");
     assert_says(&read.rejects[1].cause, "never calculated");
     assert_eq!(read.keys(), [(10, "f")]);
 }

@@ -20,8 +20,6 @@ pub use sums::{Amount, Sums, Totals};
 
 /// The field of a grouped record that holds its rows.
 const LINES: &str = "lines";
-/// The field in which a record gets its number.
-pub const NUMBER: &str = "number";
 const MAX_FIELDS_IN_A_MESSAGE: usize = 30;
 
 /// The fields of a JSON object, in order.

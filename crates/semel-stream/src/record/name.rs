@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde_json::value::RawValue;
 
-use super::{NUMBER, Pattern, PatternError};
+use super::{Pattern, PatternError};
 use crate::key::{is_device, is_unsafe};
 use crate::{Failure, OutputKey};
 
@@ -31,20 +31,7 @@ impl NamePattern {
 
     /// The name for one record.
     pub fn name_for(&self, key: &str, record: &RawValue) -> Result<String, Failure> {
-        self.fill(key, record, &[])
-    }
-
-    /// The name for a record that has, or will have, this number.
-    pub fn name_with_number(&self, key: &str, record: &RawValue, number: &str) -> Result<String, Failure> {
-        self.fill(key, record, &[(NUMBER, number)])
-    }
-
-    pub(crate) fn has_number(&self) -> bool {
-        self.pattern.has_field(NUMBER)
-    }
-
-    fn fill(&self, key: &str, record: &RawValue, defaults: &[(&str, &str)]) -> Result<String, Failure> {
-        let name = self.pattern.fill(key, record, defaults, |value| value.replace(is_unsafe, "_"));
+        let name = self.pattern.fill(key, record, |value| value.replace(is_unsafe, "_"));
         let name = name.map_err(|cause| Failure::invalid(format!("no file name can be made: {cause}")))?;
         Ok((name + self.extension).split('/').map(tame).collect::<Vec<_>>().join("/"))
     }

@@ -1,6 +1,5 @@
-//! Text made from a record's fields. File names, numbers and the choice of a template share this one syntax.
+//! Text made from a record's fields. Whatever is named by fields has this one syntax.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::panic::RefUnwindSafe;
 use std::sync::Arc;
@@ -45,9 +44,6 @@ pub enum PatternError {
     /// This is no format for a date.
     #[error("{0:?} is not a format for a date; use %Y for the year, %m for the month and %d for the day")]
     Format(String),
-    /// A pattern for numbers lacks its counter, or has two.
-    #[error("the number pattern {0:?} needs one counter, written {{n}}, or {{n:05}} for five digits")]
-    Counter(String),
 }
 
 impl Pattern {
@@ -90,14 +86,8 @@ impl Pattern {
 
     /// The text for one record, with each value passed through `escape`, or what is wrong with the record.
     ///
-    /// `defaults` stand in for fields that the record lacks. A field that is empty, a list or an object is a fault.
-    pub fn fill(
-        &self,
-        key: &str,
-        record: &RawValue,
-        defaults: &[(&str, &str)],
-        escape: impl Fn(&str) -> String,
-    ) -> Result<String, String> {
+    /// A field that is empty, a list or an object is a fault.
+    pub fn fill(&self, key: &str, record: &RawValue, escape: impl Fn(&str) -> String) -> Result<String, String> {
         let (mut fields, mut filled) = (None, String::new());
         for piece in &self.pieces {
             let (path, format) = match piece {
@@ -112,11 +102,8 @@ impl Pattern {
                 Piece::Field { path, format } => (path, format),
             };
             let fields = fields.get_or_insert_with(|| Object::of(record));
-            let value = match (fields.find(path), defaults.iter().find(|(name, _)| name == path)) {
-                (Some(value), _) => text(value).filter(|text| !text.trim().is_empty()),
-                (None, Some((_, default))) => Some(Cow::Borrowed(*default)),
-                (None, None) => return Err(fields.lacks(path)),
-            };
+            let value =
+                text(fields.find(path).ok_or_else(|| fields.lacks(path))?).filter(|text| !text.trim().is_empty());
             let value = value.ok_or_else(|| format!("`{path}` is empty, or is a list or object"))?;
             filled += &match format {
                 None => escape(&value),
@@ -127,10 +114,6 @@ impl Pattern {
             };
         }
         Ok(filled)
-    }
-
-    pub(super) fn has_field(&self, name: &str) -> bool {
-        self.pieces.iter().any(|piece| matches!(piece, Piece::Field { path, .. } if path == name))
     }
 
     /// What it gives for some harmless record.

@@ -67,6 +67,6 @@ fn call_page(fields: &Fields<'_>) -> Parsed<CallPage> {
 }
 
 fn failed_calls(fields: &Fields<'_>) -> Parsed<FailedCalls> {
-    // An empty id is refused, so that an unset variable does not choose every call.
+    // An empty id names no call, so that an unset variable does not choose all of them.
     Ok(FailedCalls { webhook: fields.id("webhookId")?, delivery: fields.optional("deliveryId", Field::id)? })
 }

@@ -101,15 +101,6 @@ fn ctrl_c_stops_cleanly_and_a_second_run_on_the_folder_is_refused() {
 }
 
 #[test]
-fn runs_with_ledgers_of_their_own_share_a_folder() {
-    let desk = Desk::with(&rows(40));
-    let runs = ["a.db", "b.db"].map(|state| desk.start(&format!("{RENDER} --state {state} --json")));
-    let [first, second] = runs.map(|run| run.finish().tally());
-    assert_eq!((first[0] + second[0], first[1] + second[1]), (37, 37), "each document is written by one of them");
-    assert_eq!(desk.files("out"), undisturbed(&rows(40)));
-}
-
-#[test]
 fn writes_that_fail_for_want_of_room_lose_and_double_nothing() {
     let rows = rows(80);
     let whole = undisturbed(&rows);

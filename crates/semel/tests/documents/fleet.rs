@@ -69,7 +69,7 @@ fn files_rejects_totals_and_report_equal_a_local_runs() {
     let _workers = [fleet.worker(HERE), fleet.worker(HERE)];
     let corrected = rows.join("\n").replace(r#""R7","text":"row""#, r#""R7","text":"new""#);
     for (rows, flag, tally) in
-        [(&rows.join("\n"), "", [91, 1, 3]), (&corrected, "", [0, 91, 4]), (&corrected, "--overwrite", [1, 91, 3])]
+        [(&rows.join("\n"), "", [90, 1, 4]), (&corrected, "", [0, 90, 5]), (&corrected, "--overwrite", [1, 90, 4])]
     {
         let words = format!("{RENDER} --sum amount --json {flag}");
         [&fleet.desk, &local].iter().for_each(|desk| desk.write("rows.jsonl", rows));

@@ -12,7 +12,7 @@ use crate::support::{Desk, Ran};
 fn the_sums_list_every_document_ever_issued_and_sha256sum_accepts_them() {
     let desk = Desk::with_items(&ROWS);
     desk.render(ISSUE);
-    desk.write_items(&["Grün & Söhne\\7,EUR,pins,1.00", "*,EUR,pegs,1.00"]);
+    desk.write_items(&["Grün & Söhne\\7,EUR,pins,1.00", "*,EUR,pegs,2.00"]);
     assert_eq!(desk.render(&format!("{ISSUE} --name {{currency}}/{{key}}")), [2, 0, 0]);
     let checked =
         Ran::of(&mut desk.shell("cd out; sha256sum -c SHA256SUMS")).assert(0, &["A.pdf: OK", "EUR/_.pdf: OK"]);

@@ -28,7 +28,8 @@ impl Cluster {
     pub(super) fn show(&self, name: &str) {
         self.shell(&format!(
             "cp {name}.crt primary/server.crt; cp {name}.key primary/server.key
-             pg_ctl restart --silent --wait --mode immediate --pgdata primary --log primary.log"
+             if [[ -f primary/postmaster.pid ]]; then pg_ctl stop --silent --mode immediate --pgdata primary; fi
+             pg_ctl start --silent --wait --pgdata primary --log primary.log"
         ));
     }
 

@@ -39,7 +39,8 @@ impl Connector {
         // Decompression would hide an object's size.
         let mut builder = ClientBuilder::new().http1_only().no_gzip().no_brotli().no_zstd().no_deflate();
         builder = builder.user_agent(value(Key::UserAgent).unwrap_or_else(|| "semel".into()));
-        let limits: [(Key, fn(ClientBuilder, Duration) -> ClientBuilder); 4] = [
+        type SetLimit = fn(ClientBuilder, Duration) -> ClientBuilder;
+        let limits: [(Key, SetLimit); 4] = [
             (Key::Timeout, ClientBuilder::timeout),
             (Key::ConnectTimeout, ClientBuilder::connect_timeout),
             (Key::ReadTimeout, ClientBuilder::read_timeout),

@@ -73,14 +73,19 @@ impl Sample {
     }
 
     fn render_to(&mut self, pdf: &Path, standard: Option<&str>) {
+        assert_eq!(self.findings_on(pdf, standard), [], "{}", self.template);
+    }
+
+    /// Renders to `pdf`, and returns what looks wrong on the pages.
+    fn findings_on(&mut self, pdf: &Path, standard: Option<&str>) -> Vec<semel_stream::Finding> {
         let mut manifest = manifest(self.record.clone());
         manifest.template = self.template.into();
         manifest.date = Some(DATE.parse().unwrap());
         manifest.conformance = standard.map(Into::into);
         let document = self.project.renderer.render(&manifest).unwrap();
         assert_eq!(document.warnings, [""; 0], "{}", self.template);
-        assert_eq!(document.findings, [], "{}", self.template);
         fs::write(pdf, document.bytes).unwrap();
+        document.findings
     }
 }
 

@@ -21,7 +21,9 @@ fn assert_same_pages(mut sample: Sample) {
     assert_eq!(version.split_whitespace().nth(1), Some(typst::utils::version().raw()), "the `typst` on PATH");
 
     let [ours, theirs] = ["../ours.pdf", "../theirs.pdf"].map(|name| sample.project.path(name));
-    sample.render_to(&ours, None);
+    let findings = sample.findings_on(&ours, None);
+    // Only the awkward cells are meant to overflow.
+    assert_eq!(findings.is_empty(), sample.template != "main.typ", "{findings:?}");
     sample.project.write("data.json", sample.record.to_string());
     output(
         Command::new("typst")

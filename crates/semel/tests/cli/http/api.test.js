@@ -133,7 +133,7 @@ test("webhook calls", async () => {
   const one = { webhook, delivery: first.calls[0].deliveryId };
   assert.deepEqual(await call("deleteWebhookCalls", one), { count: 1, remaining: 1 });
   assert.equal((await call("retryWebhookCalls", one)).code, "not-found");
-  assert.equal((await call("retryWebhookCalls", { webhook, delivery: "" })).code, "invalid");
+  assert.equal((await call("retryWebhookCalls", { webhook, delivery: "" })).code, "not-found");
   assert.equal((await call("retryWebhookCalls", { webhook: "none" })).code, "not-found");
   assert.equal((await call("retryWebhookCalls", { webhook })).count, 1);
 });

@@ -92,6 +92,8 @@ impl Run {
             }
             Value::Array(items) => items.iter_mut().for_each(|item| self.blur(key, item)),
             Value::Object(map) => {
+                // bunqueue's own note on a job, which shows only while it lists jobs from memory.
+                map.remove("_state");
                 let has_pattern = map.get("schedule").is_some_and(Value::is_string);
                 let blurred = map.iter_mut().filter(|(key, _)| !(has_pattern && *key == "nextRun"));
                 blurred.for_each(|(key, item)| self.blur(key, item));

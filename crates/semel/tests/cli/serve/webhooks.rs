@@ -166,7 +166,7 @@ fn failed_calls_are_listed_retried_and_discarded_from_the_command_line() {
     assert_eq!(run(&["retry", &id, second]), Ok(json!({"count": 1, "remaining": 2})));
     assert_eq!(receiver.answer("200 OK").headers["x-webhook-delivery"], second);
     assert!(run(&["retry", &id, second]).unwrap_err().contains("not found"));
-    assert!(run(&["retry", &id, ""]).unwrap_err().contains("deliveryId"));
+    assert!(run(&["retry", &id, ""]).unwrap_err().contains("not found"));
     assert!(run(&["calls", "other"]).unwrap_err().contains("semel webhook list"));
     assert!(run(&["discard", &id]).unwrap_err().contains("--yes"));
     assert_eq!(run(&["discard", &id, first, "--yes"]), Ok(json!({"count": 1})));
