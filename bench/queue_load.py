@@ -23,6 +23,7 @@ KINDS: dict[str, Callable[[int], dict[str, object]]] = {
     "plain": lambda _: {},
     "keyed": lambda index: {"customId": f"id-{index}", "uniqueKey": f"key-{index}"},
     "grouped": lambda index: {"groupId": f"group-{index % BATCH}"},
+    "keyed and grouped": lambda index: KINDS["keyed"](index) | KINDS["grouped"](index),
 }
 
 _OK = b"\xa2ok\xc3"

@@ -55,6 +55,15 @@ pub(crate) trait Snapshots: Send + Sync {
     fn size_bytes(&self) -> u64;
 }
 
+/// A batch was decided on the assumption that no other broker had committed, and one had. Nothing was written.
+#[derive(Debug, thiserror::Error)]
+#[error("another broker came first")]
+struct Overtaken;
+
+pub(crate) fn is_overtaken(error: &StoreError) -> bool {
+    matches!(error, StoreError::Failed(cause) if cause.is::<Overtaken>())
+}
+
 /// There is no connection to the database, which may be over in a moment.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]

@@ -16,6 +16,7 @@ use crate::inbox::Pending;
 use crate::limits::OUTAGE_PATIENCE;
 use crate::news::{EventFrame, News};
 use crate::session::INTERNAL_ERROR;
+use crate::store::is_overtaken;
 
 /// The pause before the loop tries a failing database again.
 const REST: Duration = Duration::from_millis(100);
@@ -142,12 +143,15 @@ impl Writer {
     fn recover(&mut self, error: &StoreError, decisions: Decisions) {
         self.database.rollback();
         self.engine.forget();
-        self.note_failure(error);
         // Calls may have parked on what turned out not to happen.
         self.parked.wake_all();
+        let tried = decisions.decided.into_iter().map(|(pending, _)| pending);
+        if is_overtaken(error) {
+            return self.requeue(tried.chain(decisions.deferred).chain(decisions.open));
+        }
+        self.note_failure(error);
         self.rest_until = Instant::now() + REST;
 
-        let tried = decisions.decided.into_iter().map(|(pending, _)| pending);
         let mut retry = Vec::new();
         if matches!(error, StoreError::Unknown(_)) {
             // Neither a success nor an error would be true, and running them again could do them twice.

@@ -59,6 +59,13 @@ impl<'a> Interest<'a> {
             self.groups.extend(settings.group.as_deref());
         }
     }
+
+    /// Gives up the keys of the records that it names, once its queue's id is known.
+    fn take_records(&mut self, id: QueueId) -> impl Iterator<Item = Key> {
+        let priorities = self.priorities.drain(..).map(move |priority| keys::priority(id, priority));
+        let unique_keys = self.unique_keys.drain(..).map(move |key| keys::dedup(id, &key));
+        priorities.chain(unique_keys).chain(self.groups.drain(..).map(move |group| keys::group(id, group)))
+    }
 }
 
 impl<'a> Named<'a> {
@@ -187,8 +194,15 @@ impl Tx<'_> {
     }
 
     pub(super) fn prefetch_named(&mut self, named: Named<'_>) -> Done {
-        let Named { queues, mut ids, claimed, reprioritized, mut records, ends_jobs } = named;
-        records.extend(queues.keys().map(|name| keys::queue_name(name)));
+        let Named { mut queues, mut ids, claimed, reprioritized, mut records, ends_jobs } = named;
+        for (name, interest) in &mut queues {
+            let key = keys::queue_name(name);
+            if self.db.lacks_record(&key) {
+                records.push(key);
+            } else if let Some(id) = self.find_queue(name)? {
+                records.extend(interest.take_records(id));
+            }
+        }
         let mut wanted = Wanted { jobs: claimed.iter().map(|&(key, _)| key).collect(), records, ..Wanted::default() };
         ids.iter().for_each(|id| self.want_id(&mut wanted, id));
         self.db.fetch(wanted)?;
@@ -199,14 +213,11 @@ impl Tx<'_> {
 
         let (mut wanted, mut pulls, mut tended) = (Wanted::default(), BTreeMap::new(), Vec::new());
         let mut doomed = Vec::new();
-        for (name, interest) in queues {
-            let Interest { pulled, group_limits, tended: is_tended, obliterated, priorities, unique_keys, groups } =
-                interest;
+        for (name, mut interest) in queues {
+            let Interest { pulled, group_limits, tended: is_tended, obliterated, .. } = interest;
             let Some(id) = self.find_queue(name)? else { continue };
             wanted.queues.push(id);
-            wanted.records.extend(priorities.into_iter().map(|priority| keys::priority(id, priority)));
-            wanted.records.extend(unique_keys.iter().map(|key| keys::dedup(id, key)));
-            wanted.records.extend(groups.into_iter().map(|group| keys::group(id, group)));
+            wanted.records.extend(interest.take_records(id));
             pulls.extend((pulled > 0).then_some((id, (pulled, group_limits))));
             tended.extend(is_tended.then_some(id));
             doomed.extend(obliterated.then_some(id));
@@ -304,6 +315,7 @@ impl Tx<'_> {
         }
         let pages = first.record_scans.clone();
         first.job_scans.clone_from(&heads);
+        let next_heads: Vec<_> = heads.iter().map(|(span, room)| (span.clone(), 2 * room)).collect();
         self.db.fetch(first)?;
 
         let (mut groups, mut names) = (Wanted::default(), Vec::new());
@@ -328,9 +340,13 @@ impl Tx<'_> {
                 bytes += shown_bytes(job);
                 if bytes <= REPLY_BYTES {
                     wanted.add_shown(job);
-                    wanted.records.extend(Kind::Priority.key_for(job));
+                    wanted.records.extend([Kind::Priority, Kind::Dedup].iter().filter_map(|kind| kind.key_for(job)));
                 }
             }
+        }
+        // Bodies cost a round trip anyway. It also brings what the next pull, and the end of these jobs, will need.
+        if !wanted.bodies.is_empty() {
+            wanted.job_scans = next_heads;
         }
         self.db.fetch(wanted)?;
         self.db.expect(later);

@@ -1,15 +1,17 @@
 //! One connection to PostgreSQL, used from a thread that may block.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use futures_util::future::{join, try_join_all};
 use semel_once::postgres::{Connector, Watchdog};
 use semel_queue::store::StoreError;
 use tokio::runtime::Handle;
 use tokio_postgres::error::{Severity, SqlState};
 use tokio_postgres::{Client, Notification, Statement};
 
-use crate::store::Outage;
+use crate::store::{Outage, Overtaken};
 
 /// A broker that holds a transaction open and says nothing for this long is taken for frozen, and cut off.
 pub(super) const FROZEN_SECONDS: u32 = 4;
@@ -30,13 +32,16 @@ pub(super) struct Link {
     runtime: Handle,
     statements: HashMap<String, Statement>,
     watchdog: Watchdog,
+    /// Statements that travel ahead of the next request. If the server refuses them, that fails as [`Overtaken`].
+    pub(super) opening: Cell<Option<String>>,
 }
 
 impl Link {
     pub(super) fn connect(server: &Server, notify: impl Fn(Notification) + Send + 'static) -> Result<Self, StoreError> {
         let connected = server.runtime.block_on(server.connector.session(notify));
         let (client, watchdog) = connected.map_err(|error| outage(error.to_string()))?;
-        let link = Self { client, runtime: server.runtime.clone(), statements: HashMap::new(), watchdog };
+        let (statements, opening) = Default::default();
+        let link = Self { client, runtime: server.runtime.clone(), statements, watchdog, opening };
         // A queue's statistics are always out of date, so the planner is left one choice: walk the index.
         link.execute(&format!(
             r#"SET search_path = "{}"; SET statement_timeout = 0; SET lock_timeout = '2s';
@@ -54,8 +59,13 @@ impl Link {
         &self,
         requests: impl Future<Output = Result<T, tokio_postgres::Error>>,
     ) -> Result<T, StoreError> {
-        match self.runtime.block_on(self.watchdog.guard(requests)) {
-            Ok(answer) => answer.map_err(|error| classify(&error)),
+        let opening = async {
+            let Some(sql) = self.opening.take() else { return Ok(()) };
+            self.client.batch_execute(&sql).await
+        };
+        match self.runtime.block_on(self.watchdog.guard(join(opening, requests))) {
+            Ok((Err(error), _)) if error.as_db_error().is_some() => Err(StoreError::Failed(Box::new(Overtaken))),
+            Ok((opened, answer)) => opened.and(answer).map_err(|error| classify(&error)),
             Err(silent) => Err(outage(silent.to_string())),
         }
     }
@@ -65,12 +75,17 @@ impl Link {
     }
 
     pub(super) fn prepare(&mut self, sql: &str) -> Result<Statement, StoreError> {
-        if let Some(statement) = self.statements.get(sql) {
-            return Ok(statement.clone());
+        Ok(self.prepare_all(&[sql])?.swap_remove(0))
+    }
+
+    /// One round trip for all that are new to this connection.
+    pub(super) fn prepare_all(&mut self, sqls: &[&str]) -> Result<Vec<Statement>, StoreError> {
+        let new: Vec<_> = sqls.iter().copied().filter(|&sql| !self.statements.contains_key(sql)).collect();
+        if !new.is_empty() {
+            let statements = self.wait(try_join_all(new.iter().map(|sql| self.client.prepare(sql))))?;
+            self.statements.extend(new.into_iter().map(String::from).zip(statements));
         }
-        let statement = self.wait(self.client.prepare(sql))?;
-        self.statements.insert(sql.to_owned(), statement.clone());
-        Ok(statement)
+        Ok(sqls.iter().map(|&sql| self.statements[sql].clone()).collect())
     }
 }
 

@@ -1,5 +1,8 @@
 //! The PostgreSQL store. Brokers take turns under one advisory lock for each namespace, so each batch sees all before
 //! it, and the rules need no second, concurrent version.
+//!
+//! A busy broker that is alone does not wait for the lock before it decides. The request for it travels with the
+//! batch's first statement, together with a check that nobody has come between, which saves a round trip.
 
 mod link;
 mod peers;
@@ -10,6 +13,7 @@ mod write;
 use std::collections::HashSet;
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use futures_util::future::join;
 use semel_once::postgres::{ConnectError, Connector};
@@ -30,6 +34,10 @@ use write::Writes;
 const LOCK_CLASS: i32 = 0x534d_4c51;
 /// How many times in a row to wait for the lock before giving the writer loop its thread back.
 const LOCK_WAITS: usize = 4;
+/// After a longer pause the connection may have died unnoticed, which must show before a commit is sent into it.
+const BUSY_PAUSE: Duration = Duration::from_millis(50);
+/// How long this machine's clock may stand in for the database's.
+const CLOCK_TRUST: Duration = Duration::from_secs(1);
 
 /// Call this inside a runtime that other threads drive.
 pub(super) fn open(url: &str, namespace: &str, inbox: &Inbox) -> Result<Opened, Error> {
@@ -47,6 +55,9 @@ pub(super) fn open(url: &str, namespace: &str, inbox: &Inbox) -> Result<Opened, 
         link: None,
         inbox: inbox.clone(),
         others: OtherBrokers::new(fastrand::i64(0..)),
+        clock: None,
+        committed_at: None,
+        absent: HashSet::new(),
     };
     Ok((Box::new(store), Box::new(read::Readers::new(server))))
 }
@@ -57,6 +68,12 @@ struct Postgres {
     link: Option<Link>,
     inbox: Inbox,
     others: OtherBrokers,
+    /// The database's time when it was last read, and when that was.
+    clock: Option<(i64, Instant)>,
+    /// When the last transaction ended, if it did so with a commit.
+    committed_at: Option<Instant>,
+    /// The records that this transaction has looked for in vain. They can be inserted without a second look.
+    absent: HashSet<Vec<u8>>,
 }
 
 impl Postgres {
@@ -72,10 +89,19 @@ impl Postgres {
                 inbox.send(Message::News);
             }
         })?;
-        link.execute(&format!("LISTEN {}", self.channel))?;
+        // Should a BEGIN ever fail with writes already behind it, they must not commit one by one.
+        link.execute(&format!("LISTEN {}; SET default_transaction_read_only = on", self.channel))?;
         self.others.reconnected(&link)?;
         self.link = Some(link);
         Ok(())
+    }
+
+    /// Begins without a round trip, if that is likely to go well.
+    fn begin_unasked(&mut self) -> Option<Begun> {
+        self.committed_at.take().filter(|at| at.elapsed() < BUSY_PAUSE)?;
+        let (then, read_at) = self.clock.filter(|(_, at)| at.elapsed() < CLOCK_TRUST)?;
+        self.link.as_ref()?.opening.set(Some(format!("{}; {}", lock(), self.others.check_of_solitude()?)));
+        Some(Begun { now: Some(then + read_at.elapsed().as_millis() as i64), stale: false })
     }
 
     /// Drops the connection after any failure, which also ends its transaction.
@@ -88,11 +114,16 @@ impl Postgres {
     }
 }
 
+fn lock() -> String {
+    format!(
+        "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE;
+         SELECT pg_advisory_xact_lock({LOCK_CLASS}, 'job'::regclass::oid::int)"
+    )
+}
+
 fn begin(link: &mut Link, others: &mut OtherBrokers) -> Result<Begun, StoreError> {
     let (question, known) = others.question(link)?;
-    let lock = format!(
-        "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({LOCK_CLASS}, 'job'::regclass::oid::int)"
-    );
+    let lock = lock();
     for _ in 0..LOCK_WAITS {
         let answer = link.wait(async {
             match join(link.client.batch_execute(&lock), link.client.query(&question, &[&known])).await {
@@ -133,25 +164,38 @@ impl Snapshot for Postgres {
     }
 
     fn read_all(&mut self, reads: &Reads) -> Result<Found, StoreError> {
-        self.with_link(|link, _, _| link.read_all(reads))
+        let found = self.with_link(|link, _, _| link.read_all(reads))?;
+        self.absent.extend(reads.keys.records.iter().cloned());
+        found.loaded.records.iter().for_each(|(key, _)| _ = self.absent.remove(key));
+        Ok(found)
     }
 }
 
 impl Store for Postgres {
     fn begin(&mut self) -> Result<Begun, StoreError> {
         self.others.to_tell = None;
+        self.absent = HashSet::new();
         self.reconnect()?;
-        self.with_link(|link, others, _| begin(link, others))
+        if let Some(begun) = self.begin_unasked() {
+            return Ok(begun);
+        }
+        let begun = self.with_link(|link, others, _| begin(link, others))?;
+        self.clock = begun.now.map(|now| (now, Instant::now()));
+        Ok(begun)
     }
 
     fn commit(&mut self, changes: &Changes) -> Result<(), StoreError> {
         if changes.is_empty() && !self.others.heartbeat_due() {
-            self.rollback();
-            return Ok(());
+            // What was decided from the caches alone holds only once the opening has been accepted.
+            let is_unconfirmed = self.link.as_mut().is_some_and(|link| link.opening.get_mut().is_some());
+            let ended = self.with_link(|link, _, _| link.execute("ROLLBACK"));
+            return if is_unconfirmed { ended } else { Ok(()) };
         }
         let mut writes = Writes::default();
-        writes.add_changes(changes);
-        self.with_link(|link, others, channel| others.commit(link, writes, channel))
+        writes.add_changes(changes, &self.absent);
+        self.with_link(|link, others, channel| others.commit(link, writes, channel))?;
+        self.committed_at = Some(Instant::now());
+        Ok(())
     }
 
     fn rollback(&mut self) {
@@ -217,5 +261,43 @@ mod tests {
         let _context = runtime.enter();
         let (mut store, _) = open(&url, &format!("suite_{}", fastrand::u64(..)), &Inbox::new().0).unwrap();
         semel_queue::store::conformance::check(&mut *store).unwrap();
+    }
+
+    #[test]
+    #[ignore = "needs PostgreSQL"]
+    fn a_batch_that_began_unasked_does_nothing_once_another_broker_has_committed() {
+        let url = std::env::var("SEMEL_TEST_POSTGRES").expect("SEMEL_TEST_POSTGRES");
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let _context = runtime.enter();
+        let put = |key: &[u8]| Changes { put_records: vec![(key.into(), "value".into())], ..Changes::default() };
+        let keys = Keys { records: vec![b"lost".into(), b"won".into()], ..Keys::default() };
+        type Step<'a> = &'a dyn Fn(&mut dyn Database) -> Result<(), StoreError>;
+        let steps: [Step<'_>; 3] =
+            [&|store| store.commit(&put(b"lost")), &|store| store.commit(&Changes::default()), &|store| {
+                store.load(&keys).map(drop)
+            }];
+        for step in steps {
+            let namespace = format!("unasked_{}", fastrand::u64(..));
+            let [mut first, mut second] = [(); 2].map(|()| open(&url, &namespace, &Inbox::new().0).unwrap().0);
+            let holds_lock = || {
+                let probe =
+                    format!("SELECT pg_try_advisory_xact_lock({LOCK_CLASS}, '{namespace}.job'::regclass::oid::int)");
+                !runtime.block_on(async {
+                    let (client, _watchdog) = Connector::new(&url).unwrap().session(drop).await.unwrap();
+                    client.query_one_scalar::<bool, _>(&probe, &[]).await.unwrap()
+                })
+            };
+            first.begin().unwrap();
+            while holds_lock() {
+                first.commit(&put(b"busy")).unwrap();
+                first.begin().unwrap();
+            }
+            second.begin().unwrap();
+            second.commit(&put(b"won")).unwrap();
+
+            assert!(crate::store::is_overtaken(&step(&mut *first).unwrap_err()));
+            assert!(first.begin().unwrap().stale);
+            assert_eq!(first.load(&keys).unwrap().records, put(b"won").put_records);
+        }
     }
 }

@@ -57,6 +57,12 @@ impl OtherBrokers {
         Ok(())
     }
 
+    /// SQL that fails if anyone else has committed since this broker last did. `None` unless it seems to be alone.
+    pub(super) fn check_of_solitude(&self) -> Option<String> {
+        let revision = self.revision.filter(|_| self.watched.is_none() && !self.stale && !self.brokers_changed)?;
+        Some(format!("SELECT 1 / (count(*) = 0)::int FROM news WHERE revision > {revision}"))
+    }
+
     /// The query for the time and for what is new, and its parameter. It gives at least one row, newest first.
     pub(super) fn question(&self, link: &mut Link) -> Result<(Statement, i64), StoreError> {
         let sql = format!(

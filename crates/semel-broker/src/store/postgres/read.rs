@@ -50,13 +50,12 @@ impl Link {
         &mut self,
         queries: [(&str, Vec<Parameter<'_>>); N],
     ) -> Result<[Vec<Row>; N], StoreError> {
-        let mut statements = Vec::with_capacity(N);
-        for (sql, parameters) in &queries {
-            statements.push((!parameters.is_empty()).then(|| self.prepare(sql)).transpose()?);
-        }
+        let statements = self.prepare_all(&queries.each_ref().map(|(sql, _)| *sql))?;
         let client = &self.client;
         let answers = statements.iter().zip(&queries).map(|(statement, (_, parameters))| async move {
-            let Some(statement) = statement else { return Ok(Vec::new()) };
+            if parameters.is_empty() {
+                return Ok(Vec::new());
+            }
             client.query(statement, &parameters.iter().map(|value| &**value).collect::<Vec<_>>()).await
         });
         let mut answers = self.wait(try_join_all(answers))?.into_iter();

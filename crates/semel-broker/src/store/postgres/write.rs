@@ -1,9 +1,11 @@
 //! Writing a batch to PostgreSQL: a statement for each table and kind of change, and the commit, in one round trip.
 
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use bytes::Bytes;
 use futures_util::future::{join, join_all};
-use semel_queue::store::{Changes, JobRow, StoreError};
+use semel_queue::store::{Changes, Record, StoreError};
 use tokio_postgres::types::ToSql;
 
 use super::link::Link;
@@ -16,7 +18,7 @@ pub(super) type Parameter<'a> = Box<dyn ToSql + Sync + 'a>;
 #[derive(Default)]
 pub(super) struct Writes<'a>(Vec<(&'static str, Vec<Parameter<'a>>)>);
 
-pub(super) fn column<'a, T, V: ToSql + Sync + 'a>(rows: &'a [T], value: impl Fn(&'a T) -> V) -> Parameter<'a> {
+pub(super) fn column<'a, 'r, T, V: ToSql + Sync + 'a>(rows: &'r [T], value: impl Fn(&'r T) -> V) -> Parameter<'a> {
     Box::new(rows.iter().map(value).collect::<Vec<_>>())
 }
 
@@ -25,40 +27,43 @@ impl<'a> Writes<'a> {
         self.0.push((sql, parameters));
     }
 
-    fn rows<T>(&mut self, sql: &'static str, rows: &'a [T], columns: impl Fn(&'a [T]) -> Vec<Parameter<'a>>) {
+    fn rows<T>(&mut self, sql: &'static str, rows: Vec<T>, columns: impl Fn(Vec<T>) -> Vec<Parameter<'a>>) {
         if !rows.is_empty() {
             self.add(sql, columns(rows));
         }
     }
 
-    pub(super) fn add_changes(&mut self, changes: &'a Changes) {
-        let jobs = |rows: &'a [JobRow]| {
-            let positions = column(rows, |row| encode(row.position).to_vec());
-            vec![column(rows, |row| row.position.key), positions, column(rows, |row| &row.state)]
-        };
-        let bodies = |rows: &'a [(i64, bytes::Bytes)]| vec![column(rows, |row| row.0), column(rows, |row| &row.1[..])];
-        let keys = |keys: &'a [i64]| vec![Box::new(keys) as Parameter<'a>];
-
-        self.rows("DELETE FROM job WHERE key = ANY($1)", &changes.deleted_jobs, keys);
-        self.rows("DELETE FROM body WHERE key = ANY($1)", &changes.deleted_bodies, keys);
-        self.rows("DELETE FROM record WHERE key = ANY($1)", &changes.deleted_records, |keys| vec![Box::new(keys)]);
-        let sql = "UPDATE job SET position = new.position, state = new.state
-                   FROM unnest($1::bigint[], $2::bytea[], $3::bytea[]) AS new (key, position, state)
-                   WHERE job.key = new.key";
-        self.rows(sql, &changes.changed_jobs, jobs);
+    /// `absent` has keys that are known to have no record.
+    pub(super) fn add_changes(&mut self, changes: &'a Changes, absent: &HashSet<Vec<u8>>) {
+        // A job that changes moves in the index too, so replacing its row is a sixth quicker than updating it.
+        let gone = changes.changed_jobs.iter().map(|row| row.position.key).chain(changes.deleted_jobs.iter().copied());
+        self.rows("DELETE FROM job WHERE key = ANY($1)", gone.collect(), |keys| vec![Box::new(keys)]);
         let sql = "INSERT INTO job SELECT unnest($1::bigint[]), unnest($2::bytea[]), unnest($3::bytea[])";
-        self.rows(sql, &changes.new_jobs, jobs);
+        self.rows(sql, changes.changed_jobs.iter().chain(&changes.new_jobs).collect(), |rows| {
+            let positions = column(&rows, |row| encode(row.position).to_vec());
+            vec![column(&rows, |row| row.position.key), positions, column(&rows, |&row| &row.state)]
+        });
+
+        let bodies = |rows: Vec<&'a (i64, Bytes)>| vec![column(&rows, |row| row.0), column(&rows, |&row| &row.1[..])];
+        self.rows("DELETE FROM body WHERE key = ANY($1)", changes.deleted_bodies.clone(), |keys| vec![Box::new(keys)]);
         let sql = "UPDATE body SET bytes = new.bytes FROM unnest($1::bigint[], $2::bytea[]) AS new (key, bytes)
                    WHERE body.key = new.key";
-        self.rows(sql, &changes.changed_bodies, bodies);
-        self.rows("INSERT INTO body SELECT unnest($1::bigint[]), unnest($2::bytea[])", &changes.new_bodies, bodies);
+        self.rows(sql, changes.changed_bodies.iter().collect(), bodies);
+        let sql = "INSERT INTO body SELECT unnest($1::bigint[]), unnest($2::bytea[])";
+        self.rows(sql, changes.new_bodies.iter().collect(), bodies);
+
+        let records = |rows: Vec<&'a Record>| vec![column(&rows, |&row| &row.0), column(&rows, |&row| &row.1[..])];
+        let sql = "DELETE FROM record WHERE key = ANY($1)";
+        self.rows(sql, changes.deleted_records.iter().collect(), |keys| vec![Box::new(keys)]);
+        let (new, others) = changes.put_records.iter().partition(|(key, _)| absent.contains(key));
+        self.rows("INSERT INTO record SELECT unnest($1::bytea[]), unnest($2::bytea[])", new, records);
         let sql = "INSERT INTO record SELECT unnest($1::bytea[]), unnest($2::bytea[])
                    ON CONFLICT (key) DO UPDATE SET value = excluded.value";
-        self.rows(sql, &changes.put_records, |rows| vec![column(rows, |row| &row.0), column(rows, |row| &row.1[..])]);
+        self.rows(sql, others, records);
     }
 
     pub(super) fn commit(self, link: &mut Link) -> Result<(), StoreError> {
-        let statements = self.0.iter().map(|(sql, _)| link.prepare(sql)).collect::<Result<Vec<_>, _>>()?;
+        let statements = link.prepare_all(&self.0.iter().map(|(sql, _)| *sql).collect::<Vec<_>>())?;
         if link.client.is_closed() {
             return Err(super::link::outage("the database closed the connection"));
         }

@@ -1,7 +1,7 @@
 //! What the broker, the ledger, operations and the relay have in common on PostgreSQL.
 
 mod pooler;
-mod proxy;
+pub(crate) mod proxy;
 mod settings;
 mod silence;
 

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
+use std::time::Duration;
 
-pub(super) struct Proxy {
-    pub(super) address: SocketAddr,
+pub(crate) struct Proxy {
+    pub(crate) address: SocketAddr,
     state: Arc<State>,
 }
 
@@ -18,12 +19,18 @@ struct State {
     /// Connections are numbered from 0.
     frozen_below: AtomicUsize,
     swallowed_requests: AtomicUsize,
+    delay: Duration,
 }
 
 impl Proxy {
     pub(super) fn to(server: &str) -> Self {
+        Self::at_a_distance(server, Duration::ZERO)
+    }
+
+    /// What passes in either direction waits for `delay`.
+    pub(crate) fn at_a_distance(server: &str, delay: Duration) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let proxy = Self { address: listener.local_addr().unwrap(), state: Arc::default() };
+        let proxy = Self { address: listener.local_addr().unwrap(), state: State { delay, ..State::default() }.into() };
         let (server, state) = (server.to_owned(), Arc::clone(&proxy.state));
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
@@ -67,7 +74,10 @@ impl State {
                 (0, true) => return Ok(()),
                 (0, false) => return to.shutdown(Shutdown::Both),
                 (_, true) => drop(self.swallowed_requests.fetch_add(is_request.into(), SeqCst)),
-                (length, false) => to.write_all(&buffer[..length])?,
+                (length, false) => {
+                    thread::sleep(self.delay);
+                    to.write_all(&buffer[..length])?;
+                }
             }
         }
     }

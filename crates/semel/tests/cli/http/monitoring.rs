@@ -1,10 +1,12 @@
 //! Health, readiness and metrics.
 
 use std::process::Command;
+use std::time::Duration;
 
 use serde_json::json;
 
 use super::{JSON, Site};
+use crate::connections::proxy::Proxy;
 use crate::harness::{Server, eventually, serve, setting};
 
 impl Site {
@@ -62,9 +64,12 @@ fn a_broker_whose_disk_is_full_is_alive_but_not_ready() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn reads_over_many_queues_on_postgresql_are_complete() {
+fn reads_over_many_queues_on_a_distant_postgresql_are_complete() {
     let namespace = format!("many_{}", fastrand::u64(..));
-    let site = Site::run(serve(setting("SEMEL_TEST_POSTGRES")).args(["--namespace", &namespace]));
+    let url = setting("SEMEL_TEST_POSTGRES");
+    let server = url.split(['@', '/']).nth(3).unwrap();
+    let link = Proxy::at_a_distance(server, Duration::from_millis(2));
+    let site = Site::run(serve(url.replace(server, &link.address.to_string())).args(["--namespace", &namespace]));
     let (mut client, now) = (site.server.connect(), jiff::Timestamp::now().as_millisecond());
     let kinds = [json!({}), json!({"lifo": true}), json!({"priority": 3}), json!({"groupId": "g"})];
     let oldest = |queue: usize| now - 1000 * queue as i64;
