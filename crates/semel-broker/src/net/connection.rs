@@ -136,7 +136,10 @@ impl Intake<'_> {
     ) -> io::Result<(Request, Held)> {
         let room = &self.handle.large_requests;
         let mut upload = room.upload();
-        let request = Request::parse(&frames.large(len, &mut upload).await?);
+        let body = frames.large(len, &mut upload).await?;
+        let parse = move || Request::parse(&body);
+        // Checking megabytes takes long enough to hold up the other connections of this thread.
+        let request = if len > 1 << 20 { tokio::task::spawn_blocking(parse).await? } else { parse() };
         let held = upload.finish();
         let memory = if request.waits_for_its_reader() {
             drop(held);

@@ -210,8 +210,9 @@ impl Tx<'_> {
         let parents: Vec<_> =
             job.extra().waiters.iter().filter(|waiter| waiter.is_parent).map(|waiter| waiter.job).collect();
         if policy.fail_parent {
-            let error =
-                format!("Child job {} failed: {}", &*job.id(), &error[..error.floor_char_boundary(TEXT_BYTES / 2)]);
+            // Every ancestor stores its own copy, and a flow may be thousands deep.
+            let most = if error.starts_with("Child job ") { TEXT_BYTES / 16 } else { TEXT_BYTES / 2 };
+            let error = format!("Child job {} failed: {}", &*job.id(), &error[..error.floor_char_boundary(most)]);
             let failure = |parent| (parent, ChildFailure { child: job.key(), error: error.clone() });
             return Ok(parents.into_iter().map(failure).collect());
         }

@@ -89,8 +89,14 @@ impl Postgres {
                 inbox.send(Message::News);
             }
         })?;
-        // Should a BEGIN ever fail with writes already behind it, they must not commit one by one.
-        link.execute(&format!("LISTEN {}; SET default_transaction_read_only = on", self.channel))?;
+        // Should a BEGIN ever fail with writes already behind it, they must not commit one by one. And the default
+        // compression would hold the lock for a second over the payloads of one large frame.
+        link.execute(&format!(
+            "LISTEN {}; SET default_transaction_read_only = on;
+             SELECT set_config(name, 'lz4', false) FROM pg_settings
+             WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals)",
+            self.channel
+        ))?;
         self.others.reconnected(&link)?;
         self.link = Some(link);
         Ok(())

@@ -12,6 +12,8 @@ use super::link::Link;
 use super::read::encode;
 use crate::store::is_outage;
 
+const BODIES_A_STATEMENT: usize = 500;
+
 pub(super) type Parameter<'a> = Box<dyn ToSql + Sync + 'a>;
 
 /// The statements of one transaction, with their parameters.
@@ -50,7 +52,8 @@ impl<'a> Writes<'a> {
                    WHERE body.key = new.key";
         self.rows(sql, changes.changed_bodies.iter().collect(), bodies);
         let sql = "INSERT INTO body SELECT unnest($1::bigint[]), unnest($2::bytea[])";
-        self.rows(sql, changes.new_bodies.iter().collect(), bodies);
+        // In parts, so that the server stores one while the next is on its way.
+        changes.new_bodies.chunks(BODIES_A_STATEMENT).for_each(|part| self.rows(sql, part.iter().collect(), bodies));
 
         let records = |rows: Vec<&'a Record>| vec![column(&rows, |&row| &row.0), column(&rows, |&row| &row.1[..])];
         let sql = "DELETE FROM record WHERE key = ANY($1)";
