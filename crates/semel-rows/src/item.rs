@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use crate::Error;
 use crate::limits::{MAX_KEY_BYTES, MAX_RECORD_BYTES};
 
-pub(crate) type Items = Box<dyn Iterator<Item = Result<Item, Error>> + Send>;
+pub(crate) type Items = Box<dyn Iterator<Item = Result<Draft, Error>> + Send>;
 
 /// One document's worth of input.
 #[derive(Clone, Debug)]
@@ -117,18 +117,31 @@ impl Fault {
     }
 }
 
-impl Item {
+/// An item whose JSON is still plain text. Parsing it is left to the end, since a row that joins a group needs none.
+pub(crate) enum Draft {
+    Record { line: u64, key: String, json: String, rows: u64 },
+    Reject(Reject),
+}
+
+impl Draft {
     /// The outcome for a row whose key is known. An empty key means that none was asked for.
     pub(crate) fn new(line: u64, key: String, json: Result<String, Fault>) -> Self {
-        let data = json.and_then(|json| {
-            if json.len() > MAX_RECORD_BYTES {
-                return Err(Fault::too_large());
-            }
-            RawValue::from_string(json).map_err(|error| Fault::new(Code::Malformed, error.to_string()))
-        });
-        match data {
-            Ok(data) => Self::Record(Record { line, key, data, rows: 1 }),
+        match json.and_then(|json| if json.len() > MAX_RECORD_BYTES { Err(Fault::too_large()) } else { Ok(json) }) {
+            Ok(json) => Self::Record { line, key, json, rows: 1 },
             Err(fault) => Self::Reject(fault.at(line, Some(key).filter(|key| !key.is_empty()))),
+        }
+    }
+
+    pub(crate) fn finish(self) -> Item {
+        match self {
+            Self::Reject(reject) => Item::Reject(reject),
+            Self::Record { line, key, json, rows } => match RawValue::from_string(json) {
+                Ok(data) => Item::Record(Record { line, key, data, rows }),
+                Err(error) => {
+                    let key = Some(key).filter(|key| !key.is_empty());
+                    Item::Reject(Reject { rows, ..Fault::new(Code::Malformed, error.to_string()).at(line, key) })
+                }
+            },
         }
     }
 }

@@ -5,7 +5,7 @@ use std::io::{Cursor, Read};
 use std::path::Path;
 
 use crate::input_file::{self, CheckedReader};
-use crate::item::Items;
+use crate::item::{Draft, Items};
 use crate::lines::{Input, Lines, Text};
 use crate::table::{self, Delimited};
 use crate::workbook::{self, COMPOUND_SIGNATURE, ZIP_SIGNATURE};
@@ -151,7 +151,7 @@ impl Iterator for Rows {
     type Item = Result<Item, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let item = self.items.as_mut()?.next();
+        let item = self.items.as_mut()?.next().map(|draft| draft.map(Draft::finish));
         let item = self.file.as_ref().and_then(|file| file.verdict().err()).map(Err).or(item);
         if item.is_none() {
             self.progress.finish();

@@ -13,8 +13,8 @@ use std::io;
 use self::document::{Content, Document, Flaw};
 use self::head::HeadRules;
 use self::sorter::{Sorted, Sorter};
-use crate::item::{Fault, Items};
-use crate::{Error, Fields, Item, Options, Progress, Record, Reject};
+use crate::item::{Draft, Fault, Items};
+use crate::{Error, Fields, Options, Progress, Reject};
 
 /// For each of the two sorts.
 const SORT_MEMORY_BYTES: usize = 8 << 20;
@@ -38,11 +38,11 @@ pub(crate) fn group(items: Items, fields: &Fields, options: &Options, progress: 
     let spill_error = move |source| Error::Spill { folder: folder.clone(), source };
     for item in items {
         let pushed = match item? {
-            Item::Record(record) => {
-                grouper.learn_shape(&record.key);
-                push_row(&mut by_key, &record.key, record.line, Ok([record.data.get().as_bytes()]))
+            Draft::Record { line, key, json, .. } => {
+                grouper.learn_shape(&key);
+                push_row(&mut by_key, &key, line, Ok([json.as_bytes()]))
             }
-            Item::Reject(Reject { line, key, code, cause, doubtful_key, .. }) => {
+            Draft::Reject(Reject { line, key, code, cause, doubtful_key, .. }) => {
                 let key_in_doubt = doubtful_key.is_some();
                 let Some(key) = doubtful_key.or(key) else { return Err(Error::StrayRow { line, cause }) };
                 push_row(&mut by_key, &key, line, Err(Flaw { line, code, cause, key_in_doubt }))
@@ -144,7 +144,7 @@ fn flaw_in(value: &[u8]) -> io::Result<Option<Flaw>> {
     Ok(value.strip_prefix(&[FLAWED]).map(serde_json::from_slice).transpose()?)
 }
 
-fn read_document(documents: &mut Sorted) -> io::Result<Option<Item>> {
+fn read_document(documents: &mut Sorted) -> io::Result<Option<Draft>> {
     let (mut sort_key, mut value) = (Vec::new(), Vec::new());
     if !documents.read(&mut sort_key, &mut value)? {
         return Ok(None);
@@ -153,12 +153,12 @@ fn read_document(documents: &mut Sorted) -> io::Result<Option<Item>> {
     let (rows, key) = rest.split_first_chunk().ok_or_else(damaged)?;
     let (line, rows, key) = (u64::from_be_bytes(*line), u64::from_be_bytes(*rows), text(key.to_vec())?);
     let item = match flaw_in(&value)? {
-        Some(flaw) => Item::Reject(Fault::new(flaw.code, flaw.cause).at(flaw.line, Some(key))),
-        None => Item::new(line, key, Ok(text(value)?)),
+        Some(flaw) => Draft::Reject(Fault::new(flaw.code, flaw.cause).at(flaw.line, Some(key))),
+        None => Draft::new(line, key, Ok(text(value)?)),
     };
     Ok(Some(match item {
-        Item::Record(record) => Item::Record(Record { rows, ..record }),
-        Item::Reject(reject) => Item::Reject(Reject { rows, ..reject }),
+        Draft::Record { line, key, json, .. } => Draft::Record { line, key, json, rows },
+        Draft::Reject(reject) => Draft::Reject(Reject { rows, ..reject }),
     }))
 }
 

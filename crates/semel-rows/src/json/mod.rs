@@ -12,11 +12,11 @@ pub(crate) use self::text::{Members, object, push_string};
 use self::values::Values;
 use crate::error::{not_text, quoted};
 use crate::fields::Layout;
-use crate::item::{Fault, Items, checked_key, joined_key};
+use crate::item::{Draft, Fault, Items, checked_key, joined_key};
 use crate::limits::{HEAD_ROWS, MAX_JSON_DEPTH, MAX_ROW_BYTES};
 use crate::lines::{Line, Lines, Text, Unreadable};
 use crate::value::{is_padding, tidy};
-use crate::{Code, ColumnType, Error, Fields, Format, Item, Options};
+use crate::{Code, ColumnType, Error, Fields, Format, Options};
 
 const LISTED_LEVELS: usize = 3;
 
@@ -113,7 +113,7 @@ impl Parser {
     }
 
     /// Reads until every name in the options has been met, so that a misspelt one is one error, not a reject a row.
-    fn check_names(&mut self, texts: &mut dyn Iterator<Item = Result<Line, Error>>) -> Result<Vec<Item>, Error> {
+    fn check_names(&mut self, texts: &mut dyn Iterator<Item = Result<Line, Error>>) -> Result<Vec<Draft>, Error> {
         let (mut head, mut bytes, mut columns) = (Vec::new(), 0, Vec::new());
         let mut wrapper = None;
         while self.unmet_name().is_some() && head.len() < HEAD_ROWS && bytes < MAX_ROW_BYTES {
@@ -122,7 +122,7 @@ impl Parser {
             bytes += text.len();
             let item = self.item(&line);
             // A record that was rejected before its typed fields were reached says nothing about their names.
-            if columns.is_empty() && (self.unmet_key().is_some() || matches!(item, Some(Item::Record(_)))) {
+            if columns.is_empty() && (self.unmet_key().is_some() || matches!(item, Some(Draft::Record { .. }))) {
                 columns = path::list(text, LISTED_LEVELS);
             }
             if head.is_empty() {
@@ -151,7 +151,7 @@ impl Parser {
     }
 
     /// `None` for an empty line.
-    fn item(&mut self, line: &Line) -> Option<Item> {
+    fn item(&mut self, line: &Line) -> Option<Draft> {
         let parsed = match &line.text {
             Ok(text) if text.trim_start_matches(is_padding).is_empty() => return None,
             // A comma after each line is what remains of an array whose brackets were removed.
@@ -161,14 +161,14 @@ impl Parser {
                 Err(Fault::new(Code::Malformed, format!("the record {}", not_text(self.encoding))))
             }
         };
-        Some(parsed.unwrap_or_else(|fault| Item::Reject(fault.at(line.number, None))))
+        Some(parsed.unwrap_or_else(|fault| Draft::Reject(fault.at(line.number, None))))
     }
 
-    fn parse(&mut self, text: &str, line: u64) -> Result<Item, Fault> {
+    fn parse(&mut self, text: &str, line: u64) -> Result<Draft, Fault> {
         let members = Members::parse(text).map_err(|error| malformed(&error, line))?;
         self.same.iter_mut().filter(|field| !field.found).for_each(|field| _ = field.find(&members));
         let key = joined_key(self.keys.iter_mut().map(|key| key.key(&members)))?;
-        Ok(Item::new(line, key, self.json(text, &members)))
+        Ok(Draft::new(line, key, self.json(text, &members)))
     }
 
     fn json(&mut self, text: &str, members: &Members<'_>) -> Result<String, Fault> {

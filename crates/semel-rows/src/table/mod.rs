@@ -22,10 +22,10 @@ use self::signs::Role;
 use self::spreadsheet_text::{is_error_value, is_overflow, is_shortened_identifier, is_shortened_number};
 use crate::error::quoted;
 use crate::fields::Layout;
-use crate::item::{Fault, Items, checked_key, joined_key};
+use crate::item::{Draft, Fault, Items, checked_key, joined_key};
 use crate::json::push_string;
 use crate::limits::MAX_ROW_BYTES;
-use crate::{Code, ColumnType, DecimalMark, Error, Fields, Item, Options, Progress, Reject, Spelling};
+use crate::{Code, ColumnType, DecimalMark, Error, Fields, Options, Progress, Reject, Spelling};
 
 pub(crate) const FORMULA_FAILED: &str = "is a spreadsheet error; correct the cell's formula";
 pub(crate) const UNCALCULATED: &str = "=...";
@@ -81,7 +81,7 @@ struct Table {
 }
 
 impl Iterator for Table {
-    type Item = Result<Item, Error>;
+    type Item = Result<Draft, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
         loop {
@@ -94,7 +94,7 @@ impl Iterator for Table {
 
 impl Table {
     /// `None` for a row that is not data.
-    fn item(&mut self, row: Row) -> Result<Option<Item>, Error> {
+    fn item(&mut self, row: Row) -> Result<Option<Draft>, Error> {
         if self.header.is_repeated_by(&row)? {
             return Ok(None);
         }
@@ -108,23 +108,23 @@ impl Table {
             Role::Record | Role::Doubtful => {}
         }
         let item = (!matches!(role, Role::Total | Role::Remark)).then(|| self.data(&row, role));
-        let is_misshapen = matches!(&item, Some(Item::Reject(reject)) if matches!(reject.code, Code::Malformed | Code::Ragged | Code::Key));
+        let is_misshapen = matches!(&item, Some(Draft::Reject(reject)) if matches!(reject.code, Code::Malformed | Code::Ragged | Code::Key));
         self.judge.pass(row, role, is_misshapen, &self.header);
         Ok(item)
     }
 
-    fn data(&mut self, row: &Row, role: Role) -> Item {
+    fn data(&mut self, row: &Row, role: Role) -> Draft {
         if self.has_trailing_separators.is_none() && row.len() >= self.header.width {
             self.has_trailing_separators = Some(self.all_end_in_separator(row));
         }
         if let Some(fault) = row.fault.clone().or_else(|| self.raggedness(row)) {
-            return Item::Reject(self.misshapen(row, fault));
+            return Draft::Reject(self.misshapen(row, fault));
         }
         self.note_unnamed(row);
         match self.key(row) {
-            Ok(key) if role == Role::Doubtful => Item::new(row.line, key, Err(self.doubt(row))),
-            Ok(key) => Item::new(row.line, key, self.json(row)),
-            Err(fault) => Item::Reject(fault.at(row.line, None)),
+            Ok(key) if role == Role::Doubtful => Draft::new(row.line, key, Err(self.doubt(row))),
+            Ok(key) => Draft::new(row.line, key, self.json(row)),
+            Err(fault) => Draft::Reject(fault.at(row.line, None)),
         }
     }
 
