@@ -20,8 +20,23 @@ pub(crate) struct Layout {
     pub(crate) decimals: Vec<String>,
     pub(crate) spelling: Spelling,
     pub(crate) from_workbook: bool,
-    /// The columns in which one merged cell may stand for several rows of a group.
-    pub(crate) merged: Vec<String>,
+}
+
+/// Writes a number that a merged cell repeats. Its first character is escaped, which no template can tell, and by
+/// which [`Fields::decimal`] knows not to count it again.
+pub(crate) fn push_echo(json: &mut String, number: &str) {
+    match number.split_at_checked(1).filter(|(first, _)| matches!(first.as_bytes(), [b'-' | b'0'..=b'9'])) {
+        Some((first, rest)) => {
+            let start = json.len() + 1;
+            crate::json::push_string(json, rest);
+            json.insert_str(start, &format!("\\u00{:x}", first.as_bytes()[0]));
+        }
+        None => crate::json::push_string(json, number),
+    }
+}
+
+fn is_echo(json: &str) -> bool {
+    json.starts_with(r#""\u002d"#) || json.starts_with(r#""\u003"#)
 }
 
 impl Fields {
@@ -44,14 +59,14 @@ impl Fields {
         }
     }
 
-    /// The exact number in `value`, which a record holds under `name`; `None` if it is empty or null.
+    /// The exact number in `value`, which a record holds under `name`; `None` if it is empty or null, or is a
+    /// merged cell that an earlier row has already given.
     ///
     /// # Errors
-    /// If the value is not a number, or could be two. Also if rows are grouped and the column has merged cells,
-    /// since such a cell could count once or once a row.
+    /// If the value is not a number, or could be two.
     pub fn decimal(&self, name: &str, value: &RawValue) -> Result<Option<Decimal>, ValueError> {
-        if self.0.merged.iter().any(|merged| merged == name) {
-            return Err(ValueError::merged());
+        if self.0.from_workbook && is_echo(value.get()) {
+            return Ok(None);
         }
         let Ok(text) = serde_json::from_str::<Option<String>>(value.get()) else {
             return value::decimal(value.get(), Some(DecimalMark::Point)).map(Some);

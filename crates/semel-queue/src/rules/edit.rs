@@ -193,6 +193,8 @@ impl Tx<'_> {
             markers.iter().filter_map(|(key, value)| Some((*key, Some(value.as_ref()? as &dyn Encode)))).collect();
         let marked = (!kept.is_empty()).then(|| with_entries(data, &kept));
         self.replace_body(&mut job, Body { data: marked.as_deref().map_or(data, Value::trusted), ..body }.pack());
+        // A worker that is late ran the earlier data.
+        job.settled.take_if(|(_, how)| *how == Settlement::Lost);
         Ok(self.save(job)?)
     }
 

@@ -7,21 +7,25 @@ use sha2::{Digest, Sha256};
 use super::push::Pushed;
 use super::timer::whole_second;
 use super::{Ruled, Tx};
+use crate::model::codec;
 use crate::model::keys::{self, Timer};
 
 #[derive(Serialize, Deserialize)]
 struct Operation {
     style: PushStyle,
+    /// Of the bodies' very bytes, which is all that release 0.1 compares.
     fingerprint: [u8; 32],
     at: i64,
     pushed: Vec<Pushed>,
+    /// Of what the bodies mean, however they were written.
+    #[serde(deserialize_with = "codec::appended")]
+    meaning: Option<[u8; 32]>,
 }
 
 impl Operation {
-    /// Release 0.1 stored a fingerprint of the bodies' very bytes, which still stands for those.
     fn was_for(&self, style: PushStyle, jobs: &[NewJob]) -> bool {
         self.style == style
-            && (self.fingerprint == fingerprint(jobs, NewJob::body_digest)
+            && (self.meaning == Some(fingerprint(jobs, NewJob::body_digest))
                 || self.fingerprint == fingerprint(jobs, |job| job.body.clone()))
     }
 }
@@ -57,8 +61,9 @@ impl Tx<'_> {
 
     pub(super) fn remember(&mut self, key: Option<&str>, style: PushStyle, jobs: &[NewJob], pushed: &[Pushed]) {
         let Some(key) = key else { return };
-        let fingerprint = fingerprint(jobs, NewJob::body_digest);
-        let operation = Operation { style, fingerprint, at: self.now, pushed: pushed.to_vec() };
+        let meaning = Some(fingerprint(jobs, NewJob::body_digest));
+        let fingerprint = fingerprint(jobs, |job| job.body.clone());
+        let operation = Operation { style, fingerprint, at: self.now, pushed: pushed.to_vec(), meaning };
         self.db.put_record(keys::operation(key), &operation);
         let forget_at = whole_second(self.now.saturating_add(self.local.config.operation_key_ms));
         self.move_timer(None, Some(forget_at), || Timer::Operation(key.to_owned()));

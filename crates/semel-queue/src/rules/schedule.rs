@@ -7,7 +7,7 @@ use std::sync::Arc;
 use semel_wire::command::{NewJob, NewSchedule, Refusal, ReqId};
 use semel_wire::job::{Settings, Timing};
 use semel_wire::msgpack::{Encode, MapWriter, Value};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
 use super::prefetch::Named;
 use super::{Done, Frame, Ruled, Tx, calendar, ok, ok_field};
@@ -84,11 +84,6 @@ struct LostTicks {
     skipped: Tally,
 }
 
-/// A record of release 0.1 ends before this field.
-fn none_if_absent<'de, D: Deserializer<'de>>(source: D) -> Result<LostTicks, D::Error> {
-    Ok(LostTicks::deserialize(source).unwrap_or_default())
-}
-
 struct Due {
     ticks: u64,
     /// What counting them took.
@@ -112,7 +107,7 @@ pub(crate) struct Schedule {
     max_limit: Option<u64>,
     skip_if_no_worker: bool,
     skip_missed: bool,
-    #[serde(deserialize_with = "none_if_absent")]
+    #[serde(deserialize_with = "crate::model::codec::appended")]
     lost: LostTicks,
 }
 

@@ -123,7 +123,7 @@ fn without_a_token_only_a_jobs_first_holder_may_be_late() {
 }
 
 #[test]
-fn a_late_acknowledgement_spares_a_retry_and_does_not_overrule_a_discard() {
+fn a_late_acknowledgement_spares_a_retry_and_does_not_overrule_a_discard_or_new_data() {
     let (mut w, lease) = lapsed(json!({"maxAttempts": 1}));
     w.ask("RetryDlq");
     w.ok("ACK", lease);
@@ -131,6 +131,10 @@ fn a_late_acknowledgement_spares_a_retry_and_does_not_overrule_a_discard() {
 
     let (mut w, lease) = lapsed(json!({}));
     w.on("Discard", "a");
+    w.refused("ACK", lease);
+
+    let (mut w, lease) = lapsed(json!({}));
+    w.ok("Update", json!({"id": "a", "data": 2}));
     w.refused("ACK", lease);
 }
 

@@ -39,8 +39,7 @@ pub(crate) fn read(mut text: Text, format: Format, options: &Options) -> Result<
 
     let decimals = options.columns.iter().filter(|column| column.kind == ColumnType::Decimal);
     let decimals = decimals.map(|column| column.name.clone()).collect();
-    let layout =
-        Layout { columns: None, decimals, spelling: options.spelling, from_workbook: false, merged: Vec::new() };
+    let layout = Layout { columns: None, decimals, spelling: options.spelling, from_workbook: false };
     let rest = texts.filter_map(move |line| line.map(|line| parser.item(&line)).transpose());
     Ok((Fields::new(layout), Box::new(head.into_iter().map(Ok).chain(rest))))
 }

@@ -3,8 +3,6 @@
 //! The splitting is ours because it must be strict where CSV libraries are lenient: they let a stray quote swallow
 //! the rows that follow it, and here a swallowed row is a missing invoice.
 
-use std::collections::BTreeSet;
-
 use super::search::{Search, Verdict};
 use super::spreadsheet_text::unguarded;
 use super::{Grid, Kind, Row};
@@ -67,7 +65,7 @@ impl Delimited {
         this.widths = [header.len(), header.filled_len()];
         this.lines.give_back(head);
         while this.lines.read()?.is_some_and(|line| line.number < last_line) {}
-        Ok(Grid { header, rows: Box::new(this), merged_columns: BTreeSet::new() })
+        Ok(Grid { header, rows: Box::new(this) })
     }
 
     /// `None` for a line that is too long to hold.

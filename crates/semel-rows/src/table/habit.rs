@@ -39,6 +39,25 @@ impl Habit {
     }
 }
 
+/// Whether two codes are built alike, as `INV-7` and `RE-10` are, and `Total(3)` is not.
+pub(super) fn are_alike(one: &str, other: &str) -> bool {
+    let build = |code: &str| {
+        let kind = |it: char| {
+            if it.is_numeric() {
+                '0'
+            } else if it.is_ascii_alphabetic() {
+                'a'
+            } else {
+                it
+            }
+        };
+        let mut kinds: Vec<_> = code.chars().map(kind).collect();
+        kinds.dedup();
+        kinds
+    };
+    build(one) == build(other)
+}
+
 pub(super) fn has_count(text: &str, rows: u64) -> bool {
     text.split(|letter: char| !letter.is_ascii_digit()).any(|digits| digits.parse() == Ok(rows))
 }

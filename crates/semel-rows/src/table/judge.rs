@@ -1,11 +1,12 @@
 //! Gathering the signs by which records are told from the totals and remarks of a report.
 
-use super::habit::{Habit, first_habits, has_count, learn};
+use super::habit::{Habit, are_alike, first_habits, has_count, learn};
 use super::label::{Label, mentions};
 use super::lookahead::Lookahead;
 use super::signs::{Key, Role, Signs};
 use super::tally::{Arithmetic, Number, Tally, is_number, read_numbers};
 use super::{Header, Row, UNCALCULATED, has_digit};
+use crate::Error;
 
 /// Gives each row its role, by what it has learnt from the records above.
 pub(super) struct Judge {
@@ -24,6 +25,16 @@ pub(super) struct Judge {
     /// How many rows they may add up.
     reach: u64,
     kept: Vec<String>,
+    /// The first record, for as long as it may turn out to be a total of the rest.
+    opener: Option<Opener>,
+}
+
+struct Opener {
+    line: u64,
+    key: String,
+    numbers: Vec<Option<Number>>,
+    /// The columns that it lacks, and that every later record has had.
+    gaps: Vec<usize>,
 }
 
 impl Judge {
@@ -38,6 +49,7 @@ impl Judge {
             numbers: Vec::new(),
             reach: 0,
             kept: kept.iter().map(|text| text.trim().to_owned()).collect(),
+            opener: None,
         }
     }
 
@@ -55,7 +67,7 @@ impl Judge {
         let habits = habits.as_deref().or(self.above.is_some().then_some(&self.habits));
         let key = self.key(row, header, habits);
         if key == Key::Own && habits.is_some_and(|habits| habits[header.key_place()].holds_codes()) {
-            return Role::Record;
+            return if self.is_total_in_code(row, header) { Role::Doubtful } else { Role::Record };
         }
         if key != Key::Same
             && let Some(role) = self.lone_cell(row, header, habits, below)
@@ -74,16 +86,45 @@ impl Judge {
                 self.title = row.texts().collect();
             }
             self.tally.close(self.reach);
-            self.is_closed |= role == Role::Total && self.reach == self.tally.rows() && self.reach > 0;
+            self.is_closed |= role != Role::Remark && self.reach == self.tally.rows() && self.reach > 0;
             self.last = if role == Role::Doubtful { self.last } else { role };
             return;
         }
-        self.tally.add(row.cell(header.key_place()).0, &self.numbers);
+        let key = row.cell(header.key_place()).0;
+        if self.tally.rows() == 0 && !has_digit(key) && !self.is_kept(&row) {
+            let gaps = header.columns.named().filter(|&index| row.cell(index).0.is_empty()).collect();
+            self.opener = Some(Opener { line: row.line, key: key.into(), numbers: self.numbers.clone(), gaps });
+        } else if let Some(opener) = &mut self.opener {
+            opener.gaps.retain(|&index| !row.cell(index).0.is_empty());
+        }
+        self.tally.add(key, &self.numbers);
         (self.last, self.is_closed) = (Role::Record, false);
         if !is_misshapen && (self.above.is_none() || !self.is_kept(&row)) {
             learn(&mut self.habits, &row, &self.numbers, header);
             self.above = Some(row);
         }
+    }
+
+    /// Only the end of a table can show that its first row was a total. By then that row has been given out.
+    pub(super) fn finish(&mut self) -> Option<Error> {
+        let Opener { line, key, numbers, gaps } = self.opener.take()?;
+        (!gaps.is_empty() && self.tally.explain_first(&numbers) >= Arithmetic::Striking).then(|| {
+            let cause = format!(
+                "the row adds up all those below it, and looks like a total; delete it if it is one, and otherwise \
+                 pass --keep {}",
+                crate::error::quoted(&key)
+            );
+            Error::Structure { line, cause }
+        })
+    }
+
+    /// `Total(3)` and `99999` are codes too. Nearly every row ends at the first, quick test.
+    fn is_total_in_code(&self, row: &Row, header: &Header) -> bool {
+        let Some(above) = self.above.as_ref().filter(|_| self.tally.has_whole_sum(&self.numbers)) else { return false };
+        let (arithmetic, _) = self.tally.explain(&self.numbers, 0, |index| above.cell(index).0 == row.cell(index).0);
+        let place = header.key_place();
+        (arithmetic >= Arithmetic::Sum && !are_alike(row.cell(place).0, above.cell(place).0))
+            || (arithmetic >= Arithmetic::Striking && row.texts().any(|text| Label::of(text) >= Label::Phrase))
     }
 
     fn is_kept(&self, row: &Row) -> bool {
@@ -140,6 +181,9 @@ impl Judge {
         if !is_unlike && !is_apart {
             return None;
         }
+        if is_unlike && below.peek(0).is_some_and(|next| header.is_repeated_by(next).unwrap_or(false)) {
+            return Some(Role::Remark);
+        }
         let is_last = self.above.is_some() && below.peek(0).is_none_or(|next| sole_cell(next).is_some());
         if !header.keys.is_empty() && !header.keys.contains(&place) {
             return (is_apart && (is_unlike || is_last || self.is_closed)).then_some(Role::Remark);
@@ -158,7 +202,8 @@ impl Judge {
         if is_remark && (lacks_values || is_cut_off) {
             Some(Role::Remark)
         } else {
-            (is_remark || is_in_footer || (is_last && is_prose && lacks_values)).then_some(Role::Doubtful)
+            (is_remark || is_in_footer || ((is_last || is_unlike) && is_prose && lacks_values))
+                .then_some(Role::Doubtful)
         }
     }
 
@@ -192,7 +237,7 @@ impl Judge {
         };
         let keys_searched = if label == Label::None { 1 } else { usize::MAX };
         let keys_back = self.tally.keys().take(keys_searched).position(|key| mentions(text, key));
-        if label == Label::None && !has_gaps && (key == Key::Same || own_texts().nth(1).is_some() && key == Key::Own) {
+        if label == Label::None && !has_gaps && key == Key::Own && own_texts().nth(1).is_some() {
             return (Role::Record, 0);
         }
         let names_section = |(index, text): (usize, &str)| {
@@ -208,6 +253,7 @@ impl Judge {
         }
         if label == Label::None
             && arithmetic < Arithmetic::Sum
+            && !has_gaps
             && keys_back.is_none()
             && !self.is_closed
             && matches!(key, Key::Own | Key::Same)
@@ -232,6 +278,10 @@ impl Judge {
                 .count(),
             is_starred: row.filled().next().is_some_and(|(_, text)| text.bytes().all(|byte| byte == b'*')),
             is_count: row.filled().filter(|(index, _)| has_number(*index)).map(|(_, text)| text.parse()).eq([Ok(rows)]),
+            is_mean: self.tally.has_mean(&self.numbers, is_copied),
+            adds_up_all: arithmetic >= Arithmetic::Trivial && reach == rows,
+            names_own_cell: row.filled().any(|(index, cell)| index != place && mentions(text, cell)),
+            ends_group: next.is_none_or(|next| next.cell(place).0 != text),
             is_after_end: self.is_closed,
             mentions_key: keys_back.is_some(),
             is_at_foot: rows > 0 && !next.is_some_and(is_record),

@@ -21,7 +21,7 @@ pub(crate) use self::search::Search;
 use self::signs::Role;
 use self::spreadsheet_text::{is_error_value, is_overflow, is_shortened_identifier, is_shortened_number};
 use crate::error::quoted;
-use crate::fields::Layout;
+use crate::fields::{Layout, push_echo};
 use crate::item::{Draft, Fault, Items, checked_key, joined_key};
 use crate::json::push_string;
 use crate::limits::MAX_ROW_BYTES;
@@ -50,7 +50,6 @@ pub(crate) fn read(grid: Grid, options: &Options, progress: &Progress) -> Result
     let fields = Fields::new(Layout {
         columns: Some(header.columns.only(&header.taken)),
         decimals: names_where(&|index| header.kinds[index] == Some(ColumnType::Decimal)),
-        merged: names_where(&|index| options.group && grid.merged_columns.contains(&index)),
         spelling: options.spelling,
         from_workbook,
     });
@@ -85,7 +84,8 @@ impl Iterator for Table {
 
     fn next(&mut self) -> Option<Self::Item> {
         loop {
-            if let Some(item) = self.rows.next()?.and_then(|row| self.item(row)).transpose() {
+            let Some(row) = self.rows.next() else { return self.judge.finish().map(Err) };
+            if let Some(item) = row.and_then(|row| self.item(row)).transpose() {
                 return Some(item);
             }
         }
@@ -249,7 +249,7 @@ impl Table {
                 .map_err(|error| error.in_column(name))?;
             // A name is letters, digits and underscores, so it needs no escaping.
             json.extend([if json.len() == 1 { "\"" } else { ",\"" }, name, "\":"]);
-            push_string(&mut json, &value);
+            if kind == Kind::MergedNumber { push_echo(&mut json, &value) } else { push_string(&mut json, &value) }
         }
         json.push('}');
         Ok(json)

@@ -1,7 +1,5 @@
 //! A row of cells, from text or from a worksheet.
 
-use std::collections::BTreeSet;
-
 use crate::Error;
 use crate::item::Fault;
 use crate::limits::MAX_COLUMNS;
@@ -14,8 +12,6 @@ pub(crate) struct Grid {
     pub(crate) header: Row,
     /// Those below the header.
     pub(crate) rows: TableRows,
-    /// The columns in which a merged cell spans several of those rows.
-    pub(crate) merged_columns: BTreeSet<usize>,
 }
 
 /// What a worksheet knows about a cell beyond its text.

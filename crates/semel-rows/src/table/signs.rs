@@ -44,6 +44,14 @@ pub(super) struct Signs {
     pub(super) is_starred: bool,
     /// Its only number is that of the rows above.
     pub(super) is_count: bool,
+    /// One of its numbers is the mean of those above.
+    pub(super) is_mean: bool,
+    /// What it may add up is every row so far.
+    pub(super) adds_up_all: bool,
+    /// Its key has the text of another of its cells, as `Total EUR` has beside `EUR`.
+    pub(super) names_own_cell: bool,
+    /// The row below has another key.
+    pub(super) ends_group: bool,
     /// A total of all rows has come since the last record.
     pub(super) is_after_end: bool,
     /// Its key is that of a row above, with more words.
@@ -89,8 +97,10 @@ impl Signs {
                 (Key::Foreign, Label::Name) => adds_up && (has_gaps || is_at_foot),
                 (Key::Foreign, Label::None) if mentions_key => may_add_up && (adds_up || has_gaps),
                 (Key::Missing | Key::Foreign, Label::None) => adds_up && has_gaps && is_at_foot,
-                (Key::Same, Label::Plain) => may_add_up,
-                (Key::Own, Label::Plain) => adds_up || (may_add_up && (has_gaps || is_at_foot || mentions_key)),
+                (Key::Same, Label::Plain) => adds_up || (may_add_up && has_gaps),
+                (Key::Own, Label::Plain) => {
+                    self.arithmetic >= Arithmetic::Striking || (may_add_up && (has_gaps || is_at_foot || mentions_key))
+                }
                 (Key::Own, Label::Phrase) => adds_up && has_gaps,
                 (Key::Same | Key::Own, _) => false,
             }
@@ -99,7 +109,7 @@ impl Signs {
     fn is_doubtful(&self) -> bool {
         let Self { has_gaps, is_at_foot, is_apart, .. } = *self;
         let (may_add_up, adds_up) = (self.arithmetic >= Arithmetic::Trivial, self.arithmetic >= Arithmetic::Sum);
-        let (is_striking, is_bare) = (self.arithmetic == Arithmetic::Striking, self.own_texts <= 1);
+        let (is_striking, is_bare) = (self.arithmetic >= Arithmetic::Striking, self.own_texts <= 1);
         let is_near = self.arithmetic == Arithmetic::Near && is_at_foot;
         match (self.key, self.label) {
             (Key::Missing | Key::Foreign, Label::Plain) => true,
@@ -110,12 +120,24 @@ impl Signs {
                     || (has_gaps && (is_apart || (is_bare && is_at_foot)))
                     || (is_near && self.label == Label::Name)
             }
-            (Key::Same, Label::None) => adds_up && has_gaps && is_bare,
-            (Key::Same, _) => adds_up,
-            (Key::Own, _) if self.is_after_end && is_at_foot && has_gaps => true,
+            (Key::Same, Label::Plain) => is_bare || adds_up,
+            (Key::Same, Label::None) => {
+                (adds_up && has_gaps && is_bare)
+                    || (self.ends_group
+                        && ((self.arithmetic == Arithmetic::Exact && is_bare)
+                            || (may_add_up && has_gaps && self.own_texts == 0)))
+            }
+            (Key::Same, _) => adds_up || (may_add_up && self.ends_group),
+            (Key::Own, _) if has_gaps && (self.is_after_end || is_striking) => true,
+            (Key::Own, _)
+                if has_gaps && is_at_foot && is_bare && (self.is_count || self.is_mean || self.adds_up_all) =>
+            {
+                true
+            }
+            (Key::Own, Label::Phrase) if self.names_own_cell => true,
             (Key::Own, Label::None) => {
-                let oddities = [has_gaps, is_at_foot, is_striking].into_iter().filter(|&is_odd| is_odd).count();
-                is_bare && ((adds_up && oddities >= 2) || (self.mentions_key && (adds_up || (may_add_up && has_gaps))))
+                let is_odd = is_striking || (adds_up && has_gaps && is_at_foot);
+                is_bare && (is_odd || (self.mentions_key && (adds_up || (may_add_up && has_gaps))))
             }
             (Key::Own, Label::Plain) => may_add_up || is_near || (is_bare && (has_gaps || is_at_foot)),
             (Key::Own, Label::Phrase) => adds_up || is_near || (may_add_up && is_bare),

@@ -32,8 +32,10 @@ pub(super) enum Arithmetic {
     Trivial,
     /// The sum of two rows, and so round that records may do it: 10, 20, 30.
     Sum,
-    /// A sum that would be a rare coincidence.
+    /// A round sum of more rows. That is rare in a whole table, and not in the few lines of a document.
     Striking,
+    /// A sum with three digits or more that are not zeros.
+    Exact,
 }
 
 /// The sums down to some row.
@@ -107,6 +109,33 @@ impl Tally {
         accounts.max().unwrap_or((Arithmetic::Unrelated, 0))
     }
 
+    /// Whether a number is exactly the sum of its column since the start or the last total. It is quick.
+    pub(super) fn has_whole_sum(&self, numbers: &[Option<Number>]) -> bool {
+        let since = self.totals.back();
+        numbers.iter().zip(&self.now.sums).enumerate().any(|(index, (number, sum))| {
+            let before = since.and_then(|mark| mark.sums.get(index)).unwrap_or(&[0; 2]);
+            let is_sum = |at: usize, value: i128| value == sum[at] || value == sum[at].wrapping_sub(before[at]);
+            number.is_some_and(|Number { readings, .. }| is_sum(0, readings[0]) || is_sum(1, readings[1]))
+        })
+    }
+
+    /// Whether a number for which `is_copied` does not hold is the mean of its column.
+    pub(super) fn has_mean(&self, numbers: &[Option<Number>], is_copied: impl Fn(usize) -> bool) -> bool {
+        let rows = i128::from(self.now.rows);
+        numbers.iter().zip(&self.now.sums).enumerate().any(|(index, (number, sum))| {
+            let is_mean = |number: Number, at: usize| {
+                number.readings[at].wrapping_mul(rows).abs_diff(sum[at]) <= (number.unit * rows / 2).unsigned_abs()
+            };
+            rows > 2 && !is_copied(index) && number.is_some_and(|number| is_mean(number, 0) || is_mean(number, 1))
+        })
+    }
+
+    /// How `numbers`, which are those of the first row, stand to all the rows after it.
+    pub(super) fn explain_first(&self, numbers: &[Option<Number>]) -> Arithmetic {
+        let first = Mark { rows: 1, sums: numbers.iter().map(|it| it.map_or([0; 2], |it| it.readings)).collect() };
+        self.compare(numbers, &first, 0, |_| false).max(self.compare(numbers, &first, 1, |_| false))
+    }
+
     fn compare(
         &self,
         numbers: &[Option<Number>],
@@ -135,7 +164,8 @@ impl Tally {
             }
         }
         match rows {
-            2.. if sums > misses && (rows > 2 || !is_round) => Arithmetic::Striking,
+            2.. if sums > misses && !is_round => Arithmetic::Exact,
+            3.. if sums > misses => Arithmetic::Striking,
             2.. if sums > misses => Arithmetic::Sum,
             2.. if sums > 0 && sums == misses => Arithmetic::Trivial,
             _ if sums + zeros > 0 && misses == 0 => Arithmetic::Trivial,
@@ -187,7 +217,7 @@ fn number(text: &str, has_point: bool) -> Option<Number> {
             _ => return None,
         }
     }
-    let whole = i128::from(digits) * sign(&text[..start], &text[end..])? * 10_i128.pow(PLACES);
+    let whole = i128::from(digits) * sign(&text[..start], &text[end..], marks > 0)? * 10_i128.pow(PLACES);
     let fraction = || match PLACES.checked_sub(places) {
         Some(shift) => (whole.signum() * i128::from(digits) * 10_i128.pow(shift), 10_i128.pow(shift)),
         None => (10_i128.checked_pow(places).map_or(0, |scale| whole / scale), 1),
@@ -208,13 +238,14 @@ fn number(text: &str, has_point: bool) -> Option<Number> {
     Some(Number { readings, unit })
 }
 
-/// `None` if what surrounds the digits makes a code or a phrase of them, as in `A-1` and `12 High St`.
-fn sign(before: &str, after: &str) -> Option<i128> {
+/// `None` if what surrounds the digits makes a code or a phrase of them, as in `A-1` and `12 High St`, but not
+/// in `EUR1.50`.
+fn sign(before: &str, after: &str, has_mark: bool) -> Option<i128> {
     if before.is_empty() && after.is_empty() {
         return Some(1);
     }
     let letters = before.chars().chain(after.chars()).filter(|letter| letter.is_alphabetic()).count();
-    if letters > 3 || before.trim_end_matches('-').ends_with(char::is_alphabetic) {
+    if letters > 3 || (before.trim_end_matches('-').ends_with(char::is_alphabetic) && !(has_mark && letters == 3)) {
         return None;
     }
     let is_negative = before.contains(['-', '−', '(']) || after.starts_with('-');

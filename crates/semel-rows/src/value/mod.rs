@@ -35,11 +35,6 @@ impl ValueError {
         Self { code: Code::Ambiguous, ..Self::invalid(text, problem) }
     }
 
-    pub(crate) fn merged() -> Self {
-        let message = "its column has merged cells, which could count once or once a row; unmerge them".into();
-        Self { code: Code::Ambiguous, message }
-    }
-
     pub(crate) fn settled_by_typing(self, text: &str, column: &str) -> Self {
         match self.code {
             Code::Ambiguous => Self::ambiguous(text, format!("could be two numbers; pass --column {column}:decimal")),

@@ -11,7 +11,6 @@ mod xls;
 mod xlsx;
 mod xml;
 
-use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::Seek;
 use std::ops::ControlFlow;
@@ -44,8 +43,6 @@ pub(crate) fn open(
     let mut layout = book.layout(&sheet)?;
     layout.merges.sort_unstable();
     layout.hidden_rows.sort_unstable_by_key(|rows| rows.start);
-    let below_header = layout.merges.iter().filter(|((row, _), _)| u64::from(*row) >= header.line);
-    let merged_columns: BTreeSet<usize> = below_header.map(|((_, column), _)| *column as usize).collect();
 
     let progress = progress.clone();
     let scan =
@@ -55,7 +52,7 @@ pub(crate) fn open(
             progress.advance_to(row.line - 1);
         }
     });
-    Ok(Grid { header, rows: Box::new(rows), merged_columns })
+    Ok(Grid { header, rows: Box::new(rows) })
 }
 
 fn open_book(mut file: CheckedReader, signature: &[u8]) -> Result<Box<dyn Book>, Error> {

@@ -71,6 +71,8 @@ fn a_field_called_lines_is_never_overwritten() {
 #[test]
 fn rows_beyond_memory_go_through_scratch_files_and_leave_none() {
     let (folder, mut options) = (tempfile::tempdir().unwrap(), grouped("id"));
+    // Its number is the sum of the three above it.
+    options.keep.push("3".into());
     let padding = "x".repeat(MAX_RECORD_BYTES / 1000);
     let row =
         |n: u32| format!("{},{n},{padding}\n", if n.is_multiple_of(3) { (n % 30).to_string() } else { "big".into() });

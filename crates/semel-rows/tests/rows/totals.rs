@@ -6,7 +6,7 @@ use crate::book::single;
 use crate::{assert_says, grouped, keyed, open, read};
 
 /// Each line of `table` below the header starts with what must become of it: `+` a record, `-` left out with a note,
-/// `?` a reject that names the way out, `!` any other reject. The key is the first column.
+/// `?` a reject that names the way out, `!` any other reject, `=` the header again. The key is the first column.
 #[track_caller]
 fn assert_fates(table: &str) {
     let (header, rows) = table.split_once('\n').unwrap();
@@ -17,6 +17,7 @@ fn assert_fates(table: &str) {
         Some(_) => "!",
         None if read.records.iter().any(|record| record.0 == line) => "+",
         None if read.notes.iter().any(|note| note.starts_with(&format!("line {line} is"))) => "-",
+        None if rows.lines().nth(line as usize - 2).is_some_and(|row| row.get(1..) == Some(header)) => "=",
         None => "",
     };
     let fates = (2..).zip(rows.lines()).map(|(line, row)| format!("\n{}{}", fate(line), row.get(1..).unwrap_or("")));
@@ -42,7 +43,7 @@ fn subtotals_are_left_out_at_every_level() {
     assert_fates("id,customer,amount\n+INV-1,Jo,10\n-Total,Jo,10\n+INV-2,Al,20\n-Total,Al,20");
     assert_fates("id,item,n\n+A1,x,1\n+A1,y,2\n-A1 Ergebnis,,3\n+A2,x,4\n-A2 Ergebnis,,4\n-Gesamtergebnis,,7");
     assert_fates("id,item,n\n+A1,x,1\n+A2,y,2\n-*,,3\n+A3,x,4\n-*,,4\n-**,,7\n+A4,x,8\n-*,,8\n-**,,8\n-***,,15");
-    assert_fates("id,item,n\n+A1,nuts,5\n-A1,Subtotal,5\n+A2,nuts,5\n+A2,bolts,6\n-A2,Total,11");
+    assert_fates("id,item,n\n+A1,nuts,5\n?A1,Subtotal,5\n+A2,nuts,5\n+A2,bolts,6\n-A2,Total,11");
     assert_fates("name,n\n+Acme,10\n+Bolt,5\n+Bolt East,6\n-Total Bolt,11\n+Core,7\n-TOTAL,28");
 }
 
@@ -52,6 +53,7 @@ fn footers_are_left_out() {
     assert_fates("id,balance\n+INV-1,100\n+INV-2,5\n-Printed on 1 April 2026\n-Page 1 of 1");
     assert_fates("id,balance\n+INV-1,100\n+INV-2,5\n-(2 rows)");
     assert_fates("id,balance\n+INV-1,100\n+INV-2,5\n\n-*** End of report ***,");
+    assert_fates("id,balance\n+INV-1,100\n-Page 1 of 2,\n=id,balance\n+INV-2,5\n-Page 2 of 2,");
     let sheet =
         "Example Co\n\nCustomer|Balance\nAcme Ltd|100@0\nBolt Inc|5@0\nTOTAL|105@0\n\n\nAccrual basis April 1, 2026";
     let read = read(single(sheet), &keyed("customer"));
@@ -99,8 +101,35 @@ fn in_doubt_a_row_is_rejected() {
         "name,score,remark\n+Asha,88,good\n?Suma,88,\n+Ravi,51,fair",
         "name,city,n\n+Shell,Hague,5\n+BP,London,7\n?Total,Paris,12",
         "id,item,n\n+A1,a,10\n+A1,b,20\n!,c,30",
+        "id,item,n\n+A1,a,10.50\n+A1,b,7.25\n?A1,Rechnungsbetrag,17.75\n+A2,a,3.10\n+A2,b,4.15\n?A2,Netto,7.25",
+        "id,item,qty,n\n+A1,a,1,10.50\n?A1,,,10.50\n+A2,a,1,3.10\n+A2,b,1,4.15\n?A2,,,7.25",
+        "id,item,qty,n\n+A1,a,2,10.50\n?A1,Invoice total,,10.50",
+        "id,item,n\n+A1,a,10.50\n+A1,b,7.25\n?A1,Total,17.70",
+        "id,shop,n\n+K2,Coffee,50.00\n?K2,TOTAL,50.00",
+        "name,n\n+BP,100\n+Shell,200\n?Total,300\n+Esso,50",
+        "id,name,n\n+INV-1,Jo,10.50\n+INV-2,Al,7.25\n?Total(2),,17.75",
+        "id,name,n\n+INV-1,Jo,10.50\n+INV-2,Al,7.25\n?2026-03,,17.75",
+        "id,name,n\n+INV-1,Jo,10.50\n+INV-2,Al,7.25\n?合計2件,,17.75",
+        "id,name,n\n+1,Jo,10.50\n+2,Al,7.25\n?99999,Control total,17.75",
+        "name,cur,n\n+Jo,EUR,10.50\n+Al,USD,7.25\n+Cy,EUR,3.10\n?Total EUR,EUR,13.60\n?Total USD,USD,7.25",
+        "name,n\n+Jo,10.50\n+Al,7.25\n?Gesamtbetrag,17.75\n+Cy,4.11\n+Di,5.17\n?Gesamtbetrag Süd,9.28",
+        "name,city,n\n+Jo,Rome,10.50\n+Al,Oslo,7.25\n?Net,,17.75\n?VAT,,3.55\n?Gross,,21.30",
+        "name,dept,hours,n\n+Jo,Sales,7:30,10.50\n+Al,Sales,8:00,7.25\n?Sales,,15:30,17.75",
+        "name,city,n\n+Jo,Rome,10.50\n?Gesamtbetrag,,10.50",
+        "name,city,n\n+Jo,Rome,EUR10.50\n+Al,Oslo,EUR7.25\n?Gesamtbetrag,,EUR17.75",
+        "name,n,city\n+Jo,10,Rome\n+Al,7,Oslo\n+Cy,5,Bern\n?Count,3,",
+        "name,city,n\n+Jo,Rome,10.50\n+Al,Oslo,7.25\n+Cy,Bern,3.10\n?Average,,6.95\n-Total,,20.85",
     ];
     tables.into_iter().for_each(assert_fates);
+}
+
+#[test]
+fn a_total_above_the_records_ends_the_reading() {
+    let (text, mut options) = ("name,city,n\nGesamtbetrag,,17.75\nJo,Rome,10.50\nAl,Oslo,7.25\n", keyed("name"));
+    let error = open(text, &options).unwrap().find_map(Result::err).unwrap().to_string();
+    assert_says(&error, "line 2: the row adds up all those below it");
+    options.keep.push("Gesamtbetrag".into());
+    assert_eq!(read(text, &options).keys().len(), 3);
 }
 
 #[test]
@@ -124,7 +153,7 @@ fn a_total_never_becomes_a_line_of_a_document() {
 
 #[test]
 fn what_has_a_label_and_no_other_sign_is_kept_and_noted() {
-    for text in ["id,city,n\nBP,London,5\nTotal Energies,,7\n", "id,item,n\nA1,nuts,5\nA1,Subtotal,8\n"] {
+    for text in ["id,city,n\nBP,London,5\nTotal Energies,,7\n", "id,item,n\nA1,nuts,5\nA1,Total care,8\n"] {
         let read = read(text, &keyed("id"));
         assert_eq!(read.values().len(), 2);
         assert_eq!(read.notes, ["line 3 was read as data; if it is a row of totals, delete it"]);

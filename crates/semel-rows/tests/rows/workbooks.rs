@@ -1,5 +1,7 @@
 //! XLSX workbooks.
 
+use std::collections::BTreeMap;
+
 use semel_rows::{Code, DecimalMark};
 use serde_json::json;
 use serde_json::value::RawValue;
@@ -204,9 +206,14 @@ fn a_merged_value_fills_its_rows() {
 
 #[test]
 fn a_merged_amount_is_not_added_up_once_for_each_line() {
-    let book = single("id|item|due|n\nA1|a|5@0|1@0\nA1|b||2@0\nmerge C2:C3");
-    let fields = open(book, &grouped("id")).unwrap().fields();
-    let five = RawValue::from_string("\"5\"".into()).unwrap();
-    assert_says(&fields.decimal("due", &five).unwrap_err().to_string(), "merged cells");
-    assert_eq!(fields.decimal("n", &five), Ok(Some(5.into())));
+    let book = single("id|item|due\nA1|a|-5@0\nA1|b|\nA2|c|9@0\nA2|d|\nmerge C2:C3 C4:C5");
+    let rows = open(&book, &keyed("item")).unwrap();
+    let fields = rows.fields();
+    let due = |item| {
+        let Ok(semel_rows::Item::Record(record)) = item else { panic!("{item:?}") };
+        let raw: BTreeMap<String, &RawValue> = serde_json::from_str(record.data.get()).unwrap();
+        (serde_json::from_str::<String>(raw["due"].get()).unwrap(), fields.decimal("due", raw["due"]).unwrap())
+    };
+    let expected = [("-5", Some(-5)), ("-5", None), ("9", Some(9)), ("9", None)];
+    assert_eq!(rows.map(due).collect::<Vec<_>>(), expected.map(|(text, sum)| (text.into(), sum.map(Into::into))));
 }

@@ -8,7 +8,7 @@ use super::store::{StoredReceipt, Table, Writes};
 use super::{Checkpoint, DeadLetter, Entry, to_json};
 use crate::commit::Receipt;
 
-/// Changes that [`Ledger::commit`] applies together. Making one again does no harm.
+/// Changes that [`Ledger::commit`](super::Ledger::commit) applies together. Making one again does no harm.
 #[derive(Clone, Debug, Default)]
 pub struct Changes {
     pub(super) writes: Writes,

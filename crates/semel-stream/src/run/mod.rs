@@ -182,7 +182,7 @@ pub trait Observer {
 impl Observer for () {}
 
 /// Takes committed documents to their recipients, on the thread that called the run.
-pub trait Delivery {
+pub trait Delivery: Send {
     /// These documents are committed, by this run or an earlier one. An error ends the run.
     ///
     /// Every run offers each of its documents, so the effect needs a guard such as a `semel-once` lease, and
