@@ -41,7 +41,7 @@ pub enum Error {
     /// The time limit for deliveries is zero or negative.
     #[error("the time limit for a delivery must be above zero")]
     Timeout,
-    /// The pattern of file names is malformed.
+    /// A pattern is malformed.
     #[error(transparent)]
     Name(#[from] PatternError),
     /// The date, locale or PDF standard is not allowed.
@@ -74,6 +74,32 @@ pub enum Error {
         /// What may explain that, such as a row that was left out.
         notes: Vec<String>,
     },
+    /// The query failed.
+    #[error("the query {} failed: {source}", path.display())]
+    #[non_exhaustive]
+    Query {
+        /// Its file.
+        path: PathBuf,
+        /// The cause.
+        source: Box<dyn std::error::Error + Send + Sync>,
+    },
+    /// The rows are this database, and there is no query.
+    #[error("{0} is a database; name the file of a query that reads it")]
+    NoQuery(String),
+    /// This is not a file and a column.
+    #[error("cannot read the join {0:?}; write it like customers.csv=customer, or customers.csv=customer:id")]
+    Join(String),
+    /// This option needs a template and a key, and the input holds whole manifests.
+    #[error("{0} is for rows with a template, and not for manifests")]
+    NotForManifests(&'static str),
+    /// The ledger has nothing on this output.
+    #[error(
+        "the ledger knows of no document in {0}; check the output and the ledger, or run its input if the ledger was lost"
+    )]
+    NothingIssued(String),
+    /// The archive could not answer or be changed.
+    #[error(transparent)]
+    Archive(#[from] semel_stream::archive::ArchiveError),
     /// The output cannot be used.
     #[error(transparent)]
     Output(#[from] CommitError),

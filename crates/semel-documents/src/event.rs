@@ -35,10 +35,13 @@ pub enum Event<'a> {
 
 pub(crate) type Listener = Arc<dyn Fn(Event<'_>) + Send + Sync>;
 
+pub(crate) type Consent = Box<dyn Fn(&str) -> bool + Send>;
+
 /// Passes on what the processor observes.
 pub(crate) struct Forwarder<'a> {
     pub listener: &'a Listener,
     pub reading: &'a Reading,
+    pub consent: Option<&'a Consent>,
 }
 
 impl Observer for Forwarder<'_> {
@@ -52,5 +55,10 @@ impl Observer for Forwarder<'_> {
 
     fn warning(&mut self, text: &str) {
         (self.listener)(Event::Warning(text));
+    }
+
+    fn may_reissue(&mut self, text: &str) -> bool {
+        self.warning(text);
+        self.consent.is_none_or(|consent| consent(text))
     }
 }

@@ -22,6 +22,8 @@
 //! | `s3` | An output at `s3://BUCKET/PREFIX` |
 //! | `fleet` | Rendering on many machines, through a queue |
 
+mod archive;
+mod date;
 mod delivery;
 mod error;
 mod event;
@@ -32,6 +34,8 @@ mod run;
 mod simulation;
 mod spec;
 
+pub use archive::{open_archive, resolve_deliveries};
+pub use date::DocumentDate;
 pub use delivery::{Ambiguity, Deliveries, Envelope};
 pub use error::Error;
 pub use event::Event;

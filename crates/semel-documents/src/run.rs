@@ -5,17 +5,20 @@ use std::sync::atomic::AtomicBool;
 
 use semel_once::Failure;
 use semel_stream::Renderer;
+use semel_stream::archive::Archive;
 use semel_stream::audit::write_proof;
 use semel_stream::commit::{Committer, PreviewCommitter};
 use semel_stream::engine::RenderEngine;
 use semel_stream::ledger::{Access, Ledger};
-use semel_stream::run::{BoxError, Ending, Issuer, LocalIssuer, Processor, RunError, RunOptions, Summary, Unrecorded};
+use semel_stream::run::{
+    BoxError, Ending, Issuer, LocalIssuer, Processor, Records, RunError, RunOptions, Summary, Unrecorded,
+};
 
 use crate::delivery::{Carrier, Deliveries, Dispatcher, Envelope};
-use crate::event::{Event, Forwarder, Listener};
+use crate::event::{Consent, Event, Forwarder, Listener};
 use crate::input::Input;
 use crate::output::Output;
-use crate::{Error, Spec};
+use crate::{DocumentDate, Error, Spec};
 
 /// A run that has its output to itself, and has issued nothing yet.
 pub struct Run<'a> {
@@ -30,6 +33,7 @@ pub struct Run<'a> {
     termination: Arc<AtomicBool>,
     carrier: Option<Carrier>,
     listener: Listener,
+    consent: Option<Consent>,
     engine_limits: String,
     #[cfg(feature = "fleet")]
     fleet: Option<(semel_client::Queue<String>, usize)>,
@@ -61,6 +65,7 @@ impl Report {
     pub fn is_clean(&self) -> bool {
         self.is_finished()
             && self.summary.counts.rejected == 0
+            && self.summary.not_found.is_empty()
             && self.deliveries.as_ref().is_none_or(Deliveries::is_clean)
     }
 }
@@ -79,6 +84,11 @@ impl<'a> Run<'a> {
         let mut options = RunOptions::default();
         options.overwrite = spec.overwrite;
         options.limit = spec.limit.map(u64::from);
+        options.only = spec.only.iter().cloned().collect();
+        options.append = spec.append;
+        options.records = if spec.no_archive || spec.dry_run { Records::Never } else { Records::Archived };
+        options.keep_dates = spec.date == Some(DocumentDate::Today);
+        options.number_from = spec.number_from;
         options.keep_going = spec.keep_going;
         options.expect_altered = spec.dry_run;
         options.dismiss_old_rejects = spec.dismiss_old_rejects;
@@ -89,8 +99,11 @@ impl<'a> Run<'a> {
             true => (Arc::new(PreviewCommitter::new(output.committer)), Access::Preview),
             false => (output.committer.into(), Access::Write),
         };
+        let mut archive =
+            Archive::new(Ledger::of_output(Arc::clone(&committer), &address, access)?, Arc::clone(&committer));
+        archive.heed_withdrawals()?;
         Ok(Self {
-            ledger: Ledger::of_output(Arc::clone(&committer), &address, access)?,
+            ledger: archive.into_ledger(),
             spec,
             renderer,
             input,
@@ -100,6 +113,7 @@ impl<'a> Run<'a> {
             termination: Arc::default(),
             carrier,
             listener: Arc::new(|_| ()),
+            consent: None,
             engine_limits: String::new(),
             #[cfg(feature = "fleet")]
             fleet: None,
@@ -131,6 +145,13 @@ impl<'a> Run<'a> {
     #[must_use]
     pub fn on_event(self, listener: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
         Self { listener: Arc::new(listener), ..self }
+    }
+
+    /// Has `consent` asked, after a warning with the same text, before many documents are reissued though their records
+    /// are unchanged. If it answers no, none is reissued. By default the run goes ahead.
+    #[must_use]
+    pub fn with_consent(self, consent: impl Fn(&str) -> bool + Send + 'static) -> Self {
+        Self { consent: Some(Box::new(consent)), ..self }
     }
 
     /// Delivers through a function, which may block, instead of [`Spec::then`].
@@ -194,7 +215,7 @@ impl<'a> Run<'a> {
             processor = processor.with_delivery(dispatcher);
         }
         let reading = self.input.reading.clone();
-        let mut observer = Forwarder { listener: &self.listener, reading: &reading };
+        let mut observer = Forwarder { listener: &self.listener, reading: &reading, consent: self.consent.as_ref() };
         let summary = processor.run(self.input.into_items().map_err(RunError::from)?, &self.options, &mut observer)?;
 
         let input = reading.provenance();

@@ -4,11 +4,10 @@ use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
 use jiff::SignedDuration;
-use jiff::civil::Date;
 use semel_stream::run::Unrecorded;
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
+use crate::{DocumentDate, Error};
 
 /// A set of documents: where the records come from, what they become, and where that goes.
 ///
@@ -17,11 +16,15 @@ use crate::Error;
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct Spec {
-    /// The input file, or `-` for standard input.
+    /// The input file, or `-` for standard input. With a query, an SQLite file or a PostgreSQL URL.
     pub rows: PathBuf,
+    /// A file with one `SELECT`, whose result is the input.
+    pub query: Option<PathBuf>,
+    /// Further files whose matching row is added to each row, each written `FILE=COLUMN` or `FILE=COLUMN:KEY`.
+    pub join: Vec<String>,
     /// How to read it. Unless it holds manifests, this must name the key.
     pub reading: semel_rows::Options,
-    /// The template. Without one, each record is a whole [`Manifest`](semel_stream::Manifest).
+    /// The template, whose path may hold fields, as `invoice-{language}.typ` does. Without one, each record is a whole [`Manifest`](semel_stream::Manifest).
     pub template: Option<PathBuf>,
     /// The folder that templates are in and may read. The default is the template's own.
     pub templates: Option<PathBuf>,
@@ -33,7 +36,11 @@ pub struct Spec {
     pub name: Option<String>,
 
     /// The day that the template sees as today.
-    pub date: Option<Date>,
+    pub date: Option<DocumentDate>,
+    /// The pattern by which each new record gets the field `number`, such as `RE-{issued:%Y}-{n:05}`.
+    pub number: Option<String>,
+    /// The count at which the first series goes on. The ledger heeds each value once.
+    pub number_from: Option<u64>,
     /// PDF/A or PDF/UA profiles, such as `a-2a,ua-1`.
     pub pdf_standard: Option<String>,
     /// The language of text for which the template sets none.
@@ -43,6 +50,12 @@ pub struct Spec {
     pub dry_run: bool,
     /// Take only this many documents.
     pub limit: Option<NonZero<u64>>,
+    /// Take only the records with these keys, if there are any.
+    pub only: Vec<String>,
+    /// The input adds to the output, so the keys that it lacks have not vanished.
+    pub append: bool,
+    /// Keep no records, templates or fonts in the ledger.
+    pub no_archive: bool,
     /// Reissue the documents whose records have changed, instead of rejecting them.
     pub overwrite: bool,
     /// Reject a document that has a warning, instead of issuing it.
@@ -91,14 +104,26 @@ impl Spec {
         options
     }
 
+    /// The folders of the template's path that hold no field, and the rest, if the path is a pattern.
+    pub(crate) fn template_pattern(&self) -> Option<(&Path, &str)> {
+        let path = self.template.as_deref().filter(|path| !path.exists())?.to_str()?;
+        let hole = path
+            .match_indices('{')
+            .map(|(at, _)| at)
+            .find(|&at| !Path::new(&path[..path[at..].find('/').map_or(path.len(), |end| at + end)]).exists())?;
+        let (folder, rest) = path.split_at(path[..hole].rfind('/').map_or(0, |slash| slash + 1));
+        Some((Path::new(if folder.is_empty() { "." } else { folder }), rest))
+    }
+
     /// The templates folder, and the template's path inside it.
     pub(crate) fn locate_template(&self) -> Result<(PathBuf, Option<String>), Error> {
         let real = |path: &Path| path.canonicalize().map_err(|source| Error::Open { path: path.into(), source });
-        let Some(template) = self.template.as_deref().map(real).transpose()? else {
-            return Ok((real(self.templates.as_deref().ok_or(Error::NoTemplate)?)?, None));
+        let (template, own_folder) = match (self.template_pattern(), &self.template) {
+            (Some((folder, rest)), _) => real(folder).map(|folder| (folder.join(rest), folder))?,
+            (None, Some(template)) => real(template).map(|it| (it.clone(), it.parent().unwrap_or(&it).to_owned()))?,
+            (None, None) => return Ok((real(self.templates.as_deref().ok_or(Error::NoTemplate)?)?, None)),
         };
-        let folder =
-            self.templates.as_deref().map_or_else(|| Ok(template.parent().unwrap_or(&template).into()), real)?;
+        let folder = self.templates.as_deref().map_or(Ok(own_folder), real)?;
         let name = template.strip_prefix(&folder).map_err(|_| Error::TemplateOutside(folder.clone()))?;
         let name = name.to_str().ok_or_else(|| Error::NotUtf8(template.clone()))?.to_owned();
         Ok((folder, Some(name)))

@@ -90,6 +90,15 @@ pub enum Error {
         /// What is wrong with it.
         cause: String,
     },
+    /// A file that is to be joined cannot be read.
+    #[error("in {}: {source}", path.display())]
+    #[non_exhaustive]
+    Joined {
+        /// Which.
+        path: PathBuf,
+        /// The cause.
+        source: Box<Self>,
+    },
 }
 
 pub(crate) fn not_text(encoding: &str) -> String {

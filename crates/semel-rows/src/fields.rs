@@ -10,7 +10,7 @@ use crate::{DecimalMark, Error, Spelling, ValueError, value};
 
 /// What is known about the fields of a file's records. It is cheap to clone.
 #[derive(Clone, Debug)]
-pub struct Fields(Arc<Layout>);
+pub struct Fields(Arc<Layout>, Vec<crate::Join>);
 
 #[derive(Debug)]
 pub(crate) struct Layout {
@@ -41,11 +41,20 @@ fn is_echo(json: &str) -> bool {
 
 impl Fields {
     pub(crate) fn new(layout: Layout) -> Self {
-        Self(Arc::new(layout))
+        Self(Arc::new(layout), Vec::new())
     }
 
     pub(crate) fn is_table(&self) -> bool {
-        self.0.columns.is_some()
+        self.0.columns.is_some() && self.1.is_empty()
+    }
+
+    pub(crate) fn add(&mut self, join: crate::Join) {
+        self.1.push(join);
+    }
+
+    /// The names of a table's own columns.
+    pub(crate) fn columns(&self) -> impl Iterator<Item = &String> {
+        self.0.columns.iter().flat_map(|columns| columns.named().map(|index| &columns.names[index]))
     }
 
     /// The name that records use for what a person typed as `typed`. JSON fields keep their names.
@@ -53,9 +62,13 @@ impl Fields {
     /// # Errors
     /// [`Error::NoColumn`], if the file is a table without such a column, or [`Error::SameName`] if it has two.
     pub fn name(&self, typed: &str) -> Result<String, Error> {
+        let joined = || self.1.iter().find_map(|join| join.field(typed));
         match &self.0.columns {
-            Some(columns) => Ok(columns.names[columns.position(typed)?].clone()),
-            None => Ok(typed.to_owned()),
+            Some(columns) => match columns.position(typed) {
+                Ok(index) => Ok(columns.names[index].clone()),
+                Err(error) => joined().ok_or(error),
+            },
+            None => Ok(joined().unwrap_or_else(|| typed.to_owned())),
         }
     }
 
@@ -65,6 +78,11 @@ impl Fields {
     /// # Errors
     /// If the value is not a number, or could be two.
     pub fn decimal(&self, name: &str, value: &RawValue) -> Result<Option<Decimal>, ValueError> {
+        if let Some(join) =
+            self.1.iter().find(|join| join.field(name).is_some() && !self.columns().any(|own| own == name))
+        {
+            return join.fields().decimal(name, value);
+        }
         if self.0.from_workbook && is_echo(value.get()) {
             return Ok(None);
         }

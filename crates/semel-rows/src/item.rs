@@ -71,6 +71,8 @@ pub enum Code {
     TooLarge,
     /// The rows of a group differ in a field that must be the same.
     Conflict,
+    /// No row of a joined file matches, or several do.
+    Join,
 }
 
 impl Code {
@@ -85,6 +87,7 @@ impl Code {
             Self::Ambiguous => "ROW-AMBIGUOUS",
             Self::TooLarge => "ROW-TOO-LARGE",
             Self::Conflict => "ROW-CONFLICT",
+            Self::Join => "ROW-JOIN",
         }
     }
 }

@@ -7,6 +7,8 @@ pub(crate) const MAX_ROW_BYTES: usize = 2 * MAX_RECORD_BYTES;
 pub(crate) const MAX_KEY_BYTES: usize = 1024;
 /// Under serde_json's own limit of 128, with room for what a group or a manifest wraps around a record.
 pub(crate) const MAX_JSON_DEPTH: usize = 100;
+/// A joined file is held in memory.
+pub(crate) const MAX_JOINED_BYTES: usize = 2 << 30;
 /// As many as a worksheet has.
 pub(crate) const MAX_COLUMNS: usize = 16_384;
 /// How far down a header, or a JSON record with the key, is looked for.

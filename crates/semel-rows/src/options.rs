@@ -49,6 +49,9 @@ pub struct Options {
     /// An existing folder for nameless scratch files. The default is the system's temporary folder.
     #[serde(skip)]
     pub spill_dir: Option<PathBuf>,
+    /// Set by [`InputFile::rows_with`](crate::InputFile::rows_with).
+    #[serde(skip)]
+    pub(crate) joins: Vec<crate::Join>,
 }
 
 impl Options {

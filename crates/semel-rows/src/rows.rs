@@ -6,6 +6,7 @@ use std::path::Path;
 
 use crate::input_file::{self, CheckedReader};
 use crate::item::{Draft, Items};
+use crate::join::Joins;
 use crate::lines::{Input, Lines, Text};
 use crate::table::{self, Delimited};
 use crate::workbook::{self, COMPOUND_SIGNATURE, ZIP_SIGNATURE};
@@ -97,8 +98,11 @@ impl Rows {
     fn start(options: &Options, read: impl FnOnce(&Progress) -> Result<(Fields, Items), Error>) -> Result<Self, Error> {
         options.check()?;
         let progress = Progress::default();
-        let (fields, items) = read(&progress)?;
-        let items = if options.group { group::group(items, &fields, options, &progress)? } else { items };
+        let (mut fields, items) = read(&progress)?;
+        let joins = Joins::new(&mut fields, options, &progress)?;
+        let items = joins.extend(items, options.group);
+        let items =
+            if options.group { joins.check_groups(group::group(items, &fields, options, &progress)?) } else { items };
         Ok(Self { items: Some(items), fields, progress, file: None })
     }
 }

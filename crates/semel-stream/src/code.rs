@@ -16,5 +16,7 @@ pub const COMMIT_INTEGRITY: &str = "SPEC-COMMIT-422";
 pub const COMMIT_TARGET: &str = "SPEC-COMMIT-400";
 /// The input holds two different records with one key.
 pub const DUPLICATE_KEY: &str = "SPEC-KEY-DUPLICATE";
+/// The document is void, and the input has another record for its key.
+pub const VOID: &str = "SPEC-KEY-VOID";
 /// Two keys lead to one file name.
 pub const NAME_TAKEN: &str = "SPEC-NAME-TAKEN";

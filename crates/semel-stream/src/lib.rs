@@ -38,7 +38,7 @@
 //! ```
 //!
 //! [`engine::ProcessPool`] renders on every core and survives templates that loop, and [`audit`] leaves and checks the
-//! proof of a run.
+//! proof of a run. [`archive`] answers for documents once they are issued.
 //!
 //! | Feature | Adds |
 //! |---|---|
@@ -46,6 +46,7 @@
 //! | `s3` | A committer for S3 |
 //! | `fleet` | Rendering on many machines, through a queue |
 
+pub mod archive;
 pub mod audit;
 pub mod code;
 pub mod commit;

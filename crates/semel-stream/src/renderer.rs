@@ -40,6 +40,16 @@ pub trait Renderer: Send {
     /// Lets a renderer that keeps to one version of its files see them as they are now.
     fn refresh(&mut self) {}
 
+    /// The files that `source` consists of as `template` reads it now, for the archive.
+    fn source_files(&mut self, _template: &str, _source: &str) -> Option<Vec<Vec<u8>>> {
+        None
+    }
+
+    /// A renderer that reads nothing but these sources, each with what [`source_files`](Self::source_files) gave.
+    fn revived(&self, _sources: BTreeMap<String, Vec<Vec<u8>>>) -> Option<Box<dyn Renderer>> {
+        None
+    }
+
     /// Another renderer that sees the same versions of the same files, if there can be one.
     fn twin(&self) -> Option<Box<dyn Renderer>> {
         None

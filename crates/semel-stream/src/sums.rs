@@ -1,10 +1,8 @@
 //! Reading `SHA256SUMS`, as `sha256sum` and editors leave it.
 
-use std::io::Read;
-
 use semel_core::Digest;
 
-use crate::commit::{CommitError, Committer};
+use crate::commit::{CommitError, Committer, read_all};
 
 /// Every document issued into the output, in the format of `sha256sum`.
 pub const SUMS_FILE: &str = "SHA256SUMS";
@@ -14,10 +12,7 @@ pub(crate) struct SumsFile(Vec<u8>);
 
 impl SumsFile {
     pub(crate) fn read(committer: &dyn Committer) -> Result<Option<Self>, CommitError> {
-        let Some(mut file) = committer.read(SUMS_FILE)? else { return Ok(None) };
-        let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes).map_err(|error| CommitError::storage("read", SUMS_FILE, error))?;
-        Ok(Some(Self(bytes)))
+        Ok(read_all(committer, SUMS_FILE)?.map(Self))
     }
 
     pub(crate) fn digest(&self) -> Digest {

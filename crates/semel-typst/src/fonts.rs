@@ -71,6 +71,14 @@ impl Fonts {
         Self { digest: Digest::of_parts(&parts), files, shared, catalogue: OnceLock::new() }
     }
 
+    /// The files' contents, in their order, unless one is no longer what was found.
+    pub(crate) fn contents(&self) -> Option<Vec<Vec<u8>>> {
+        self.files
+            .iter()
+            .map(|file| Face { file: file.clone(), shared: self.shared.clone(), index: 0 }.data())
+            .collect()
+    }
+
     /// Fails if a file is no longer what was found, since leaving it out would change the choice of faces.
     pub(crate) fn catalogue(&self) -> Result<&Catalogue, Failure> {
         if let Some(catalogue) = self.catalogue.get() {

@@ -29,6 +29,7 @@ mod legibility;
 mod options;
 mod renderer;
 mod report;
+mod revived;
 mod snapshot;
 mod system_fonts;
 mod world;

@@ -1,5 +1,6 @@
 //! One record in, one PDF out, with everything that can be shared between records kept warm.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
@@ -15,6 +16,7 @@ use crate::folders::{Folders, parse_source_name};
 use crate::fonts::{FontSets, Fonts};
 use crate::options::{self, Libraries};
 use crate::report::Report;
+use crate::revived::Revived;
 use crate::snapshot::Snapshot;
 use crate::world::{DocumentWorld, Template};
 use crate::{check, glyphs, legibility};
@@ -196,6 +198,19 @@ impl Renderer for TypstRenderer {
             TYPST_SOURCE => Some(typst_digest()),
             _ => self.files.read(&parse_source_name(source)?).ok().map(Digest::of),
         }
+    }
+
+    fn source_files(&mut self, template: &str, source: &str) -> Option<Vec<Vec<u8>>> {
+        match source {
+            FONTS_SOURCE => self.fonts(template).ok()?.contents(),
+            TYPST_SOURCE => Some(Vec::new()),
+            _ => Some(vec![self.files.read(&parse_source_name(source)?).ok()?]),
+        }
+    }
+
+    fn revived(&self, sources: BTreeMap<String, Vec<Vec<u8>>>) -> Option<Box<dyn Renderer>> {
+        let files = Arc::new(Revived::new(sources, FONTS_SOURCE).ok()?);
+        Some(Box::new(Self::new("", Vec::new()).with_tabs_as_spaces().pinned_to(files)))
     }
 
     fn is_engine(&self, source: &str) -> bool {

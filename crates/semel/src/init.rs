@@ -7,7 +7,8 @@ use std::process::ExitCode;
 
 use crate::exit::Outcome;
 
-const FILES: [(&str, &str); 7] = [
+const FILES: [(&str, &str); 8] = [
+    ("semel.toml", include_str!("../example/semel.toml")),
     ("letterhead.typ", include_str!("../example/letterhead.typ")),
     ("invoice.typ", include_str!("../example/invoice.typ")),
     ("invoices.csv", include_str!("../example/invoices.csv")),
@@ -17,7 +18,7 @@ const FILES: [(&str, &str); 7] = [
     ("statement.json", include_str!("../example/statement.json")),
 ];
 
-/// Write an example invoice and statement, and print the commands that render them
+/// Write an example invoice and statement with their semel.toml, and print the commands that render them
 ///
 /// A file that is already there is left as it is.
 #[derive(clap::Args)]
@@ -48,6 +49,7 @@ pub(crate) fn run(Args { dir }: Args) -> Outcome {
     writeln!(commands, "semel render {rows} --template {template} --key invoice --group --out {out}")?;
     let (rows, template, out) = (path("statements.jsonl"), path("statement.typ"), path("statements"));
     writeln!(commands, "semel render {rows} --template {template} --key statement --out {out}")?;
+    eprintln!("\nOr both, as the project file describes them: semel run --config {}", path("semel.toml"));
     Ok(ExitCode::SUCCESS)
 }
 

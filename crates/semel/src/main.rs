@@ -4,6 +4,8 @@ mod backup;
 mod completions;
 mod connect;
 mod cron;
+#[cfg(feature = "render")]
+mod doc;
 mod duration;
 mod exit;
 #[cfg(feature = "render")]
@@ -11,6 +13,8 @@ mod init;
 mod job;
 mod job_flags;
 mod once;
+#[cfg(feature = "render")]
+mod project;
 mod push;
 mod queue;
 mod relay;
@@ -48,6 +52,10 @@ enum Command {
     #[cfg(feature = "render")]
     Render(Box<render::Args>),
     #[cfg(feature = "render")]
+    Run(project::Args),
+    #[cfg(feature = "render")]
+    Doc(Box<doc::Args>),
+    #[cfg(feature = "render")]
     RenderWorker(render::fleet_worker::Args),
     #[cfg(feature = "render")]
     Verify(render::verify::Args),
@@ -79,6 +87,10 @@ fn run(command: Command) -> exit::Outcome {
         Command::Work(args) => work::run(args),
         #[cfg(feature = "render")]
         Command::Render(args) => render::run(&args),
+        #[cfg(feature = "render")]
+        Command::Run(args) => project::run(&args),
+        #[cfg(feature = "render")]
+        Command::Doc(args) => doc::run(*args),
         #[cfg(feature = "render")]
         Command::RenderWorker(args) => render::fleet_worker::run(&args),
         #[cfg(feature = "render")]

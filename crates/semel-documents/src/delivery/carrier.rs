@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use semel_once::command::{Command, CommandError, Signal};
 use semel_once::{Failure, Lease, codec};
+use semel_stream::archive::NO_ADDRESS;
 use semel_stream::commit::Receipt;
 use semel_stream::run::BoxError;
 use serde::Serialize;
@@ -60,8 +61,6 @@ pub(super) enum Setback {
     #[error("{0}")]
     Unknown(BoxError),
 }
-
-pub(super) const NO_ADDRESS: &str = "no address in the record";
 
 pub(super) fn no_address(record: &RawValue) -> String {
     format!("{NO_ADDRESS} {:.12}", semel_core::Digest::of(record.get()).to_string())

@@ -11,8 +11,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use semel_core::Digest;
 use semel_once::{Database, Failure, Filter, Lease, Operation, Record, Resolution, Retention, State, codec};
+use semel_stream::archive::NO_ADDRESS;
 use semel_stream::commit::Committer;
 use semel_stream::ledger::Ledger;
 use semel_stream::run::{BoxError, CommittedDocument, Delivery, Summary};
@@ -21,7 +21,7 @@ use tokio::sync::{mpsc, oneshot};
 
 pub(crate) use self::carrier::Carrier;
 pub use self::carrier::Envelope;
-use self::carrier::{NO_ADDRESS, Setback, no_address};
+use self::carrier::{Setback, no_address};
 pub use self::tally::{Ambiguity, Deliveries};
 use self::tally::{Tally, Verdict};
 use crate::event::{Event, Listener};
@@ -89,10 +89,10 @@ impl Dispatcher {
         deliveries.sent_before += summary.assumed_delivered;
         self.revoke_running()?;
         for key in &summary.unoffered {
-            let operation = ledger.revision(key)?.map(|(revision, sha256)| operation_key(key, revision, sha256));
+            let operation = ledger.revision(key)?.map(|(revision, sha256)| Ledger::delivery_key(key, revision, sha256));
             let record = operation.map(|operation| self.runtime.block_on(self.record(&operation))).transpose();
             if !matches!(record.map_err(failed)?.flatten().map(|it| it.state), Some(State::Done | State::Ambiguous)) {
-                let is_absent = summary.vanished.binary_search(key).is_ok() || !ledger.is_committed(key)?;
+                let is_absent = summary.held_back.binary_search(key).is_err() || !ledger.is_committed(key)?;
                 if is_absent { &mut deliveries.not_in_input } else { &mut deliveries.held_back }.push(key.clone());
             }
         }
@@ -107,7 +107,7 @@ impl Dispatcher {
     /// Whatever happens, the document gets a verdict.
     async fn attempt(&self, document: &CommittedDocument, leave: &Leave) -> Verdict {
         let CommittedDocument { manifest, receipt, revision, .. } = document;
-        let key = operation_key(manifest.key(), *revision, receipt.sha256);
+        let key = Ledger::delivery_key(manifest.key(), *revision, receipt.sha256);
         match self.earlier_verdict(&key, document).await {
             Ok(Some(verdict)) => return verdict,
             _ if self.stop.load(Ordering::Relaxed) => return Verdict::NotStarted,
@@ -266,10 +266,6 @@ impl Delivery for Dispatcher {
         }
         Ok(announced?)
     }
-}
-
-fn operation_key(key: &str, revision: u32, sha256: Digest) -> String {
-    format!("{key}@{revision}-{:.12}", sha256.to_string())
 }
 
 fn failed(error: impl Into<BoxError>) -> Error {

@@ -1,17 +1,19 @@
 //! Opens the input, checks its templates, and makes a run's items of its rows.
 
 mod ahead;
+mod choice;
+mod query;
 mod reading;
 mod shape;
+mod source;
 mod survey;
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
 
 use semel_core::Digest;
-use semel_rows::{Fields, InputFile, Rows};
+use semel_rows::{Fields, Rows};
 use semel_stream::audit::Provenance;
 use semel_stream::ledger::RunId;
 use semel_stream::record::{NamePattern, Pattern, Sums};
@@ -21,10 +23,12 @@ use serde_json::json;
 use serde_json::value::RawValue;
 
 use self::ahead::read_ahead;
+use self::choice::TemplateChoice;
 pub(crate) use self::reading::Reading;
 use self::reading::{Hashing, LateDigest};
 use self::shape::Shape;
-use crate::{Error, Spec};
+use self::source::Source;
+use crate::{DocumentDate, Error, Spec};
 
 /// The input, with all that is known of it before the first document.
 pub(crate) struct Input {
@@ -38,53 +42,64 @@ pub(crate) struct Input {
 
 impl Input {
     pub(crate) fn open(spec: &Spec, renderer: &mut dyn Renderer) -> Result<Self, Error> {
-        let (_, template) = spec.locate_template()?;
-        let mut model =
-            Manifest::new("check", template.clone().unwrap_or_default(), RawValue::NULL.to_owned(), "check.pdf");
-        model.date = spec.date;
-        model.locale.clone_from(&spec.locale);
-        model.conformance = spec.pdf_standard.as_ref().map(|profiles| profiles.to_lowercase().replace("pdf/", ""));
+        let (folder, template) = spec.locate_template()?;
+        let (model, options) = (model_of(spec, template.as_deref()), spec.reading_options());
         let mut templates = BTreeMap::new();
-        let options = spec.reading_options();
         match &template {
+            None if spec.number.is_some() => return Err(Error::NotForManifests("a pattern for numbers")),
+            None if matches!(spec.date, Some(DocumentDate::Field(_))) => {
+                return Err(Error::NotForManifests("a date from a field"));
+            }
             None => {}
             Some(_) if options.key.is_none() => return Err(Error::NoKey),
             Some(template) => {
                 model.validate()?;
-                templates.insert(template.clone(), renderer.check(&model)?.digest());
+                if spec.template_pattern().is_none() {
+                    templates.insert(template.clone(), renderer.check(&model)?.digest());
+                }
             }
         }
 
-        let (path, digest) = (&spec.rows, LateDigest::default());
-        let file = whole_input(spec)?;
-        let rows = if let Some(file) = &file {
-            digest.get_or_init(|| file.digest());
+        let (source, digest) = (Source::open(spec)?, LateDigest::default());
+        let rows = if let Some(source) = &source {
+            digest.get_or_init(|| source.digest());
             if template.is_none() {
-                templates = check_templates(file.rows(&options)?, renderer)?;
+                templates = check_templates(source.rows()?, renderer)?;
             }
-            file.rows(&options)?
+            source.rows()?
         } else {
             Rows::from_reader(Hashing::new(open_stream(spec)?, &digest), &options)?
         };
 
+        let fit = |pattern| fitted(pattern, spec, &rows.fields());
         let name = Pattern::new(spec.name.as_deref().unwrap_or("{key}"))?;
-        let names = NamePattern::try_from(fitted(name, spec, &rows.fields(), &[])?)?;
-        let names = template.as_ref().map(|_| names);
+        let names = NamePattern::try_from(fit(if spec.number.is_some() { name.with_number() } else { name })?)?;
+        let mut shape = Shape::new(model, template.as_ref().map(|_| names), options.group);
+        shape.numbers = spec.number.as_ref().map(|text| fit(Pattern::new(text)?.with_counter()?)).transpose()?;
+        if let Some(DocumentDate::Field(field)) = &spec.date {
+            shape.dates = Some(fit(Pattern::new(&format!("{{{field}:%F}}"))?)?);
+        }
+        if let (Some(_), Some(pattern), Some(source)) = (spec.template_pattern(), &template, &source) {
+            let pattern = fit(Pattern::new(pattern)?)?;
+            shape.choice =
+                Some(TemplateChoice::new(pattern, source.rows()?, &folder, &shape.model, renderer, &mut templates)?);
+        }
+
         let mut provenance = Provenance::default();
-        provenance.name = path.file_name().unwrap_or_default().to_string_lossy().into();
+        Source::describe(source.as_ref(), spec, &mut provenance);
         let shaping = [
             ("reading", json!(options)),
             ("template", json!(template)),
-            ("name", json!(names.as_ref().map(NamePattern::to_string))),
-            ("date", json!(model.date)),
-            ("pdf_standard", json!(model.conformance)),
-            ("locale", json!(model.locale)),
+            ("name", json!(shape.names.as_ref().map(NamePattern::to_string))),
+            ("number", json!(spec.number)),
+            ("date", json!(spec.date)),
+            ("pdf_standard", json!(shape.model.conformance)),
+            ("locale", json!(shape.model.locale)),
         ];
         provenance.options.extend(
             shaping.into_iter().filter(|(_, value)| !value.is_null()).map(|(name, value)| (name.into(), value)),
         );
-        let shape = Shape { model, names, is_grouped: options.group };
-        let survey = file.map(|file| survey::survey(spec, &file, &rows, &shape)).transpose()?.flatten();
+        let survey = source.map(|source| survey::survey(spec, &source, &rows, &shape)).transpose()?.flatten();
         provenance.notes.extend(survey.as_ref().and_then(survey::note));
         let reading = Reading::new(rows.progress(), digest, provenance);
         Ok(Self { rows, shape, reading, templates, survey })
@@ -102,6 +117,8 @@ impl Input {
         let input = self.reading.provenance();
         let identity =
             json!([input.sha256?, input.options, self.templates, spec.overwrite, spec.sum, spec.by, engine_limits]);
+        // Only the records that a run takes count towards its offsets.
+        let identity = if spec.only.is_empty() { identity } else { json!([identity, spec.only]) };
         Some(RunId::of(Digest::of(identity.to_string())))
     }
 
@@ -128,13 +145,24 @@ impl Input {
     }
 }
 
-/// Has `pattern` spell its fields and read its dates as the input does. `given` names fields that need no column.
-fn fitted(mut pattern: Pattern, spec: &Spec, fields: &Fields, given: &[&str]) -> Result<Pattern, Error> {
-    for field in pattern.fields_mut() {
-        match fields.name(field) {
-            Err(_) if given.contains(&field.as_str()) => {}
-            name => *field = name?,
+/// The manifest whose options every document gets. A date that comes from a field has a stand-in.
+fn model_of(spec: &Spec, template: Option<&str>) -> Manifest {
+    let mut model = Manifest::new("check", template.unwrap_or_default(), RawValue::NULL.to_owned(), "check.pdf");
+    model.date = spec.date.as_ref().map(|date| match date {
+        DocumentDate::Fixed(date) => *date,
+        DocumentDate::Today | DocumentDate::Field(_) => {
+            jiff::tz::TimeZone::system().to_datetime(jiff::Timestamp::now()).date()
         }
+    });
+    model.locale.clone_from(&spec.locale);
+    model.conformance = spec.pdf_standard.as_ref().map(|profiles| profiles.to_lowercase().replace("pdf/", ""));
+    model
+}
+
+/// Has `pattern` spell its fields and read its dates as the input does.
+fn fitted(mut pattern: Pattern, spec: &Spec, fields: &Fields) -> Result<Pattern, Error> {
+    for field in pattern.fields_mut() {
+        *field = fields.name(field)?;
     }
     let spelling = spec.reading.spelling;
     Ok(pattern.with_date_reader(move |_, text| spelling.date(text).map_err(|error| error.to_string())))
@@ -146,18 +174,6 @@ fn sums_of(summed: Vec<String>, by: Option<String>, fields: Fields) -> Option<Su
         Err(error) => Err(error.to_string()),
     };
     (!summed.is_empty()).then(|| Sums::new(summed, by).with_reader(read))
-}
-
-/// The input as a file that can be read again. `None` for a pipe whose records are taken as they come.
-fn whole_input(spec: &Spec) -> Result<Option<InputFile>, Error> {
-    let is_stdin = spec.rows.as_os_str() == "-";
-    if !is_stdin && spec.rows.is_file() {
-        Ok(Some(InputFile::open(&spec.rows)?))
-    } else if survey::needs_whole_input(spec) || (is_stdin && Path::new("/dev/stdin").is_file()) {
-        Ok(Some(InputFile::copy_of(open_stream(spec)?, &spec.reading)?))
-    } else {
-        Ok(None)
-    }
 }
 
 fn open_stream(spec: &Spec) -> Result<Box<dyn Read + Send>, Error> {

@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 
-use semel_rows::{InputFile, Item, Rows, Spelling};
+use semel_rows::{Item, Rows, Spelling};
 use semel_stream::run::{BoxError, RunError, Survey};
 
 use super::shape::Shape;
+use super::source::Source;
 use super::sums_of;
 use crate::{Error, Spec};
 
@@ -21,11 +22,11 @@ fn has_expectations(spec: &Spec) -> bool {
 
 /// Fails if the input is not what `spec` expects. `None` if there is nothing to find out.
 ///
-/// `rows` is a reading of `file` that has not begun.
-pub(super) fn survey(spec: &Spec, file: &InputFile, rows: &Rows, shape: &Shape) -> Result<Option<Survey>, Error> {
+/// `rows` is a reading of `source` that has not begun.
+pub(super) fn survey(spec: &Spec, source: &Source, rows: &Rows, shape: &Shape) -> Result<Option<Survey>, Error> {
     let expected = spec.expect_sum.iter().map(|text| ExpectedSum::new(text, rows, spec.reading.spelling));
     let expected = expected.collect::<Result<Vec<_>, _>>()?;
-    let read = || file.rows(&spec.reading_options());
+    let read = || source.rows();
     // A manifest's key is known only once it is parsed.
     if !has_expectations(spec) && (shape.is_grouped || (shape.names.is_some() && !may_repeat_a_key(read()?)?)) {
         return Ok(None);

@@ -11,7 +11,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use self::world::World;
 
-const STEPS: usize = 12;
+const STEPS: usize = 14;
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().unwrap())
@@ -34,7 +34,8 @@ fn no_history_doubles_hides_alters_or_forgets_a_document() {
         model.occurrences.iter().for_each(|(what, times)| *seen.entry(*what).or_insert(0) += times);
     }
     println!("{seen:?}");
-    for what in ["sent", "reissued", "fenced", "rival refused", "unrecorded", "resolved", "crashed", "restored"] {
+    let of_runs = ["sent", "reissued", "fenced", "rival refused", "unrecorded", "resolved", "crashed", "restored"];
+    for what in of_runs.into_iter().chain(["numbered", "number in doubt", "voided", "erased", "made again"]) {
         assert!(count < 100 || seen.contains_key(what), "no history had: {what}");
     }
 }

@@ -11,6 +11,15 @@ pub(super) struct Model {
     files: BTreeMap<String, History>,
     /// The provider keys under which something went out.
     providers: BTreeSet<String>,
+    /// The key that each number was printed for.
+    numbers: BTreeMap<u64, String>,
+    /// The keys that someone has begun to void or erase.
+    withdrawing: BTreeSet<String>,
+    /// Those for which that has succeeded, and whether they are erased.
+    withdrawn: BTreeMap<String, bool>,
+    /// There has been one ledger, which was never lost or set back.
+    pub is_ledger_whole: bool,
+    pub has_lost_files: bool,
     pub story: Vec<String>,
     pub violations: Vec<String>,
     pub occurrences: BTreeMap<&'static str, u64>,
@@ -25,6 +34,7 @@ struct History {
     /// A reissue under another name has taken it away, which alone lets the list drop it.
     is_vacated: bool,
     was_ever_vacated: bool,
+    was_ever_listed: bool,
     last_sent: Option<Digest>,
 }
 
@@ -33,6 +43,10 @@ struct Issue {
     is_sent: bool,
     /// The operator has said to take it as sent.
     is_excused: bool,
+}
+
+fn key_of(name: &str) -> &str {
+    name.rsplit('/').next().unwrap().trim_end_matches(".pdf")
 }
 
 impl Model {
@@ -51,9 +65,49 @@ impl Model {
         }
     }
 
+    /// No two documents have one number. While the ledger is whole, no document has two.
+    pub(super) fn numbered(&mut self, name: &str, number: u64) {
+        self.note("numbered");
+        let key = key_of(name);
+        let is_shared = self.numbers.insert(number, key.into()).is_some_and(|other| other != key);
+        self.expect(!is_shared, || format!("{number} was given twice"));
+        let has_two = self.numbers.values().filter(|other| *other == key).count() > 1;
+        self.expect(!(has_two && self.is_ledger_whole), || format!("{key} has two numbers"));
+    }
+
+    pub(super) fn last_number(&self) -> u64 {
+        self.numbers.keys().last().copied().unwrap_or(0)
+    }
+
+    pub(super) fn check_gapless(&mut self) {
+        let has_gap = self.last_number() != self.numbers.len() as u64;
+        self.expect(!(has_gap && self.is_ledger_whole), || "the numbers have a gap".into());
+    }
+
+    pub(super) fn begin_withdrawal(&mut self, key: &str, erases: bool) {
+        self.tell(format!("{key} is withdrawn, erases: {erases}"));
+        self.withdrawing.insert(key.into());
+    }
+
+    pub(super) fn withdrawn(&mut self, key: &str, erases: bool) {
+        self.note(if erases { "erased" } else { "voided" });
+        *self.withdrawn.entry(key.into()).or_default() |= erases;
+    }
+
+    pub(super) fn may_be_withdrawn(&self, name: &str) -> bool {
+        self.withdrawing.contains(key_of(name))
+    }
+
+    pub(super) fn erased(&self) -> impl Iterator<Item = &String> {
+        self.withdrawn.iter().filter(|(_, is_erased)| **is_erased).map(|(key, _)| key)
+    }
+
     /// Issued bytes change only by a reissue.
     pub(super) fn written(&mut self, name: &str, sha256: Digest, may_reissue: bool) {
         self.tell(format!("    {name} <- {:.6}", sha256.to_string()));
+        let is_new = !self.files.get(name).is_some_and(|it| it.issues.iter().any(|issue| issue.sha256 == sha256));
+        let is_barred = self.withdrawn.get(key_of(name)).is_some_and(|&is_erased| is_erased || is_new);
+        self.expect(!is_barred, || format!("{name} was issued after its withdrawal"));
         let history = self.files.entry(name.into()).or_default();
         let before = history.issues.last().filter(|_| !history.is_vacated).map(|issue| issue.sha256);
         if before != Some(sha256) {
@@ -84,13 +138,14 @@ impl Model {
             let issue = listed.and_then(|listed| history.issues.iter().rposition(|issue| issue.sha256 == listed));
             let is_sound = match (history.listed, listed) {
                 (before, Some(_)) => issue.is_some() && (issue >= before || history.was_ever_vacated),
-                (Some(_), None) => history.was_ever_vacated,
+                (Some(_), None) => history.was_ever_vacated || self.withdrawing.contains(key_of(name)),
                 (None, None) => true,
             };
             if !is_sound {
                 faults.push(format!("the proof went from issue {:?} of {name} to {issue:?}", history.listed));
             }
             history.listed = issue;
+            history.was_ever_listed |= issue.is_some();
         }
         faults.extend(entries.keys().map(|name| format!("the proof lists {name}, which was never written")));
         faults.into_iter().for_each(|fault| self.expect(false, || fault));
@@ -100,6 +155,7 @@ impl Model {
     pub(super) fn sent(&mut self, name: &str, sha256: Digest, provider_key: &str) {
         self.tell(format!("    sent {name} {:.6}", sha256.to_string()));
         self.note("sent");
+        self.expect(!self.withdrawn.contains_key(key_of(name)), || format!("{name} was sent after its withdrawal"));
         self.providers.insert(provider_key.into());
         let history = self.files.entry(name.into()).or_default();
         history.last_sent = Some(sha256);
@@ -126,6 +182,10 @@ impl Model {
         self.files.iter().filter(|(_, history)| is_proved(history)).map(|(name, _)| name.clone()).collect()
     }
 
+    pub(super) fn is_unproved(&self, name: &str) -> bool {
+        self.files.get(name).is_some_and(|history| !history.was_ever_listed)
+    }
+
     pub(super) fn is_as_listed(&self, name: &str, sha256: Digest) -> bool {
         self.files.get(name).is_some_and(|history| history.listed.is_some_and(|at| history.issues[at].sha256 == sha256))
     }
@@ -138,7 +198,8 @@ impl Model {
         let named: Vec<_> = lists.chain(open).collect();
         let is_hidden = |(name, history): &(&String, &History)| {
             let Some(issue) = history.listed.map(|at| &history.issues[at]) else { return false };
-            let is_named = named.iter().any(|named| *name == named || name.ends_with(&format!("{named}.pdf")));
+            let is_named = self.may_be_withdrawn(name)
+                || named.iter().any(|named| *name == named || name.ends_with(&format!("{named}.pdf")));
             !(is_named || issue.is_sent || issue.is_excused || history.last_sent == Some(issue.sha256))
         };
         let hidden: Vec<_> = self.files.iter().filter(is_hidden).map(|(name, _)| name.clone()).collect();

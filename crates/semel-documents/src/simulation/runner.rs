@@ -1,5 +1,6 @@
 //! One run of a history, with a stand-in for Typst, a watched output and a watched carrier.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::Read;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -8,6 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use rusqlite::Connection;
 use semel_core::Digest;
+use semel_stream::archive::{Archive, ArchiveError};
 use semel_stream::audit::SUMS_FILE;
 use semel_stream::commit::{Commit, CommitError, Committer, FolderCommitter, Receipt, Refusal, RunLock};
 use semel_stream::engine::InProcessEngine;
@@ -19,7 +21,7 @@ use super::model::Model;
 use crate::output::Output;
 use crate::{Envelope, Error, Event, Failure, Report, Run, Spec};
 
-/// Prints its style and the record without `note`, in the manner of its engine's version.
+/// Prints its number, its style and the record without `note`, in the manner of its engine's version.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Printer {
     pub style: u8,
@@ -32,7 +34,8 @@ impl Renderer for Printer {
         if record["is_faulty"] == true {
             return Err(semel_stream::Failure::render("on purpose"));
         }
-        let mut document = Document::new(format!("{self:?} {} {}", record["id"], record["amount"]).into(), 1);
+        let number = record["number"].as_str().unwrap_or("-");
+        let mut document = Document::new(format!("{number} {self:?} {} {}", record["id"], record["amount"]).into(), 1);
         document.sources = self.check(manifest)?;
         Ok(document)
     }
@@ -44,11 +47,19 @@ impl Renderer for Printer {
     }
 
     fn source_digest(&mut self, _: &str, source: &str) -> Option<Digest> {
-        Some(Digest::of([if source == "t.typ" { self.style } else { self.engine }]))
+        Some(Digest::of(if source == "t.typ" { [0, self.style] } else { [1, self.engine] }))
     }
 
     fn is_engine(&self, source: &str) -> bool {
         source == "<engine>"
+    }
+
+    fn source_files(&mut self, _: &str, source: &str) -> Option<Vec<Vec<u8>>> {
+        (source == "t.typ").then(|| vec![vec![self.style]])
+    }
+
+    fn revived(&self, sources: BTreeMap<String, Vec<Vec<u8>>>) -> Option<Box<dyn Renderer>> {
+        Some(Box::new(Self { style: sources["t.typ"][0][0], ..*self }))
     }
 }
 
@@ -99,8 +110,8 @@ enum Stage {
 struct Killed;
 
 impl Runner {
-    /// `None` if it was killed during a delivery.
-    pub(super) fn run(&self, mishap: Mishap) -> Option<Result<Report, Error>> {
+    /// Also returns whether the ledger must be mended afterwards.
+    fn outside(&self, mishap: Mishap) -> (Outside, bool) {
         if let Mishap::LedgerDown(rows) = mishap {
             if !self.ledger.exists() {
                 drop(Ledger::open(&self.ledger, Access::Write).unwrap());
@@ -110,7 +121,34 @@ impl Runner {
         let may_break_ledger = matches!(mishap, Mishap::Crash(_) | Mishap::LedgerDown(_));
         let folder = Arc::new(FolderCommitter::new(&self.spec.out).unwrap());
         let (mishap, stage) = (Arc::new(Mutex::new(mishap)), Arc::default());
-        let outside = Outside { folder, runner: self.clone(), mishap, stage: Arc::clone(&stage) };
+        (Outside { folder, runner: self.clone(), mishap, stage }, may_break_ledger)
+    }
+
+    /// `None` if it failed.
+    pub(super) fn use_archive<T>(
+        &self,
+        mishap: Mishap,
+        action: impl FnOnce(&mut Archive) -> Result<T, ArchiveError>,
+    ) -> Option<T> {
+        let (outside, may_break_ledger) = self.outside(mishap);
+        let committer: Arc<dyn Committer> = Arc::new(outside);
+        let (address, _) = Output::open(&self.spec.out).unwrap().ledger(self.ledger.to_str()).unwrap();
+        let result = Ledger::of_output(Arc::clone(&committer), &address, Access::Write)
+            .map_err(ArchiveError::from)
+            .and_then(|ledger| {
+                let mut archive = Archive::new(ledger, committer);
+                archive.heed_withdrawals().and_then(|()| action(&mut archive))
+            });
+        if may_break_ledger {
+            mend(&self.ledger);
+        }
+        result.inspect_err(|error| self.model.lock().unwrap().tell(format!("  = {error}"))).ok()
+    }
+
+    /// `None` if it was killed during a delivery.
+    pub(super) fn run(&self, mishap: Mishap) -> Option<Result<Report, Error>> {
+        let (outside, may_break_ledger) = self.outside(mishap);
+        let stage = Arc::clone(&outside.stage);
         let failed = Arc::<Mutex<Vec<String>>>::default();
         let result = catch_unwind(AssertUnwindSafe(|| self.start(outside, Arc::clone(&failed))));
         if may_break_ledger {
@@ -124,8 +162,7 @@ impl Runner {
         match &result {
             Some(Ok(report)) => {
                 model.tell(format!("  = {:?} {:?}", report.summary.counts, report.deliveries));
-                let is_whole =
-                    report.is_finished() && self.spec.limit.is_none() && *stage.lock().unwrap() != Stage::Overtaken;
+                let is_whole = report.is_finished() && self.takes_all() && *stage.lock().unwrap() != Stage::Overtaken;
                 if let Some(deliveries) = report.deliveries.as_ref().filter(|_| is_whole) {
                     model.reported(deliveries, &failed.lock().unwrap());
                 }
@@ -134,6 +171,10 @@ impl Runner {
             None => model.tell("  = killed".into()),
         }
         result
+    }
+
+    pub(super) fn takes_all(&self) -> bool {
+        self.spec.limit.is_none() && self.spec.only.is_empty()
     }
 
     fn start(&self, outside: Outside, failed: Arc<Mutex<Vec<String>>>) -> Result<Report, Error> {
@@ -182,6 +223,16 @@ impl Outside {
         moment().and_then(|()| write()).and_then(|value| moment().map(|()| value))
     }
 
+    /// No bytes are destroyed, unless their document is being erased.
+    fn expect_copy(&self, name: &str, sha256: Digest) {
+        let others = ["x", "y", ".semel/archive"].map(|folder| Path::new(&self.runner.spec.out).join(folder));
+        let mut files = others.iter().flat_map(fs::read_dir).flatten().map(|file| file.unwrap().path());
+        let has_copy = files.any(|file| Digest::of(fs::read(file).unwrap()) == sha256);
+        let mut model = self.runner.model.lock().unwrap();
+        let is_excused = model.may_be_withdrawn(name);
+        model.expect(has_copy || is_excused, || format!("the bytes of {name} were destroyed"));
+    }
+
     fn carry(&self, envelope: &Envelope, luck: u8) -> Result<(), Failure<crate::BoxError>> {
         let live = || {
             if !self.moment() && matches!(*self.mishap.lock().unwrap(), Mishap::Crash(_)) {
@@ -219,10 +270,16 @@ impl Committer for Outside {
     /// One at a time, so that a crash can fall inside a batch.
     fn commit_batch(&self, commits: &[Commit<'_>]) -> Result<Vec<Result<Receipt, Refusal>>, CommitError> {
         let commit = |commit: &Commit<'_>| {
-            let answer = self.folder.commit(commit.clone())?;
             let name = commit.target.key.as_str();
-            if name.ends_with(".pdf") && answer.as_ref().is_ok_and(|receipt| !receipt.reused) {
-                self.runner.model.lock().unwrap().written(name, commit.sha256, self.runner.spec.overwrite);
+            let before = self.folder.digest(name)?;
+            let answer = self.folder.commit(commit.clone())?;
+            if is_document(name) && answer.as_ref().is_ok_and(|receipt| !receipt.reused) {
+                before.into_iter().for_each(|before| self.expect_copy(name, before));
+                let mut model = self.runner.model.lock().unwrap();
+                model.written(name, commit.sha256, self.runner.spec.overwrite);
+                if let Ok(number) = str::from_utf8(commit.bytes).unwrap().split(' ').next().unwrap().parse() {
+                    model.numbered(name, number);
+                }
             }
             Ok(answer)
         };
@@ -235,8 +292,13 @@ impl Committer for Outside {
 
     fn remove(&self, key: &OutputKey, expected: Digest) -> Result<(), CommitError> {
         self.write(|| {
-            self.runner.model.lock().unwrap().vacated(key.as_str(), expected);
-            self.folder.remove(key, expected)
+            let was_there = self.folder.digest(key.as_str())? == Some(expected);
+            self.folder.remove(key, expected)?;
+            if is_document(key.as_str()) {
+                self.runner.model.lock().unwrap().vacated(key.as_str(), expected);
+                was_there.then(|| self.expect_copy(key.as_str(), expected));
+            }
+            Ok(())
         })
     }
 
@@ -246,6 +308,10 @@ impl Committer for Outside {
 
     fn list(&self) -> Result<Vec<String>, CommitError> {
         self.folder.list()
+    }
+
+    fn list_superseded(&self) -> Result<Vec<String>, CommitError> {
+        self.folder.list_superseded()
     }
 
     fn publish(&self, name: &str, content: &Path) -> Result<(), CommitError> {
@@ -264,13 +330,35 @@ impl Committer for Outside {
         })
     }
 
+    fn append(&self, name: &str, size_bytes: u64, bytes: &[u8]) -> Result<bool, CommitError> {
+        self.write(|| {
+            let is_written = self.folder.append(name, size_bytes, bytes)?;
+            if is_written && name == SUMS_FILE {
+                let sums = fs::read_to_string(Path::new(&self.runner.spec.out).join(name)).unwrap();
+                self.runner.model.lock().unwrap().listed(&sums);
+                *self.stage.lock().unwrap() = Stage::Proved;
+            }
+            Ok(is_written)
+        })
+    }
+
     fn lock_run(&self) -> Result<RunLock, CommitError> {
         self.folder.lock_run()
     }
 }
 
-const WRITES: [(&str, &str); 4] =
-    [("INSERT", "ledger"), ("DELETE", "ledger"), ("INSERT", "semel_operations"), ("UPDATE", "semel_operations")];
+fn is_document(name: &str) -> bool {
+    name.ends_with(".pdf") && !name.starts_with(".semel/")
+}
+
+const WRITES: [(&str, &str); 6] = [
+    ("INSERT", "ledger"),
+    ("DELETE", "ledger"),
+    ("INSERT", "archive"),
+    ("DELETE", "archive"),
+    ("INSERT", "semel_operations"),
+    ("UPDATE", "semel_operations"),
+];
 
 /// Triggers fail the real database's writes, whichever connection makes them.
 fn fail_after(ledger: &Path, rows: usize) {

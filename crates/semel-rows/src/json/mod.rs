@@ -104,7 +104,7 @@ impl Parser {
         let typed = options.columns.iter().map(|column| edit(&column.name, Some(column.kind)));
         Self {
             keys: options.keys().map(Sought::new).collect(),
-            same: options.same.iter().map(Sought::new).collect(),
+            same: crate::join::own_fields(options).map(Sought::new).collect(),
             columns: options.ignore.iter().map(|path| edit(path, None)).chain(typed).collect(),
             grouped: options.group,
             encoding,

@@ -1,11 +1,18 @@
 //! Proof of what was issued, left in the output, and its check, which needs no ledger.
 
+mod lists;
 mod proof;
+mod reports;
 mod verify;
 
-pub use proof::{Provenance, write_proof, write_rejects};
+pub(crate) use lists::write_marks;
+pub(crate) use proof::refresh_proof;
+pub use proof::{Provenance, write_csv_row, write_proof, write_rejects};
+pub(crate) use reports::scrub as scrub_reports;
 pub use verify::{Verification, VerifyError, verify};
 
+pub use crate::ledger::marks::WITHDRAWN_FILE;
+pub use crate::ledger::numbers::NUMBERS_FILE;
 pub use crate::sums::SUMS_FILE;
 
 /// The last run's input, sources, counts and totals, as JSON.

@@ -1,13 +1,15 @@
 //! Compares an output with its own `SHA256SUMS`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io::BufReader;
 
 use semel_core::Digest;
 use serde::{Deserialize, Serialize};
 
-use super::{REJECTS_FILE, REPORT_FILE, REPORT_FORMAT_VERSION, SUMS_FILE};
+use super::{NUMBERS_FILE, REJECTS_FILE, REPORT_FILE, REPORT_FORMAT_VERSION, SUMS_FILE, WITHDRAWN_FILE};
 use crate::commit::{CommitError, Committer, digests};
+use crate::ledger::marks::{MarksFile, Status};
+use crate::ledger::numbers::{Allotment, Fate};
 use crate::sums::SumsFile;
 
 /// What [`verify`] found. Each list holds file names, in order.
@@ -22,12 +24,31 @@ pub struct Verification {
     pub altered: Vec<String>,
     /// There, and not listed.
     pub extra: Vec<String>,
+    /// How many files of earlier revisions are there with their digests.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub superseded: u64,
+    /// How many of the documents are void.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub void: u64,
+    /// How many documents were erased.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub erased: u64,
+    /// How many numbers are listed.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub numbers: u64,
+    /// Each number that is missing, repeated or without its document, and each void or erasure that does not hold.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub faults: Vec<String>,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl Verification {
-    /// Whether nothing is missing, altered or extra.
+    /// Whether nothing is missing, altered, extra or at fault.
     pub fn is_clean(&self) -> bool {
-        self.missing.is_empty() && self.altered.is_empty() && self.extra.is_empty()
+        self.missing.is_empty() && self.altered.is_empty() && self.extra.is_empty() && self.faults.is_empty()
     }
 }
 
@@ -49,8 +70,8 @@ pub enum VerifyError {
     Commit(#[from] CommitError),
 }
 
-/// Reads every document and names those that are missing, altered or extra. The list of sums and the rejects are
-/// themselves checked against the report.
+/// Reads every document and names those that are missing, altered or extra. The lists and the files of earlier
+/// revisions are checked against the report, and the numbers, voids and erasures against the documents.
 pub fn verify(committer: &dyn Committer) -> Result<Verification, VerifyError> {
     let listed = read_sums(committer)?;
     let mut found = Verification::default();
@@ -58,10 +79,12 @@ pub fn verify(committer: &dyn Committer) -> Result<Verification, VerifyError> {
     for ((name, expected), actual) in listed.iter().zip(digests(committer, &names)?) {
         found.intact += u64::from(found.compare(name, *expected, actual));
     }
-    check_report(committer, &mut found)?;
+    let own = check_report(committer, &mut found)?;
+    check_marks(committer, &listed, &mut found)?;
+    check_numbers(Allotment::listed(committer)?, &names.into_iter().collect(), &mut found);
 
     let mut present: BTreeSet<_> = committer.list()?.into_iter().collect();
-    for name in listed.iter().map(|(name, _)| name.as_str()).chain([SUMS_FILE, REJECTS_FILE, REPORT_FILE]) {
+    for name in listed.iter().map(|(name, _)| name.as_str()).chain([SUMS_FILE, REJECTS_FILE, REPORT_FILE]).chain(own) {
         present.remove(name);
     }
     found.extra = present.into_iter().collect();
@@ -87,7 +110,64 @@ fn read_sums(committer: &dyn Committer) -> Result<Vec<(String, Digest)>, VerifyE
     entries.collect::<Result<_, _>>().map_err(VerifyError::MalformedSums)
 }
 
-fn check_report(committer: &dyn Committer, found: &mut Verification) -> Result<(), VerifyError> {
+fn check_marks(
+    committer: &dyn Committer,
+    listed: &[(String, Digest)],
+    found: &mut Verification,
+) -> Result<(), VerifyError> {
+    let marks = match MarksFile::read(committer) {
+        Err(CommitError::Unusable { reason, .. }) => {
+            found.faults.push(reason);
+            return Ok(());
+        }
+        marks => marks?,
+    };
+    let digests: HashSet<_> = listed.iter().map(|(_, digest)| digest).filter(|_| !marks.is_empty()).collect();
+    for mark in marks {
+        let (is_void, is_listed) = (mark.status == Status::Void, mark.sha256.last().map(|last| digests.contains(last)));
+        *if is_void { &mut found.void } else { &mut found.erased } += 1;
+        match is_listed {
+            Some(false) if is_void => {
+                found.faults.push(format!("{} is void, and not listed", mark.key.unwrap_or_default()))
+            }
+            Some(true) if !is_void => found.faults.push(format!("a document that was erased at {} is listed", mark.at)),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn check_numbers(lines: Vec<Result<Allotment, usize>>, files: &HashSet<&str>, found: &mut Verification) {
+    let mut allotments = Vec::new();
+    for line in lines {
+        match line {
+            Ok(allotment) => allotments.push(allotment),
+            Err(line) => found.faults.push(format!("line {line} of {NUMBERS_FILE} cannot be read")),
+        }
+    }
+    allotments.sort_by(|one, other| (&one.number.series, one.number.n).cmp(&(&other.number.series, other.number.n)));
+    found.numbers = allotments.len() as u64;
+    let (mut spellings, mut before) = (HashSet::new(), None::<&Allotment>);
+    for this @ Allotment { number, fate, key, file } in &allotments {
+        let (text, last) =
+            (&number.number, before.replace(this).map(|it| &it.number).filter(|it| it.series == number.series));
+        let fault = match (fate, last) {
+            _ if !spellings.insert(text) || last.is_some_and(|last| last.n == number.n) => "is given twice".into(),
+            (_, Some(last)) if last.n + 1 < number.n => format!("follows {} after a gap", last.number),
+            (Fate::Reserved, _) => {
+                format!("is reserved for {}, which has no document", key.as_deref().unwrap_or_default())
+            }
+            (Fate::Issued, _) if !file.as_ref().is_some_and(|file| files.contains(file.as_str())) => {
+                "is issued, and its document is not listed".into()
+            }
+            _ => continue,
+        };
+        found.faults.push(format!("the number {text} {fault}"));
+    }
+}
+
+/// Returns the further lists that the report speaks for.
+fn check_report(committer: &dyn Committer, found: &mut Verification) -> Result<Vec<&'static str>, VerifyError> {
     #[derive(Deserialize)]
     struct Report {
         format_version: u32,
@@ -102,11 +182,13 @@ fn check_report(committer: &dyn Committer, found: &mut Verification) -> Result<(
             return Err(VerifyError::NewerReport(report.format_version));
         }
         Some(Ok(report)) if report.files.contains_key(SUMS_FILE) => {
-            for (name, expected) in report.files {
-                found.compare(&name, expected, committer.digest(&name)?);
+            let names: Vec<_> = report.files.keys().map(String::as_str).collect();
+            for ((name, &expected), actual) in report.files.iter().zip(digests(committer, &names)?) {
+                found.superseded += u64::from(found.compare(name, expected, actual) && name.ends_with(".pdf"));
             }
+            return Ok([NUMBERS_FILE, WITHDRAWN_FILE].into_iter().filter(|name| names.contains(name)).collect());
         }
         Some(_) => found.altered.push(REPORT_FILE.into()),
     }
-    Ok(())
+    Ok(Vec::new())
 }

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -170,7 +171,9 @@ impl FolderCommitter {
         }
         self.disk.sync_files(lock, &to_sync).map_err(failed("sync", &self.root))?;
         for folder in folders.iter().skip(1) {
-            fs::create_dir_all(folder).map_err(failed("create", folder))?;
+            // Earlier revisions and reports are for the output's owner alone.
+            let mode = if folder.starts_with(self.root.join(PRIVATE_FOLDER)) { 0o700 } else { 0o777 };
+            fs::DirBuilder::new().recursive(true).mode(mode).create(folder).map_err(failed("create", folder))?;
         }
         for (temporary, path, may_replace) in &renames {
             self.disk.rename(temporary, path, *may_replace).map_err(failed("name", path))?;
@@ -236,7 +239,10 @@ impl Committer for FolderCommitter {
         }
         let path = self.root.join(key.as_str());
         fs::remove_file(&path).map_err(failed("remove", &path))?;
-        self.disk.sync_folder(path.parent().unwrap_or(&self.root)).map_err(failed("sync the folder of", &path))
+        // A folder's name may be a customer's.
+        let is_gone = |folder: &&Path| *folder != self.root && fs::remove_dir(folder).is_ok();
+        let folder = path.ancestors().skip(1).find(|folder| !is_gone(folder)).unwrap_or(&self.root);
+        self.disk.sync_folder(folder).map_err(failed("sync the folder of", &path))
     }
 
     fn read(&self, name: &str) -> Result<Option<Box<dyn Read + Send>>, CommitError> {
@@ -266,6 +272,15 @@ impl Committer for FolderCommitter {
         Ok(names)
     }
 
+    fn list_superseded(&self) -> Result<Vec<String>, CommitError> {
+        let folder = self.root.join(super::ARCHIVE_FOLDER);
+        let name = |entry: fs::DirEntry| format!("{}/{}", super::ARCHIVE_FOLDER, entry.file_name().display());
+        match fs::read_dir(&folder).and_then(|entries| entries.map(|entry| entry.map(name)).collect()) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+            names => names.map_err(failed("list", &folder)),
+        }
+    }
+
     fn publish(&self, name: &str, content: &Path) -> Result<(), CommitError> {
         let lock = self.lock()?;
         self.replace(&lock, name, content)
@@ -274,6 +289,17 @@ impl Committer for FolderCommitter {
     fn publish_over(&self, name: &str, content: &Path, expected: Option<Digest>) -> Result<bool, CommitError> {
         let lock = self.lock()?;
         if self.digest(name)? == expected { self.replace(&lock, name, content).map(|()| true) } else { Ok(false) }
+    }
+
+    fn append(&self, name: &str, size_bytes: u64, bytes: &[u8]) -> Result<bool, CommitError> {
+        let (_lock, path) = (self.lock()?, self.root.join(name));
+        // A second link is a backup's, which must not change.
+        if !path.symlink_metadata().is_ok_and(|it| it.is_file() && it.nlink() == 1 && it.len() == size_bytes) {
+            return Ok(false);
+        }
+        let Ok(mut file) = File::options().append(true).open(&path) else { return Ok(false) };
+        file.write_all(bytes).and_then(|()| file.sync_all()).map_err(failed("write", &path))?;
+        Ok(true)
     }
 
     fn lock_run(&self) -> Result<RunLock, CommitError> {

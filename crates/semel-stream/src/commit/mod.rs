@@ -66,6 +66,11 @@ pub trait Committer: Send + Sync {
     /// Names everything stored, outside `.semel/`, in any order.
     fn list(&self) -> Result<Vec<String>, CommitError>;
 
+    /// Names everything in `.semel/archive/`. An erasure finds there the copies that a lost ledger knew of.
+    fn list_superseded(&self) -> Result<Vec<String>, CommitError> {
+        Ok(Vec::new())
+    }
+
     /// Atomically and durably replaces one of the run's own files, such as `SHA256SUMS`, with a copy of `content`.
     fn publish(&self, name: &str, content: &Path) -> Result<(), CommitError>;
 
@@ -75,10 +80,25 @@ pub trait Committer: Send + Sync {
         if self.digest(name)? == expected { self.publish(name, content).map(|()| true) } else { Ok(false) }
     }
 
+    /// Durably adds to one of the run's own files, if it has `size_bytes` and this place can do so without copying it.
+    /// Returns whether it did. A crash may leave a part of `bytes`.
+    fn append(&self, _name: &str, _size_bytes: u64, _bytes: &[u8]) -> Result<bool, CommitError> {
+        Ok(false)
+    }
+
     /// Keeps other runs out of this place for as long as the result lives, if the place has locks. It does not wait.
     fn lock_run(&self) -> Result<RunLock, CommitError> {
         Ok(RunLock::Unsupported)
     }
+}
+
+pub(crate) const ARCHIVE_FOLDER: &str = ".semel/archive";
+
+pub(crate) fn read_all(committer: &dyn Committer, name: &str) -> Result<Option<Vec<u8>>, CommitError> {
+    let Some(mut file) = committer.read(name)? else { return Ok(None) };
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes).map_err(|error| CommitError::storage("read", name, error))?;
+    Ok(Some(bytes))
 }
 
 /// The digest of each name, read on several threads.

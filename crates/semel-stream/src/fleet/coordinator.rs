@@ -9,17 +9,18 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use semel_client::{JobOptions, NewJob, Outcome as JobOutcome, Queue};
 use semel_core::{Digest, RetryPolicy};
+use serde::de::DeserializeOwned;
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::time::{sleep, timeout};
 
 use super::collector::{RETRY_PAUSE, Watch, collect};
 use super::notices::{Notices, Notify};
-use super::order::{CONFIRMING_JOB, CommonFiles, Order, Question};
+use super::order::{CONFIRMING_JOB, CommonFiles, Draft, Order, Question};
 use super::{decode_failure, lock};
 use crate::ledger::RunId;
-use crate::run::{Issued, Issuer, LocalIssuer, Outcome, RunError};
-use crate::{Failure, Manifest, Renderer, code};
+use crate::run::{Issuer, LocalIssuer, Outcome, RunError};
+use crate::{Document, Failure, Manifest, Renderer, code};
 
 const BATCH_SIZE: usize = 64;
 const STOP_POLL: Duration = Duration::from_millis(100);
@@ -111,13 +112,13 @@ impl<'a> Fleet<'a> {
         Self { renderer: Some(renderer.into()), ..self }
     }
 
-    fn assignment(&self, index: usize, manifest: &Manifest) -> Assignment {
+    fn assignment(&self, index: usize, manifest: &Manifest, is_draft: bool) -> Assignment {
         let mut manifest = manifest.clone();
         if manifest.template_digest.is_none() {
             manifest.template_digest = self.template_digests.get(&manifest.template).map(Digest::to_string);
         }
         let sources = lock(&self.common_files).of(&manifest.template);
-        let order = Order { manifest, sources, denies_warnings: self.local.denies_warnings };
+        let order = Order { manifest, sources, denies_warnings: self.local.denies_warnings, is_draft };
         Assignment { index, data: order.encode(), order, losses: 0 }
     }
 
@@ -195,10 +196,7 @@ impl<'a> Fleet<'a> {
     /// A worker that was given another output would otherwise leave receipts for documents that are not there.
     fn check_arrival(&self, outcomes: &[Outcome]) -> Result<(), RunError> {
         let committer = self.local.committer;
-        let receipts: Vec<_> = outcomes
-            .iter()
-            .filter_map(|outcome| if let Outcome::Done(issued) = outcome { Some(&issued.receipt) } else { None })
-            .collect();
+        let receipts: Vec<_> = outcomes.iter().filter_map(|outcome| Some(&outcome.done()?.receipt)).collect();
         let sizes = committer.sizes(&receipts.iter().map(|receipt| &receipt.target.key).collect::<Vec<_>>())?;
         match receipts.iter().zip(sizes).find(|(receipt, size)| *size != Some(receipt.size_bytes)) {
             None => Ok(()),
@@ -209,16 +207,22 @@ impl<'a> Fleet<'a> {
     }
 }
 
-impl Issuer for Fleet<'_> {
-    fn issue(&self, manifests: &[Manifest]) -> Result<Vec<Outcome>, RunError> {
-        let mut outcomes = vec![Outcome::Abandoned; manifests.len()];
+impl Fleet<'_> {
+    /// Has workers answer each manifest with a `T`. `here` stands in for them where a record is too large to be a job.
+    fn ask<T: DeserializeOwned>(
+        &self,
+        manifests: &[Manifest],
+        is_draft: bool,
+        here: impl Fn(&[Manifest]) -> Result<Vec<Outcome<T>>, RunError>,
+    ) -> Result<Vec<Outcome<T>>, RunError> {
+        let mut outcomes: Vec<_> = manifests.iter().map(|_| Outcome::Abandoned).collect();
         let mut assignments: Vec<_> =
-            manifests.iter().enumerate().map(|(index, manifest)| self.assignment(index, manifest)).collect();
+            manifests.iter().enumerate().map(|(index, manifest)| self.assignment(index, manifest, is_draft)).collect();
         while !assignments.is_empty() && !self.stop.load(Ordering::Relaxed) {
             let is_too_large =
                 |assignment: &mut Assignment| NewJob::new(self.job_name(), &assignment.data).check().is_err();
             for Assignment { index, .. } in assignments.extract_if(.., is_too_large) {
-                outcomes[index] = self.local.issue(&manifests[index..=index])?.pop().unwrap_or(Outcome::Abandoned);
+                outcomes[index] = here(&manifests[index..=index])?.pop().unwrap_or(Outcome::Abandoned);
             }
             if assignments.is_empty() {
                 break;
@@ -239,8 +243,33 @@ impl Issuer for Fleet<'_> {
                 }
             }
         }
+        Ok(outcomes)
+    }
+
+    fn drafts(&self, manifests: &[Manifest]) -> Result<Vec<Outcome<Document>>, RunError> {
+        let too_large = |_: &[Manifest]| Ok(vec![Outcome::Done(None)]);
+        let mut documents = Vec::new();
+        for (outcome, manifest) in self.ask::<Option<Draft>>(manifests, true, too_large)?.into_iter().zip(manifests) {
+            documents.push(match outcome.and_then(|draft| Outcome::Done(draft.and_then(Draft::open))) {
+                Outcome::Done(None) => {
+                    self.local.documents(std::slice::from_ref(manifest))?.pop().unwrap_or(Outcome::Abandoned)
+                }
+                outcome => outcome.and_then(|document| document.map_or(Outcome::Abandoned, Outcome::Done)),
+            });
+        }
+        Ok(documents)
+    }
+}
+
+impl Issuer for Fleet<'_> {
+    fn issue(&self, manifests: &[Manifest]) -> Result<Vec<Outcome>, RunError> {
+        let outcomes = self.ask(manifests, false, |manifests| self.local.issue(manifests))?;
         self.check_arrival(&outcomes)?;
         Ok(outcomes)
+    }
+
+    fn draft(&self, manifests: &[Manifest]) -> Option<Result<Vec<Outcome<Document>>, RunError>> {
+        Some(self.drafts(manifests))
     }
 
     fn max_batch_size(&self) -> usize {
@@ -253,8 +282,8 @@ impl Issuer for Fleet<'_> {
 }
 
 /// What a job says of its record.
-enum Verdict {
-    Settled(Box<Outcome>),
+enum Verdict<T> {
+    Settled(Box<Outcome<T>>),
     Asked(Question),
     /// The job failed, but not because of its record.
     Lost(String),
@@ -262,11 +291,11 @@ enum Verdict {
     None,
 }
 
-fn verdict(outcome: JobOutcome) -> Verdict {
+fn verdict<T: DeserializeOwned>(outcome: JobOutcome) -> Verdict<T> {
     match outcome {
         JobOutcome::Completed(result) => {
             let json = result.to_json();
-            match (serde_json::from_str::<Issued>(&json), serde_json::from_str(&json)) {
+            match (serde_json::from_str::<T>(&json), serde_json::from_str(&json)) {
                 (Ok(issued), _) => Verdict::Settled(Outcome::Done(issued).into()),
                 (_, Ok(question)) => Verdict::Asked(question),
                 (Err(error), _) => Verdict::Lost(format!("its result is no receipt ({error})")),

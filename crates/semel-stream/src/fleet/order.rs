@@ -6,16 +6,20 @@
 
 use std::collections::{HashMap, HashSet};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
 use semel_core::Digest;
 use serde::{Deserialize, Serialize};
 
-use crate::{Manifest, Sources};
+use crate::{Document, Manifest, Sources};
 
 /// The name of a job whose producer answers a [`Question`].
 pub(super) const CONFIRMING_JOB: &str = "render-confirming";
 /// How many files go with every job of a template, so that only a file of a record's own costs a second render.
 const MAX_COMMON_FILES: usize = 64;
 const MAX_REMEMBERED_NAMES: usize = 4096;
+/// As text, it stays under the limit on a result.
+const MAX_DRAFT_BYTES: usize = 7 << 20;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -23,20 +27,45 @@ pub(super) struct Order {
     pub manifest: Manifest,
     pub sources: Sources,
     pub denies_warnings: bool,
+    /// The worker commits nothing, and answers with a [`Draft`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_draft: bool,
 }
 
 impl Order {
     /// As JSON text, because the wire would turn `7.00` into `7`, and refuses a 20-digit number. An order that says no
     /// more than its manifest is that manifest, which a worker of any version reads.
     pub(super) fn encode(&self) -> String {
-        let is_plain = !self.denies_warnings && self.sources == Sources::default();
+        let is_plain = !self.denies_warnings && !self.is_draft && self.sources == Sources::default();
         let json = if is_plain { serde_json::to_string(&self.manifest) } else { serde_json::to_string(self) };
         json.expect("an order has text keys and no fallible field")
     }
 
     pub(super) fn decode(json: &str) -> serde_json::Result<Self> {
-        let plain = |manifest| Self { manifest, sources: Sources::default(), denies_warnings: false };
+        let plain = |manifest| Self { manifest, sources: Sources::default(), denies_warnings: false, is_draft: false };
         serde_json::from_str(json).or_else(|_| serde_json::from_str(json).map(plain))
+    }
+}
+
+/// A document on its way back to the coordinator.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Draft {
+    document: Document,
+    /// Empty for one that is too large for a result.
+    pdf: String,
+}
+
+impl Draft {
+    pub(super) fn of(document: &Document) -> Self {
+        let pdf = if document.bytes.len() <= MAX_DRAFT_BYTES { BASE64.encode(&document.bytes) } else { String::new() };
+        Self { document: document.clone(), pdf }
+    }
+
+    /// `None` unless the bytes have come whole.
+    pub(super) fn open(self) -> Option<Document> {
+        let bytes = BASE64.decode(self.pdf).ok().filter(|bytes| Digest::of(bytes) == self.document.sha256)?;
+        Some(Document { bytes, ..self.document })
     }
 }
 

@@ -9,7 +9,7 @@ use semel_client::{Job, JobError, Payload, Queue, Worker, WorkerEvent};
 use tokio::sync::oneshot;
 
 use super::notices::{Notices, Notify};
-use super::order::{CONFIRMING_JOB, Doubt, Order, doubt};
+use super::order::{CONFIRMING_JOB, Doubt, Draft, Order, doubt};
 use super::{encode_failure, lock};
 use crate::run::{Issuer, Outcome, RunError, deny_warnings};
 use crate::{Document, Failure, Renderer, Sources};
@@ -161,17 +161,22 @@ impl Batcher<'_> {
     /// A file may change between the check and the render, so what counts is what each document really read.
     fn issue(&self, batch: Vec<(Request, Arc<Sources>)>) {
         let manifests: Vec<_> = batch.iter().map(|(request, _)| request.order.manifest.clone()).collect();
-        let mut doubts = HashMap::new();
+        let (mut doubts, mut drafts) = (HashMap::new(), HashMap::new());
         let mut approve = |index: usize, document: &Document| {
             let (Request { order, run, .. }, checked) = &batch[index];
             match doubt(&document.sources, [checked, &order.sources]) {
                 Some(doubt) if run.is_some() || matches!(doubt, Doubt::Differs(_)) => {
                     doubts.insert(index, doubt);
-                    Err(Failure::render("its sources are in doubt"))
+                    return Err(Failure::render("its sources are in doubt"));
                 }
-                _ if order.denies_warnings => deny_warnings(&order.manifest, document),
-                _ => Ok(()),
+                _ if order.denies_warnings => deny_warnings(&order.manifest, document)?,
+                _ => {}
             }
+            if order.is_draft {
+                drafts.insert(index, Draft::of(document));
+                return Err(Failure::render("it is a draft"));
+            }
+            Ok(())
         };
         let mut outcomes = self.issuer.issue_if(&manifests, &mut approve).map(Vec::into_iter);
         for (index, (request, _)) in batch.into_iter().enumerate() {
@@ -179,7 +184,9 @@ impl Batcher<'_> {
                 (Err(error), _) => Err(self.hand_back(&error.to_string())),
                 (_, Some(Doubt::Differs(name))) => Err(self.mismatch(&format!("{name} differs on the worker"))),
                 (_, Some(Doubt::Unconfirmed(question))) => payload(&question),
-                (Ok(outcome), None) => result_of(outcome.unwrap_or(Outcome::Abandoned)),
+                (Ok(outcome), None) => {
+                    drafts.get(&index).map_or_else(|| result_of(outcome.unwrap_or(Outcome::Abandoned)), payload)
+                }
             };
             let _ = request.answer.send(result);
         }

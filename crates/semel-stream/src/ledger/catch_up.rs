@@ -25,6 +25,12 @@ impl Ledger {
         let had_names = self.has_names()?;
         let mut behind = self.get_one::<bool>(Table::Output, BEHIND_ROW)?;
         let mut changes = Changes::new();
+        if !had_names
+            && committer.list()?.iter().any(|name| is_reserved(name) || fold(name).ends_with(".pdf"))
+            && self.known_sums()?.is_empty()
+        {
+            self.doubt_numbers(committer, &mut changes)?;
+        }
         if let Some(sums) = SumsFile::read(committer)?
             && !self.known_sums()?.contains(&sums.digest())
         {
@@ -44,6 +50,7 @@ impl Ledger {
         let Some(has_missed_deliveries) = behind else { return Ok(()) };
         let mut changes = if has_missed_deliveries { self.doubt_deliveries(committer)? } else { Changes::new() };
         self.distrust_changed_files(committer, &mut changes)?;
+        self.doubt_numbers(committer, &mut changes)?;
         self.commit(changes.remove(Table::Output, BEHIND_ROW))
     }
 
@@ -54,18 +61,35 @@ impl Ledger {
         list: &Path,
         new: Digest,
     ) -> Result<(), LedgerError> {
-        let (old, mut known) = (committer.digest(SUMS_FILE)?, self.known_sums()?);
+        let old = committer.digest(SUMS_FILE)?;
+        self.announce_sums(old, new)?;
+        if committer.publish_over(SUMS_FILE, list, old)? { Ok(()) } else { Err(LedgerError::Fenced) }
+    }
+
+    /// The same for another list that only grows.
+    pub(crate) fn publish_held(
+        &mut self,
+        committer: &dyn Committer,
+        name: &str,
+        list: &Path,
+    ) -> Result<(), LedgerError> {
+        let old = committer.digest(name)?;
+        self.check_hold()?;
+        if committer.publish_over(name, list, old)? { Ok(()) } else { Err(LedgerError::Fenced) }
+    }
+
+    pub(crate) fn announce_sums(&mut self, old: Option<Digest>, new: Digest) -> Result<(), LedgerError> {
+        let mut known = self.known_sums()?;
         if !known.contains(&new) {
             // A crash leaves either list.
             known.retain(|&digest| Some(digest) == old);
             known.push(new);
             self.commit(Changes::new().put(Table::Output, SUMS_ROW, &known))?;
         }
-        self.check_hold()?;
-        if committer.publish_over(SUMS_FILE, list, old)? { Ok(()) } else { Err(LedgerError::Fenced) }
+        self.check_hold()
     }
 
-    pub(super) fn has_names(&mut self) -> Result<bool, LedgerError> {
+    pub(crate) fn has_names(&mut self) -> Result<bool, LedgerError> {
         Ok(!self.store.scan(Table::Name, "", 1)?.is_empty())
     }
 
@@ -127,7 +151,11 @@ impl Ledger {
                 }
                 let listing = Listing { key: ours.and_then(|ours| ours.key), name: name.clone(), sha256: *sha256 };
                 let revision = self.adopt_reissue(committer, &listing, changes)?;
-                changes.put(Table::Name, folded, &Binding { origin: Origin::Found, revision, issued: Some(listing) });
+                changes.put(
+                    Table::Name,
+                    folded,
+                    &Binding { origin: Origin::Found, revision, issued: Some(listing), claim: None },
+                );
                 adopted += 1;
             }
         }
@@ -147,7 +175,7 @@ impl Ledger {
         let size_bytes = committer.sizes(&[&listing.name])?.pop().flatten().unwrap_or_default();
         let receipt =
             Receipt { sha256: listing.sha256, size_bytes, committed_at: Timestamp::now(), ..old.receipt.clone() };
-        let entry = Entry { receipt, revision: old.revision + 1, sources: None, findings: Vec::new() };
+        let entry = Entry { date: old.date, number: old.number, ..Entry::bare(receipt, old.revision + 1) };
         let history = [self.history(key)?, vec![old.receipt]].concat();
         changes.put_entry(key, Digest::of([]), &entry).put(Table::History, key, &history);
         changes.remove(Table::Outline, key).remove(Table::State, &Amounts::state_key(key));

@@ -24,7 +24,8 @@ impl Changes {
 
     /// Whether there is nothing to write.
     pub fn is_empty(&self) -> bool {
-        self.writes.receipts.is_empty() && self.writes.rows.is_empty() && self.marked.is_empty()
+        let Writes { receipts, rows, forgotten } = &self.writes;
+        receipts.is_empty() && rows.is_empty() && forgotten.is_empty() && self.marked.is_empty()
     }
 
     /// Records the receipt of a business key, in place of any earlier one. Receipts never expire.

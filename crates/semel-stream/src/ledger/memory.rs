@@ -49,6 +49,9 @@ impl Store for MemoryStore {
             return Err(LedgerError::Fenced);
         }
         self.receipts.entry(self.book).or_default().extend(writes.receipts.clone());
+        for (_, key) in writes.forgotten.iter().filter(|(scope, _)| *scope == self.book.receipt_scope()) {
+            self.receipts.entry(self.book).or_default().remove(key);
+        }
         for ((table, key), value) in &writes.rows {
             match value {
                 Some(value) => self.rows(*table).insert(key.clone(), value.clone()),

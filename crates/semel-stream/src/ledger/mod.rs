@@ -3,11 +3,15 @@
 //! A batch's receipts, dead letters, keyed state and checkpoint commit in one transaction. The ledger makes a repeat
 //! fast and names what changed; losing it costs only time, because the committer compares digests too.
 
+pub(crate) mod archive;
+pub(crate) mod balance;
 mod catch_up;
 mod changes;
 mod error;
 mod marker;
+pub(crate) mod marks;
 mod memory;
+pub(crate) mod numbers;
 mod owner;
 #[cfg(feature = "postgres")]
 mod postgres;
@@ -27,8 +31,9 @@ use serde::{Deserialize, Serialize};
 pub use changes::Changes;
 pub use error::LedgerError;
 pub(crate) use memory::MemoryStore;
+pub(crate) use numbers::NUMBERS_FILE;
 pub use owner::Address;
-pub(crate) use records::{Binding, Entry, Listing, Origin, first_revision};
+pub(crate) use records::{Binding, Claim, Entry, Listing, Origin, first_revision};
 pub use records::{Checkpoint, DeadLetter, RunId, RunIdError};
 pub use state::{BatchState, KeySelector, KeyedState};
 #[cfg(test)]
@@ -37,7 +42,7 @@ pub(crate) use store::{Book, Store, StoredReceipt, Table};
 
 use crate::commit::Receipt;
 
-const SCAN_PAGE_ROWS: u32 = 2000;
+const SCAN_PAGE_ROWS: u32 = 1000;
 
 /// The ledger of one output. One run holds it at a time, from opening it until it is dropped.
 pub struct Ledger {
@@ -48,6 +53,8 @@ pub struct Ledger {
     owner: Option<owner::Owner>,
     /// What the user should hear of how the ledger was found. A run passes it on.
     pub(crate) notices: Vec<String>,
+    /// Present while the run in hand has done nothing but add documents.
+    pub(crate) balance: Option<balance::Balance>,
 }
 
 /// Raised by each opening. The run tells apart two that raised it from the same number, in copies of one database.
@@ -108,7 +115,7 @@ impl Ledger {
     }
 
     pub(crate) fn over(store: impl Store + 'static) -> Self {
-        Self { store: Box::new(store), book: Book::FIRST, epoch: None, owner: None, notices: Vec::new() }
+        Self { store: Box::new(store), book: Book::FIRST, epoch: None, owner: None, notices: Vec::new(), balance: None }
     }
 
     /// Locks the book and raises its epoch, which fences out any run that still believes that it has the lock.
@@ -129,7 +136,26 @@ impl Ledger {
 
     /// The `semel-once` scope, in the ledger's database, for this output's deliveries.
     pub fn delivery_scope(&self) -> String {
-        self.book.qualify("delivery")
+        self.book.delivery_scope()
+    }
+
+    /// The key, in [that scope](Self::delivery_scope), of the delivery of one revision.
+    pub fn delivery_key(key: &str, revision: u32, sha256: Digest) -> String {
+        format!("{key}@{revision}-{:.12}", sha256.to_string())
+    }
+
+    pub(crate) fn deliveries(&mut self, keys: &[String]) -> Result<Vec<Option<semel_once::Record>>, LedgerError> {
+        self.store.deliveries(&keys.iter().map(String::as_str).collect::<Vec<_>>())
+    }
+
+    /// Adds the deletion of a key's receipt, and of these deliveries.
+    pub(crate) fn forget(&self, key: &str, deliveries: Vec<String>, changes: &mut Changes) {
+        let deliveries = deliveries.into_iter().map(|key| (self.delivery_scope(), key));
+        changes.writes.forgotten.extend(deliveries.chain([(self.book.receipt_scope(), key.into())]));
+    }
+
+    pub(crate) fn compact(&mut self) -> Result<(), LedgerError> {
+        self.store.compact()
     }
 
     /// Whether what is committed outlives the process and the machine.
@@ -161,7 +187,7 @@ impl Ledger {
                     old.revision + 1
                 }
             };
-            changes.put_entry(&key, fingerprint, &Entry { receipt, revision, sources: None, findings: Vec::new() });
+            changes.put_entry(&key, fingerprint, &Entry::bare(receipt, revision));
         }
         Ok(changes)
     }
@@ -238,15 +264,26 @@ impl Ledger {
         table: Table,
         prefix: &str,
     ) -> impl Iterator<Item = Result<(String, T), LedgerError>> {
+        self.scan_from(table, prefix, prefix)
+    }
+
+    pub(crate) fn scan_from<T: DeserializeOwned>(
+        &mut self,
+        table: Table,
+        prefix: &str,
+        from: &str,
+    ) -> impl Iterator<Item = Result<(String, T), LedgerError>> {
         let mut page = Vec::new().into_iter();
-        let mut next_from = Some(prefix.to_owned());
+        let mut next_from = Some(from.to_owned());
+        // A chunk has a megabyte.
+        let page_rows = if table == Table::Chunk { 16 } else { SCAN_PAGE_ROWS };
         std::iter::from_fn(move || {
             if page.len() == 0 {
-                let mut rows = match self.store.scan(table, &next_from.take()?, SCAN_PAGE_ROWS) {
+                let mut rows = match self.store.scan(table, &next_from.take()?, page_rows) {
                     Ok(rows) => rows,
                     Err(error) => return Some(Err(error)),
                 };
-                if rows.len() == SCAN_PAGE_ROWS as usize {
+                if rows.len() == page_rows as usize {
                     next_from = rows.pop().map(|(key, _)| key);
                 }
                 page = rows.into_iter();
@@ -261,6 +298,6 @@ fn parse<T: DeserializeOwned>(table: &'static str, key: &str, json: &[u8]) -> Re
     serde_json::from_slice(json).map_err(|source| LedgerError::Damaged { table, key: key.into(), source })
 }
 
-fn to_json(value: &impl Serialize) -> String {
+pub(crate) fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("the ledger's records have text keys and no fallible field")
 }

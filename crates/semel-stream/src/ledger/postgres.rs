@@ -70,6 +70,12 @@ impl PostgresStore {
         Ok(Self { runtime, connector, link, watchdog, stop, book, is_locked: false, epoch: None })
     }
 
+    fn records(&mut self, scope: &str, keys: &[&str]) -> Result<Vec<Option<semel_once::Record>>, LedgerError> {
+        self.call(async |Link { client, statements }, _| {
+            Ok(try_join_all(keys.iter().map(|key| semel_once::get(statements.on(&*client), scope, key))).await?)
+        })
+    }
+
     /// Every call is safe to repeat, since a write sets whole values, so a lost connection is made again. The run's
     /// lock went with it, and the run goes on only if no other has opened the book in the meantime.
     fn call<T>(&mut self, work: impl AsyncFn(&mut Link, Book) -> Result<T, BoxError>) -> Result<T, LedgerError> {
@@ -189,11 +195,26 @@ impl Store for PostgresStore {
     }
 
     fn receipts(&mut self, keys: &[&str]) -> Result<Vec<Option<StoredReceipt>>, LedgerError> {
-        self.call(async |Link { client, statements }, book| {
-            let scope = book.receipt_scope();
-            let records =
-                try_join_all(keys.iter().map(|key| semel_once::get(statements.on(&*client), &scope, key))).await?;
-            Ok(records.into_iter().map(|record| record.and_then(StoredReceipt::of)).collect())
+        let records = self.records(&self.book.receipt_scope(), keys)?;
+        Ok(records.into_iter().map(|record| record.and_then(StoredReceipt::of)).collect())
+    }
+
+    fn deliveries(&mut self, keys: &[&str]) -> Result<Vec<Option<semel_once::Record>>, LedgerError> {
+        self.records(&self.book.delivery_scope(), keys)
+    }
+
+    /// The server skips a table that the role does not own, with only a warning. It also keeps samples of values.
+    fn compact(&mut self) -> Result<(), LedgerError> {
+        self.call(async |Link { client, .. }, _| {
+            for table in ["semel_ledger", "semel_operations"] {
+                let file = format!("SELECT pg_relation_filenode('{table}')::bigint");
+                let before: i64 = client.query_one_scalar(&file, &[]).await?;
+                client.batch_execute(&format!("VACUUM (FULL, ANALYZE) {table}")).await?;
+                if before == client.query_one_scalar::<i64, _>(&file, &[]).await? {
+                    return Err(format!("only the owner of {table} can rewrite it; connect as that role").into());
+                }
+            }
+            Ok(())
         })
     }
 
@@ -246,6 +267,9 @@ impl Store for PostgresStore {
                 Ok::<_, BoxError>(())
             };
             try_join_all(writes.receipts.iter().map(&replace)).await?;
+            for (scope, key) in &writes.forgotten {
+                semel_once::forget(statements.on(&transaction), scope, key).await?;
+            }
             transaction.execute(sql, &[&books, &kinds, &keys, &values]).await?;
             Ok(transaction.commit().await?)
         })

@@ -3,11 +3,13 @@
 use std::num::NonZero;
 
 use jiff::Timestamp;
+use jiff::civil::Date;
 use semel_core::Digest;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::commit::Receipt;
+use crate::record::Number;
 use crate::{Failure, OutputKey};
 
 /// How far an unfinished run has come.
@@ -156,6 +158,20 @@ pub(crate) struct Entry {
     /// Kept so that a run which reuses the document reports what the first did.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<crate::Finding>,
+    /// Whether this revision has a `Recipe`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_archived: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub date: Option<Date>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub number: Option<Number>,
+}
+
+impl Entry {
+    /// Of a document that is known by its receipt alone.
+    pub(crate) fn bare(receipt: Receipt, revision: u32) -> Self {
+        Self { receipt, revision, sources: None, findings: Vec::new(), is_archived: false, date: None, number: None }
+    }
 }
 
 /// What a file name stands for. It is written before the file is, so a file without one was never ours.
@@ -166,12 +182,23 @@ pub(crate) struct Binding {
     #[serde(default = "first_revision", skip_serializing_if = "is_first_revision")]
     pub revision: u32,
     pub issued: Option<Listing>,
+    /// Who means to write the file, until it has a receipt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub claim: Option<Claim>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Claim {
+    pub key_sha256: Digest,
+    /// What the document is dated, which a later run could not tell from its own clock.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub date: Option<Date>,
 }
 
 impl Binding {
     /// For a name whose file this ledger has not issued yet.
     pub(crate) fn announced(origin: Origin) -> Self {
-        Self { origin, revision: first_revision(), issued: None }
+        Self { origin, revision: first_revision(), issued: None, claim: None }
     }
 
     pub(crate) fn origin_of(&self, revision: u32) -> Origin {

@@ -1,7 +1,8 @@
-//! The ledger in one SQLite file: `semel-once`'s table for receipts, and one of its own for the rest.
+//! The ledger in one SQLite file: `semel-once`'s table for receipts, and two of its own for the rest.
 
 use std::fs::{self, File, TryLockError};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -20,14 +21,15 @@ const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 /// What leads to each version from the one before. A book other than the first is part of the kind.
 const MIGRATIONS: [&str; FORMAT_VERSION] = [
     "CREATE TABLE ledger (kind TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (kind, key)) STRICT, WITHOUT ROWID",
-    "",
+    // Without a rowid, each row of over 1,000 bytes would take a page of its own.
+    "CREATE TABLE archive (kind TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, UNIQUE (kind, key)) STRICT",
 ];
-const SELECT: &str = "SELECT value FROM ledger WHERE kind = ? AND key = ?";
 
 pub(super) struct SqliteStore {
     connection: Connection,
     path: PathBuf,
     book: Book,
+    has_archive: bool,
     _run_lock: Option<File>,
 }
 
@@ -42,6 +44,7 @@ impl SqliteStore {
         let is_ours = existing.as_ref().map_or(Ok(false), |connection| check_format(connection, path))?;
         if access == Access::Preview {
             return Ok(existing.filter(|_| is_ours).map(|connection| Self {
+                has_archive: connection.table_exists(None, "archive").unwrap_or(false),
                 connection,
                 path: path.into(),
                 book: Book::FIRST,
@@ -51,7 +54,7 @@ impl SqliteStore {
         drop(existing);
 
         fs::create_dir_all(path.parent().unwrap_or(path)).map_err(|error| failed(error.into()))?;
-        let create = |path: &Path| File::options().create(true).append(true).open(path);
+        let create = |path: &Path| File::options().create(true).append(true).mode(0o600).open(path);
         // A link may lead to a file that does not exist yet.
         let made = if real.is_ok() { Ok(path.into()) } else { create(path).and_then(|_| path.canonicalize()) };
         let path: &PathBuf = &made.map_err(|error| failed(error.into()))?;
@@ -61,7 +64,22 @@ impl SqliteStore {
             TryLockError::Error(error) => failed(error.into()),
         })?;
         let connection = open_to_write(path).map_err(failed)?;
-        Ok(Some(Self { connection, path: path.into(), book: Book::FIRST, _run_lock: Some(lock) }))
+        Ok(Some(Self { connection, path: path.into(), book: Book::FIRST, has_archive: true, _run_lock: Some(lock) }))
+    }
+
+    /// A preview of version 1 finds no such kinds in its one table.
+    fn place(&self, table: Table) -> &'static str {
+        if self.has_archive && matches!(table, Table::Recipe | Table::Chunk) { "archive" } else { "ledger" }
+    }
+
+    fn select(&self, table: Table) -> String {
+        format!("SELECT value FROM {} WHERE kind = ? AND key = ?", self.place(table))
+    }
+
+    fn records(&mut self, scope: &str, keys: &[&str]) -> Result<Vec<Option<semel_once::Record>>, LedgerError> {
+        self.transaction(TransactionBehavior::Deferred, |transaction| {
+            keys.iter().map(|key| Ok(blocking::get(transaction, scope, key)?)).collect()
+        })
     }
 
     fn kind(book: Book, table: Table) -> String {
@@ -121,6 +139,10 @@ fn open_to_write(path: &Path) -> Result<Connection, BoxError> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let applied = store::check_version(transaction.query_row("PRAGMA user_version", [], |row| row.get(0))?)?;
     if applied < FORMAT_VERSION {
+        // From this version on it holds records. Where modes cannot be set, as on a share, others decide who reads.
+        for file in ["", "-wal", "-shm"].map(|suffix| beside(path, suffix)) {
+            let _ = fs::set_permissions(file, fs::Permissions::from_mode(0o600));
+        }
         MIGRATIONS[applied..].iter().try_for_each(|migration| transaction.execute_batch(migration))?;
         transaction.execute_batch(&format!(
             "PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION}"
@@ -141,44 +163,62 @@ impl Store for SqliteStore {
     }
 
     fn receipts(&mut self, keys: &[&str]) -> Result<Vec<Option<StoredReceipt>>, LedgerError> {
-        let scope = self.book.receipt_scope();
-        self.transaction(TransactionBehavior::Deferred, |transaction| {
-            keys.iter().map(|key| Ok(blocking::get(transaction, &scope, key)?.and_then(StoredReceipt::of))).collect()
-        })
+        let records = self.records(&self.book.receipt_scope(), keys)?;
+        Ok(records.into_iter().map(|record| record.and_then(StoredReceipt::of)).collect())
+    }
+
+    fn deliveries(&mut self, keys: &[&str]) -> Result<Vec<Option<semel_once::Record>>, LedgerError> {
+        self.records(&self.book.delivery_scope(), keys)
+    }
+
+    fn compact(&mut self) -> Result<(), LedgerError> {
+        let compact = || {
+            self.connection.execute_batch("VACUUM")?;
+            let is_busy: bool = self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
+            if is_busy {
+                Err("another program is reading it, which keeps its log from being emptied".into())
+            } else {
+                Ok(())
+            }
+        };
+        compact().map_err(|source| LedgerError::Storage { location: self.path.display().to_string(), source })
     }
 
     fn get(&mut self, table: Table, keys: &[&str]) -> Result<Vec<Option<String>>, LedgerError> {
-        let kind = Self::kind(self.book, table);
+        let (kind, sql) = (Self::kind(self.book, table), self.select(table));
         self.transaction(TransactionBehavior::Deferred, |transaction| {
-            let mut select = transaction.prepare_cached(SELECT)?;
+            let mut select = transaction.prepare_cached(&sql)?;
             keys.iter().map(|&key| Ok(select.query_row([&kind, key], |row| row.get(0)).optional()?)).collect()
         })
     }
 
     fn scan(&mut self, table: Table, from: &str, limit: u32) -> Result<Vec<(String, String)>, LedgerError> {
         let kind = Self::kind(self.book, table);
+        let sql =
+            format!("SELECT key, value FROM {} WHERE kind = ? AND key >= ? ORDER BY key LIMIT ?", self.place(table));
         self.transaction(TransactionBehavior::Deferred, |transaction| {
-            let mut select = transaction
-                .prepare_cached("SELECT key, value FROM ledger WHERE kind = ? AND key >= ? ORDER BY key LIMIT ?")?;
+            let mut select = transaction.prepare_cached(&sql)?;
             Ok(select.query_map(params![kind, from, limit], |row| row.try_into())?.collect::<Result<_, _>>()?)
         })
     }
 
     fn count(&mut self, table: Table) -> Result<u64, LedgerError> {
         let kind = Self::kind(self.book, table);
+        let sql = format!("SELECT count(*) FROM {} WHERE kind = ?", self.place(table));
         self.transaction(TransactionBehavior::Deferred, |transaction| {
-            let count: i64 =
-                transaction.query_row("SELECT count(*) FROM ledger WHERE kind = ?", [kind], |row| row.get(0))?;
+            let count: i64 = transaction.query_row(&sql, [kind], |row| row.get(0))?;
             Ok(count.unsigned_abs())
         })
     }
 
     fn write(&mut self, writes: &Writes, epoch: Option<&str>) -> Result<(), LedgerError> {
-        let (book, scope) = (self.book, self.book.receipt_scope());
+        let (book, scope, select) = (self.book, self.book.receipt_scope(), self.select(Table::Output));
+        let rows: Vec<_> =
+            writes.rows.iter().map(|((table, key), value)| (*table, self.place(*table), key, value)).collect();
         let is_written = self.transaction(TransactionBehavior::Immediate, |transaction| {
             let fence = [&Self::kind(book, Table::Output), EPOCH_ROW];
             let stored: Option<String> =
-                transaction.prepare_cached(SELECT)?.query_row(fence, |row| row.get(0)).optional()?;
+                transaction.prepare_cached(&select)?.query_row(fence, |row| row.get(0)).optional()?;
             if epoch.is_some() && stored.as_deref() != epoch {
                 return Ok(false);
             }
@@ -186,14 +226,21 @@ impl Store for SqliteStore {
                 blocking::forget(transaction, &scope, key)?;
                 blocking::record(transaction, &receipt.operation(&scope, key)?, receipt.json.clone())?;
             }
-            let mut put = transaction.prepare_cached("INSERT OR REPLACE INTO ledger VALUES (?, ?, ?)")?;
-            let mut delete = transaction.prepare_cached("DELETE FROM ledger WHERE kind = ? AND key = ?")?;
-            for ((table, key), value) in &writes.rows {
-                let kind = Self::kind(book, *table);
-                match value {
-                    Some(value) => put.execute([&kind, key, value])?,
-                    None => delete.execute([&kind, key])?,
-                };
+            for (scope, key) in &writes.forgotten {
+                blocking::forget(transaction, scope, key)?;
+            }
+            for rows in rows.chunk_by(|one, next| one.0 == next.0) {
+                let (kind, place) = (Self::kind(book, rows[0].0), rows[0].1);
+                let mut put =
+                    transaction.prepare_cached(&format!("INSERT OR REPLACE INTO {place} VALUES (?, ?, ?)"))?;
+                let mut delete =
+                    transaction.prepare_cached(&format!("DELETE FROM {place} WHERE kind = ? AND key = ?"))?;
+                for &(.., key, value) in rows {
+                    match value {
+                        Some(value) => put.execute([&kind, key, value])?,
+                        None => delete.execute([&kind, key])?,
+                    };
+                }
             }
             Ok(true)
         })?;

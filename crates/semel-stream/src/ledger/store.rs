@@ -13,8 +13,8 @@ use crate::BoxError;
 
 /// The version of what the SQL stores hold, values included. Each store has one migration for each version.
 ///
-/// Version 2 has the tables of version 1. It adds kinds of rows that an earlier release would pass over, and with them
-/// the fence and the marker, so that release must refuse it.
+/// Version 2 adds kinds of rows that an earlier release would pass over, and with them the fence, the marker and the
+/// archive, so that release must refuse it.
 pub(super) const FORMAT_VERSION: usize = 2;
 /// The row of [`Table::Output`] that names the run which may write.
 pub(super) const EPOCH_ROW: &str = "epoch";
@@ -51,6 +51,10 @@ impl Book {
     pub(super) fn receipt_scope(self) -> String {
         self.qualify("document")
     }
+
+    pub(super) fn delivery_scope(self) -> String {
+        self.qualify("delivery")
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -72,6 +76,18 @@ pub(crate) enum Table {
     Output,
     /// An output's identity or place to its [`Book`]. All books share it.
     Directory,
+    /// A revision of a business key to its `Recipe`.
+    Recipe,
+    /// The digest of a source to its `Kit`.
+    Kit,
+    /// A part of a file that is in some kit.
+    Chunk,
+    /// The name of a replaced file's copy to its `Kept`.
+    Kept,
+    /// The digest of a business key to its `Mark`.
+    Mark,
+    /// The rows that `numbers` describes.
+    Number,
 }
 
 impl Table {
@@ -88,6 +104,12 @@ impl Table {
             Self::Checkpoint => "checkpoint",
             Self::Output => "output",
             Self::Directory => "directory",
+            Self::Recipe => "recipe",
+            Self::Kit => "kit",
+            Self::Chunk => "chunk",
+            Self::Kept => "kept",
+            Self::Mark => "mark",
+            Self::Number => "number",
         }
     }
 }
@@ -115,6 +137,8 @@ impl StoredReceipt {
 pub(crate) struct Writes {
     pub receipts: BTreeMap<String, StoredReceipt>,
     pub rows: BTreeMap<(Table, String), Option<String>>,
+    /// The scopes and keys of receipts and deliveries to delete.
+    pub forgotten: Vec<(String, String)>,
 }
 
 pub(crate) trait Store: Send {
@@ -133,6 +157,16 @@ pub(crate) trait Store: Send {
 
     /// One answer for each key, in order.
     fn receipts(&mut self, keys: &[&str]) -> Result<Vec<Option<StoredReceipt>>, LedgerError>;
+
+    /// One answer for each of these keys of deliveries, in order.
+    fn deliveries(&mut self, keys: &[&str]) -> Result<Vec<Option<semel_once::Record>>, LedgerError> {
+        Ok(keys.iter().map(|_| None).collect())
+    }
+
+    /// Leaves nothing that was deleted in the database's own files.
+    fn compact(&mut self) -> Result<(), LedgerError> {
+        Ok(())
+    }
 
     /// One answer for each key, in order.
     fn get(&mut self, table: Table, keys: &[&str]) -> Result<Vec<Option<String>>, LedgerError>;
@@ -165,6 +199,10 @@ impl Store for Preview {
 
     fn receipts(&mut self, keys: &[&str]) -> Result<Vec<Option<StoredReceipt>>, LedgerError> {
         self.0.receipts(keys)
+    }
+
+    fn deliveries(&mut self, keys: &[&str]) -> Result<Vec<Option<semel_once::Record>>, LedgerError> {
+        self.0.deliveries(keys)
     }
 
     fn get(&mut self, table: Table, keys: &[&str]) -> Result<Vec<Option<String>>, LedgerError> {

@@ -1,6 +1,7 @@
 //! Reading a record's JSON without changing the order of its fields or the spelling of its numbers.
 
 mod name;
+mod number;
 mod outline;
 mod pattern;
 mod sums;
@@ -13,6 +14,8 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 pub use name::NamePattern;
+pub use number::Series;
+pub(crate) use number::{Number, awaits_number};
 pub(crate) use outline::{Outline, identity};
 pub use pattern::{Pattern, PatternError};
 pub(crate) use sums::Amounts;
@@ -71,6 +74,11 @@ impl<'de> Deserialize<'de> for Object<'de> {
 
         deserializer.deserialize_map(Fields)
     }
+}
+
+/// The text of a field, which may be named by a dotted path. A list or an object is given as JSON.
+pub(crate) fn field(record: &RawValue, path: &str) -> Option<String> {
+    Object::of(record).find(path).map(|value| text(value).map_or_else(|| value.get().into(), Cow::into_owned))
 }
 
 /// The items of a JSON list.

@@ -58,7 +58,7 @@ impl fmt::Display for NamePattern {
 }
 
 /// Keeps a part from being hidden, taken for a command's option, shortened by Windows, or opened as a device.
-fn tame(part: &str) -> String {
+pub(super) fn tame(part: &str) -> String {
     let mut part = part.to_owned();
     if part.starts_with(['.', '-', ' ']) {
         part.replace_range(..1, "_");

@@ -8,8 +8,12 @@ use jiff::civil::Date;
 use jiff::fmt::strtime;
 use serde_json::value::RawValue;
 
-use super::{Object, text};
-use crate::KeyError;
+use super::number::{COUNTER, FIELD, PLACEHOLDER};
+use super::{Object, Series, is_empty, text};
+use crate::{Failure, KeyError};
+
+const MAX_WIDTH: usize = 20;
+const MAX_SERIES_BYTES: usize = 200;
 
 type ReadDate = dyn Fn(&str, &str) -> Result<Date, String> + Send + Sync + RefUnwindSafe;
 
@@ -25,7 +29,13 @@ pub struct Pattern {
 enum Piece {
     Text(String),
     Key,
-    Field { path: String, format: Option<String> },
+    Number,
+    /// With its fewest digits.
+    Counter(usize),
+    Field {
+        path: String,
+        format: Option<String>,
+    },
 }
 
 /// Why a text is not a pattern.
@@ -44,6 +54,9 @@ pub enum PatternError {
     /// This is no format for a date.
     #[error("{0:?} is not a format for a date; use %Y for the year, %m for the month and %d for the day")]
     Format(String),
+    /// A pattern for numbers lacks its counter, or has two.
+    #[error("the number pattern {0:?} needs one counter, written {{n}}, or {{n:05}} for five digits")]
+    Counter(String),
 }
 
 impl Pattern {
@@ -74,6 +87,40 @@ impl Pattern {
         Self { read_date: Arc::new(read), ..self }
     }
 
+    /// Has `{number}` stand for the number that a run gives, and not for a field of the input.
+    #[must_use]
+    pub fn with_number(mut self) -> Self {
+        let is_number = |piece: &&mut Piece| matches!(piece, Piece::Field { path, format: None } if path == FIELD);
+        self.pieces.iter_mut().filter(is_number).for_each(|piece| *piece = Piece::Number);
+        self
+    }
+
+    /// Has `{n}`, or `{n:05}` for at least five digits, stand for a counter. There must be exactly one.
+    pub fn with_counter(mut self) -> Result<Self, PatternError> {
+        let (error, mut counters) = (PatternError::Counter(self.to_string()), 0);
+        for piece in &mut self.pieces {
+            let Piece::Field { path, format: None } = piece else { continue };
+            let Some(width) = path.strip_prefix("n:").or((path == "n").then_some("1")) else { continue };
+            *piece = Piece::Counter(width.parse().ok().filter(|&width| width <= MAX_WIDTH).ok_or(error.clone())?);
+            counters += 1;
+        }
+        if counters == 1 { Ok(self) } else { Err(error) }
+    }
+
+    /// The series in which a record is numbered, by a pattern [with a counter](Self::with_counter).
+    pub fn series(&self, key: &str, record: &RawValue) -> Result<Series, Failure> {
+        let fault = |cause: &str| Failure::invalid(format!("it cannot be given a number: {cause}"));
+        let width =
+            self.pieces.iter().find_map(|piece| if let Piece::Counter(width) = piece { Some(*width) } else { None });
+        let name = self.fill(key, record, |value| value.replace(['{', '\0'], "_")).map_err(|cause| fault(&cause))?;
+        if Object::of(record).get(FIELD).is_some_and(|own| !is_empty(own)) {
+            return Err(fault("it has a field `number` already; rename or ignore that"));
+        } else if name.len() > MAX_SERIES_BYTES {
+            return Err(fault(&format!("the number would be over {MAX_SERIES_BYTES} bytes long")));
+        }
+        Ok(Series { name, width: width.ok_or_else(|| fault("the pattern has no counter"))? })
+    }
+
     /// The names of its fields, for a caller that spells them as the records do.
     pub fn fields_mut(&mut self) -> impl Iterator<Item = &mut String> {
         self.pieces.iter_mut().filter_map(|piece| if let Piece::Field { path, .. } = piece { Some(path) } else { None })
@@ -93,6 +140,10 @@ impl Pattern {
             let (path, format) = match piece {
                 Piece::Text(literal) => {
                     filled += literal;
+                    continue;
+                }
+                Piece::Number | Piece::Counter(_) => {
+                    filled += if matches!(piece, Piece::Number) { PLACEHOLDER } else { COUNTER };
                     continue;
                 }
                 Piece::Key => {
@@ -121,7 +172,7 @@ impl Pattern {
         let piece = |piece: &Piece| match piece {
             Piece::Text(literal) => literal.clone(),
             Piece::Field { format: Some(format), .. } => strtime::format(format, Date::default()).unwrap_or_default(),
-            Piece::Key | Piece::Field { .. } => "x".into(),
+            _ => "x".into(),
         };
         self.pieces.iter().map(piece).collect()
     }
@@ -143,6 +194,8 @@ impl fmt::Display for Pattern {
         self.pieces.iter().try_for_each(|piece| match piece {
             Piece::Text(literal) => f.write_str(literal),
             Piece::Key => f.write_str("{key}"),
+            Piece::Number => write!(f, "{{{FIELD}}}"),
+            Piece::Counter(width) => write!(f, "{{n:0{width}}}"),
             Piece::Field { path, format: None } => write!(f, "{{{path}}}"),
             Piece::Field { path, format: Some(format) } => write!(f, "{{{path}:{format}}}"),
         })

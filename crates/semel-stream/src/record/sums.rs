@@ -168,6 +168,11 @@ impl Amounts {
 }
 
 impl Totals {
+    /// The totals of no documents, over the same fields.
+    pub(crate) fn zero(&self) -> Self {
+        Self { documents: 0, sums: BTreeMap::new(), ..self.clone() }
+    }
+
     /// Leaves out a document that was added up by other fields. `None` if a sum overflows.
     pub(crate) fn add(&mut self, Amounts(document): &Amounts) -> Option<()> {
         if (&self.fields, &self.by) == (&document.fields, &document.by) {

@@ -5,22 +5,28 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::mpsc;
 use std::thread;
 
+use super::drafting::{Applicant, Counters, Draft, draft};
 use super::task::{Job, Step, Task};
-use super::{Issuer, Outcome, RunError};
+use super::{Issuer, LocalIssuer, Outcome, RunError};
 
 struct Batch {
     tasks: Vec<Task>,
     size_bytes: usize,
     /// `None` while the issuer has it.
-    outcomes: Option<Vec<Outcome>>,
+    outcomes: Option<Answers>,
 }
 
-type Answer = (usize, thread::Result<Result<Vec<Outcome>, RunError>>);
+/// For a batch's [`Step::Issue`]s, and for its [`Step::Number`]s.
+type Answers = (Vec<Outcome>, Vec<Draft>);
+type Answer = (usize, thread::Result<Result<Answers, RunError>>);
 
 /// The batches that are planned and not yet settled, oldest first.
 pub(super) struct Batches<'scope, 'env> {
     scope: &'scope thread::Scope<'scope, 'env>,
     pub issuer: &'env dyn Issuer,
+    local: LocalIssuer<'env>,
+    /// Where the last batch with numbers leaves the counters.
+    counters: Option<mpsc::Receiver<Counters>>,
     queue: VecDeque<Batch>,
     /// How many batches have left the queue, which is the number of its first.
     settled: usize,
@@ -30,18 +36,55 @@ pub(super) struct Batches<'scope, 'env> {
 }
 
 impl<'scope, 'env> Batches<'scope, 'env> {
-    pub(super) fn new(scope: &'scope thread::Scope<'scope, 'env>, issuer: &'env dyn Issuer) -> Self {
-        Self { scope, issuer, queue: VecDeque::new(), settled: 0, running: 0, size_bytes: 0, answers: mpsc::channel() }
+    pub(super) fn new(
+        scope: &'scope thread::Scope<'scope, 'env>,
+        issuer: &'env dyn Issuer,
+        local: LocalIssuer<'env>,
+    ) -> Self {
+        Self {
+            scope,
+            issuer,
+            local,
+            counters: None,
+            queue: VecDeque::new(),
+            settled: 0,
+            running: 0,
+            size_bytes: 0,
+            answers: mpsc::channel(),
+        }
     }
 
-    pub(super) fn start(&mut self, tasks: Vec<Task>, size_bytes: usize) -> Result<(), RunError> {
+    pub(super) fn start(
+        &mut self,
+        tasks: Vec<Task>,
+        applicants: Vec<Applicant>,
+        size_bytes: usize,
+    ) -> Result<(), RunError> {
         let jobs = tasks.iter().filter_map(Task::job).filter(|job| job.step == Step::Issue);
         let manifests: Vec<_> = jobs.map(Job::pinned_manifest).collect();
-        let outcomes = manifests.is_empty().then(Vec::new);
+        let outcomes = (manifests.is_empty() && applicants.is_empty()).then(Answers::default);
         if outcomes.is_none() {
             let (number, issuer, sender) = (self.settled + self.queue.len(), self.issuer, self.answers.0.clone());
+            let ((hand_on, handed_on), local) = (mpsc::channel(), self.local);
+            let turn = (!applicants.is_empty()).then(|| self.counters.replace(handed_on));
+            let work = move || {
+                let mut drafts = Vec::new();
+                match turn.map(|turn| turn.map_or(Ok(Counters::default()), |turn| turn.recv())) {
+                    None => {}
+                    // The batch before has failed, which ends the run.
+                    Some(Err(_)) => drafts.resize_with(applicants.len(), || Outcome::Abandoned),
+                    Some(Ok(mut counters)) => {
+                        drafts = draft(issuer, &local, &applicants, &mut counters)?;
+                        if !matches!(drafts.last(), Some(Outcome::Abandoned)) {
+                            let _ = hand_on.send(counters);
+                        }
+                    }
+                }
+                drop(hand_on);
+                Ok((if manifests.is_empty() { Vec::new() } else { issuer.issue(&manifests)? }, drafts))
+            };
             thread::Builder::new().spawn_scoped(self.scope, move || {
-                let _ = sender.send((number, catch_unwind(AssertUnwindSafe(|| issuer.issue(&manifests)))));
+                let _ = sender.send((number, catch_unwind(AssertUnwindSafe(work))));
             })?;
             self.running += 1;
         }
@@ -60,7 +103,7 @@ impl<'scope, 'env> Batches<'scope, 'env> {
         Ok(true)
     }
 
-    pub(super) fn pop_finished(&mut self) -> Option<(Vec<Task>, Vec<Outcome>)> {
+    pub(super) fn pop_finished(&mut self) -> Option<(Vec<Task>, Answers)> {
         let batch = self.queue.pop_front_if(|batch| batch.outcomes.is_some())?;
         self.settled += 1;
         self.size_bytes -= batch.size_bytes;

@@ -3,12 +3,15 @@
 use semel_core::Digest;
 use serde::{Deserialize, Serialize};
 
+use super::Records;
 use super::task::{Job, Prior};
 use crate::commit::Receipt;
 use crate::key::fold;
+use crate::ledger::archive::{Kept, Recipe};
+use crate::ledger::numbers::{Allotment, Fate, grant_row};
 use crate::ledger::{Binding, Changes, Entry, Listing, Origin, Table, first_revision};
 use crate::record::{Amounts, Outline};
-use crate::{Finding, Manifest, Sources};
+use crate::{Finding, Manifest, OutputKey, Sources};
 
 /// A reissue stores it beforehand, as its intent.
 #[derive(Serialize, Deserialize)]
@@ -18,7 +21,7 @@ pub(super) struct Booking {
     fingerprint: Digest,
     outline: Outline,
     pub sources: Sources,
-    amounts: Option<Amounts>,
+    pub amounts: Option<Amounts>,
     origin: Origin,
     #[serde(default = "first_revision")]
     origin_revision: u32,
@@ -27,6 +30,11 @@ pub(super) struct Booking {
     /// Only if the revision is new to the ledger.
     #[serde(default)]
     pub manifest: Option<Manifest>,
+    #[serde(default)]
+    recipe: Option<Recipe>,
+    /// The files that a reissue replaces or removes, and their copies.
+    #[serde(default)]
+    pub kept: Vec<(OutputKey, Kept)>,
 }
 
 impl Booking {
@@ -37,6 +45,7 @@ impl Booking {
         sources: Sources,
         findings: Vec<Finding>,
         replaces_a_file: bool,
+        records: Records,
     ) -> Self {
         let binding = job.binding.clone().unwrap_or(Binding::announced(Origin::Known));
         let listed = binding.issued.as_ref().map(|listing| listing.sha256);
@@ -54,9 +63,12 @@ impl Booking {
         };
         let is_new = job.prior.entry().is_none_or(|old| old.revision < revision);
         let was_adopted = job.prior.entry().is_some_and(|old| old.sources.is_none());
+        let recipe = (records == Records::Archived).then(|| Recipe::new(&job.manifest, sources.digest()));
+        let is_archived = recipe.is_some() || (!is_new && job.prior.entry().is_some_and(|old| old.is_archived));
+        let (date, number) = (job.manifest.date, job.number.clone());
         Self {
             key: job.manifest.key().into(),
-            entry: Entry { receipt, revision, sources: Some(sources.digest()), findings },
+            entry: Entry { receipt, revision, sources: Some(sources.digest()), findings, is_archived, date, number },
             fingerprint: job.fingerprint,
             outline: job.outline.clone(),
             sources,
@@ -64,7 +76,9 @@ impl Booking {
             origin: binding.origin,
             origin_revision: if is_new && was_there_first { revision } else { binding.revision },
             history: Vec::new(),
-            manifest: (is_new || was_adopted).then(|| job.manifest.clone()),
+            manifest: ((is_new || was_adopted) && records != Records::Never).then(|| job.manifest.clone()),
+            recipe,
+            kept: Vec::new(),
         }
     }
 
@@ -76,7 +90,12 @@ impl Booking {
     pub(super) fn binding(&self) -> Binding {
         let Receipt { target, sha256, .. } = &self.entry.receipt;
         let listing = Listing { key: Some(self.key.clone()), name: target.key.clone(), sha256: *sha256 };
-        Binding { origin: self.origin, revision: self.origin_revision, issued: Some(listing) }
+        Binding { origin: self.origin, revision: self.origin_revision, issued: Some(listing), claim: None }
+    }
+
+    pub(super) fn allotment(&self) -> Option<Allotment> {
+        let (key, file) = (Some(self.key.clone()), Some(self.entry.receipt.target.key.clone()));
+        Some(Allotment { number: self.entry.number.clone()?, fate: Fate::Issued, key, file })
     }
 
     pub(super) fn write(&self, changes: &mut Changes) {
@@ -89,6 +108,13 @@ impl Booking {
         if !history.is_empty() {
             changes.put(Table::History, key, history).remove(Table::State, &Amounts::state_key(key));
         }
+        if let Some(recipe) = &self.recipe {
+            changes.put(Table::Recipe, &Recipe::row(key, entry.revision), recipe);
+        }
+        if let Some(allotment) = self.allotment() {
+            allotment.update(changes.remove(Table::Number, &grant_row(key)));
+        }
+        self.kept.iter().for_each(|(_, kept)| kept.confirm(changes));
         if let Some(amounts) = amounts {
             changes.put(Table::State, &Amounts::state_key(key), amounts);
         }

@@ -12,10 +12,13 @@ use super::rules::altered;
 use super::seen::{Fate, Seen, Sighting};
 use super::task::{Content, Job, Place, Prior, Step, Task};
 use super::waiting::Waiting;
-use super::{CommittedDocument, Ending, Issued, Observer, Outcome, PageWarning, RunError, RunOptions, Summary};
+use super::{
+    CommittedDocument, Ending, Issued, Observer, Outcome, PageWarning, Records, RunError, RunOptions, Summary,
+};
 use crate::key::fold;
+use crate::ledger::archive::Recipe;
 use crate::ledger::{
-    BatchState, Binding, Changes, Checkpoint, DeadLetter, Entry, Ledger, LedgerError, Origin, RunId, Table,
+    BatchState, Binding, Changes, Checkpoint, DeadLetter, Entry, Ledger, LedgerError, Origin, RunId, Table, to_json,
 };
 use crate::record::Amounts;
 use crate::{Failure, Manifest, Sources, code};
@@ -31,6 +34,8 @@ pub(super) struct Books<'a> {
     pub options: &'a RunOptions,
     pub summary: Summary,
     pub waiting: Waiting,
+    /// How many of those that wait have unchanged records, and what has changed for the last.
+    pub unchanged: (u64, String),
     pub checkpoint: Checkpoint,
     /// The offset of the checkpoint that this start found.
     pub resumed_from: u64,
@@ -81,6 +86,7 @@ impl<'a> Books<'a> {
             options,
             summary: Summary::new(options.sums.as_ref()),
             waiting: Waiting::default(),
+            unchanged: Default::default(),
             resumed_from: std::mem::take(&mut checkpoint.committed_offset),
             checkpoint,
             earlier_letters,
@@ -89,8 +95,8 @@ impl<'a> Books<'a> {
         })
     }
 
-    /// `issued` answers the batch's [`Step::Issue`]s and `reissued` its [`Step::Reissue`]s, each in order. Returns the
-    /// documents to deliver.
+    /// `issued` answers the batch's [`Step::Issue`]s and [`Step::Number`]s, and `reissued` its [`Step::Reissue`]s, each
+    /// in order. Returns the documents to deliver.
     pub(super) fn settle(
         &mut self,
         ledger: &mut Ledger,
@@ -110,6 +116,10 @@ impl<'a> Books<'a> {
                     self.reject(&place, failure, NonZero::<u32>::MIN, settlement);
                     continue;
                 }
+                Content::Erased => {
+                    self.pass_over(&place, settlement);
+                    continue;
+                }
                 Content::Repeat => {
                     self.repeat(place, settlement)?;
                     continue;
@@ -119,19 +129,34 @@ impl<'a> Books<'a> {
                 (Step::Reuse, Prior::Intact(entry)) => {
                     self.accept(&place, &job, entry, job.origin_of(entry.revision), settlement)?;
                     self.summary.counts.reused += 1;
+                    if self.options.records == Records::Archived && !entry.is_archived {
+                        archive_late(&job, entry, &mut settlement.changes);
+                    }
                     settlement.reused_amounts.extend(job.amounts.map(|it| (Amounts::state_key(&place.key), it)));
                 }
-                (Step::Wait | Step::Reuse, _) => self.wait(Task { place, content: Content::Job(job) }, settlement)?,
+                (Step::PassOver, _) => self.pass_over(&place, settlement),
+                (Step::Wait | Step::Reuse, prior) => {
+                    if let Prior::Outdated { has_same_record: true, changes, .. } = prior
+                        && !changes.is_empty()
+                    {
+                        self.unchanged = (self.unchanged.0 + 1, changes.join(", "));
+                    }
+                    self.wait(Task { place, content: Content::Job(job) }, settlement)?;
+                }
                 (Step::Reject(failure, attempts), _) => {
                     self.conclude(&place, &job, Outcome::Rejected(failure.clone(), *attempts), settlement)?;
                 }
-                (Step::Issue, _) => {
-                    let outcome = to_booking(&job, issued.next().unwrap_or(Outcome::Abandoned));
+                (Step::Issue | Step::Number, _) => {
+                    let outcome = to_booking(&job, issued.next().unwrap_or(Outcome::Abandoned), self.options.records);
                     self.conclude(&place, &job, outcome, settlement)?;
                 }
                 (Step::Reissue, _) => {
-                    settlement.changes.remove(Table::Intent, &place.key);
-                    self.conclude(&place, &job, reissued.next().unwrap_or(Outcome::Abandoned), settlement)?;
+                    let outcome = reissued.next().unwrap_or(Outcome::Abandoned);
+                    // If this one failed, the intent may be that of a run which is frozen.
+                    if outcome.done().is_some() {
+                        settlement.changes.remove(Table::Intent, &place.key);
+                    }
+                    self.conclude(&place, &job, outcome, settlement)?;
                 }
             }
         }
@@ -173,6 +198,7 @@ impl<'a> Books<'a> {
         outcome: Outcome<(Booking, Issued)>,
         settlement: &mut Settlement<'_>,
     ) -> Result<(), RunError> {
+        carry_balance(settlement.ledger, job, &outcome)?;
         match outcome {
             Outcome::Abandoned => self.end_as(Ending::Interrupted),
             Outcome::Rejected(failure, attempts) => {
@@ -226,6 +252,12 @@ impl<'a> Books<'a> {
         self.note_findings(place, entry);
         self.offer(place, job, entry, origin, settlement);
         Ok(())
+    }
+
+    fn pass_over(&mut self, place: &Place, settlement: &mut Settlement<'_>) {
+        self.count(place, Fate::Accepted, settlement);
+        self.summary.counts.reused += 1;
+        self.summary.withdrawn += 1;
     }
 
     fn note_findings(&mut self, Place { key, line, .. }: &Place, entry: &Entry) {
@@ -310,6 +342,7 @@ impl<'a> Books<'a> {
         for ((key, amounts), stored) in reused_amounts.iter().zip(ledger.get(Table::State, &keys)?) {
             if stored.as_ref() != Some(amounts) {
                 changes.put(Table::State, key, amounts);
+                ledger.balance = None;
             }
         }
         // A batch that receipts alone have settled is as quick to settle again as its checkpoint would be to sync.
@@ -326,16 +359,50 @@ impl<'a> Books<'a> {
 }
 
 /// An issued document is rendered against its digest, so other bytes come back as a failure of integrity.
-fn to_booking(job: &Job, outcome: Outcome) -> Outcome<(Booking, Issued)> {
+fn to_booking(job: &Job, outcome: Outcome, records: Records) -> Outcome<(Booking, Issued)> {
     match (outcome, job.prior.issued()) {
         (Outcome::Rejected(failure, _), Some((name, _))) if failure.code == code::COMMIT_INTEGRITY => {
             Outcome::rejected(altered(&job.prior, name))
         }
+        (Outcome::Rejected(failure, _), None) if failure.code == code::COMMIT_INTEGRITY && job.found.is_some() => {
+            let message = format!(
+                "{} already exists, and is not this record with the next number; move it away if it was never sent",
+                job.name
+            );
+            Outcome::rejected(Failure::new(code::COMMIT_CONFLICT, message))
+        }
         (outcome, _) => outcome.and_then(|issued| {
             let Issued { receipt, sources, findings, .. } = issued.clone();
-            Outcome::Done((Booking::new(job, receipt, sources, findings, false), issued))
+            Outcome::Done((Booking::new(job, receipt, sources, findings, false, records), issued))
         }),
     }
+}
+
+/// Gives its record to a document that was issued without the archive.
+fn archive_late(job: &Job, entry: &Entry, changes: &mut Changes) {
+    let (key, Some(sources)) = (job.manifest.key(), entry.sources) else { return };
+    changes.put(Table::Recipe, &Recipe::row(key, entry.revision), &Recipe::new(&job.manifest, sources));
+    changes.put_entry(key, job.fingerprint, &Entry { is_archived: true, date: job.manifest.date, ..entry.clone() });
+}
+
+/// Adds a new document to the balance. Anything else that may change the proof drops it.
+fn carry_balance(ledger: &mut Ledger, job: &Job, outcome: &Outcome<(Booking, Issued)>) -> Result<(), RunError> {
+    let Some(balance) = &mut ledger.balance else { return Ok(()) };
+    let is_new = job.binding.as_ref().is_none_or(|binding| binding.issued.is_none()) && job.prior.entry().is_none();
+    match outcome {
+        Outcome::Done((booking, _)) if is_new && (job.step == Step::Number || job.number.is_none()) => {
+            let receipt = &booking.entry.receipt;
+            balance.issued += 1;
+            balance.added[0] += &format!("{}  {}\n", receipt.sha256, receipt.target.key);
+            balance.added[1].extend(booking.allotment().map(|allotment| to_json(&allotment) + "\n"));
+            if let Some((totals, amounts)) = balance.totals.as_mut().zip(booking.amounts.as_ref()) {
+                totals.add(amounts).ok_or(RunError::TotalTooLarge)?;
+            }
+        }
+        Outcome::Rejected(..) | Outcome::Abandoned if job.step != Step::Number || job.number.is_none() => {}
+        _ => ledger.balance = None,
+    }
+    Ok(())
 }
 
 fn committed(manifest: &Manifest, entry: &Entry) -> CommittedDocument {

@@ -26,6 +26,11 @@ pub trait Issuer: Sync {
         self.issue(manifests)
     }
 
+    /// Renders without committing, for documents whose numbers are provisional. With `None`, the run does that itself.
+    fn draft(&self, _manifests: &[Manifest]) -> Option<Result<Vec<Outcome<Document>>, RunError>> {
+        None
+    }
+
     /// The most manifests that one call may hold.
     fn max_batch_size(&self) -> usize;
 
@@ -52,7 +57,11 @@ impl<T> Outcome<T> {
         Self::Rejected(failure.into(), NonZero::<u32>::MIN)
     }
 
-    pub(super) fn and_then<U>(self, next: impl FnOnce(T) -> Outcome<U>) -> Outcome<U> {
+    pub(crate) fn done(&self) -> Option<&T> {
+        if let Self::Done(value) = self { Some(value) } else { None }
+    }
+
+    pub(crate) fn and_then<U>(self, next: impl FnOnce(T) -> Outcome<U>) -> Outcome<U> {
         match self {
             Self::Done(value) => next(value),
             Self::Rejected(failure, attempts) => Outcome::Rejected(failure, attempts),
@@ -154,6 +163,30 @@ impl<'a> LocalIssuer<'a> {
         Ok(outcomes)
     }
 
+    pub(crate) fn documents(&self, manifests: &[Manifest]) -> Result<Vec<Outcome<Document>>, RunError> {
+        let document = |outcome: Outcome<Rendered>| outcome.and_then(|rendered| Outcome::Done(rendered.document));
+        Ok(self.render(manifests)?.into_iter().map(document).collect())
+    }
+
+    pub(super) fn commit(
+        &self,
+        rendered: Vec<Outcome<Rendered>>,
+        manifests: &[Manifest],
+    ) -> Result<Vec<Outcome>, RunError> {
+        let commits: Vec<_> = (rendered.iter().zip(manifests))
+            .filter_map(|(outcome, manifest)| Some(outcome.done()?.commit(manifest)))
+            .collect();
+        let mut answers = self.committer.commit_batch(&commits)?.into_iter();
+        let outcomes = rendered.into_iter().map(|outcome| {
+            outcome.and_then(|rendered| match answers.next() {
+                Some(Ok(receipt)) => Outcome::Done(rendered.issued(receipt)),
+                Some(Err(refusal)) => Outcome::rejected(refusal),
+                None => Outcome::Abandoned,
+            })
+        });
+        Ok(outcomes.collect())
+    }
+
     fn approve(&self, manifest: &Manifest, document: Document) -> Result<Rendered, Failure> {
         let key: OutputKey = manifest.validate()?;
         match manifest.content_hash.as_ref().and_then(|hash| hash.parse().ok()) {
@@ -195,22 +228,7 @@ impl Issuer for LocalIssuer<'_> {
             })
         };
         let rendered: Vec<_> = self.render(manifests)?.into_iter().enumerate().map(approved).collect();
-        let commits: Vec<_> = (rendered.iter().zip(manifests))
-            .filter_map(
-                |(outcome, manifest)| {
-                    if let Outcome::Done(rendered) = outcome { Some(rendered.commit(manifest)) } else { None }
-                },
-            )
-            .collect();
-        let mut answers = self.committer.commit_batch(&commits)?.into_iter();
-        let outcomes = rendered.into_iter().map(|outcome| {
-            outcome.and_then(|rendered| match answers.next() {
-                Some(Ok(receipt)) => Outcome::Done(rendered.issued(receipt)),
-                Some(Err(refusal)) => Outcome::rejected(refusal),
-                None => Outcome::Abandoned,
-            })
-        });
-        Ok(outcomes.collect())
+        self.commit(rendered, manifests)
     }
 
     fn max_batch_size(&self) -> usize {

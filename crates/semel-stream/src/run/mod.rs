@@ -7,11 +7,14 @@
 //! rules decide its `Step`; the issuer or a reissue gives an [`Outcome`]; the books turn that into a `Booking` or a
 //! dead letter.
 
+mod archivist;
 mod batches;
 mod booking;
 mod books;
 mod closing;
+mod drafting;
 mod issuer;
+mod numbering;
 mod pipeline;
 mod planner;
 mod reissue;
@@ -23,6 +26,7 @@ mod task;
 mod unrecorded;
 mod waiting;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -31,13 +35,15 @@ use serde::{Deserialize, Serialize};
 #[cfg(feature = "fleet")]
 pub(crate) use issuer::deny_warnings;
 pub use issuer::{Issued, Issuer, LocalIssuer, Outcome};
+pub use numbering::NumberError;
+pub(crate) use reissue::finish_reissues;
 pub use summary::{Counts, Ending, PageWarning, Summary};
 pub use survey::Survey;
 
 use crate::commit::{CommitError, Receipt};
 use crate::engine::EngineError;
 use crate::ledger::{BatchState, DeadLetter, Ledger, LedgerError, RunId};
-use crate::record::Sums;
+use crate::record::{Series, Sums};
 use crate::{Failure, Manifest, Renderer};
 
 /// The earlier name of [`LocalIssuer`].
@@ -56,6 +62,8 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 pub struct Item {
     line: u64,
     body: Body,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    series: Option<Series>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -67,23 +75,49 @@ enum Body {
 impl Item {
     /// A document, from this line of the input.
     pub fn document(line: u64, manifest: Manifest) -> Self {
-        Self { line, body: Body::Document { manifest: manifest.into(), is_grouped: false } }
+        Self { line, body: Body::Document { manifest: manifest.into(), is_grouped: false }, series: None }
     }
 
     /// A document whose record has each field's first value that is not empty, plus `lines` with every row.
     ///
     /// The same rows in another order are the same record, and are rendered in the order first issued.
     pub fn group(line: u64, manifest: Manifest) -> Self {
-        Self { line, body: Body::Document { manifest: manifest.into(), is_grouped: true } }
+        Self { line, body: Body::Document { manifest: manifest.into(), is_grouped: true }, series: None }
     }
 
     /// A row that could not be made into a manifest. It becomes a dead letter.
     pub fn unreadable(line: u64, key: Option<String>, failure: Failure) -> Self {
-        Self { line, body: Body::Unreadable { key: key.unwrap_or_default(), failure } }
+        Self { line, body: Body::Unreadable { key: key.unwrap_or_default(), failure }, series: None }
+    }
+
+    /// If its document is new, its record gets the next number of `series` as the field `number`.
+    #[must_use]
+    pub fn in_series(self, series: Series) -> Self {
+        Self { series: Some(series), ..self }
+    }
+
+    fn key(&self) -> &str {
+        match &self.body {
+            Body::Document { manifest, .. } => manifest.key(),
+            Body::Unreadable { key, .. } => key,
+        }
     }
 }
 
-/// How a run behaves. None of it changes a document's bytes.
+/// What the ledger keeps of records.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Records {
+    /// Only that of a reissue under way, for [`Observer::booking`] after a crash.
+    #[default]
+    Transient,
+    /// Each revision's manifest, files and fonts, for the [archive](crate::archive).
+    Archived,
+    /// None, at any time. A reissue that a crash cuts short is then booked without a call to the observer.
+    Never,
+}
+
+/// How a run behaves.
 #[derive(Default)]
 #[non_exhaustive]
 pub struct RunOptions {
@@ -94,6 +128,16 @@ pub struct RunOptions {
     pub overwrite: bool,
     /// Take only this many records.
     pub limit: Option<u64>,
+    /// Take only the records with these keys, if there are any.
+    pub only: BTreeSet<String>,
+    /// The input adds to the output, so no key that it lacks has vanished.
+    pub append: bool,
+    /// What to keep of records.
+    pub records: Records,
+    /// The manifests' date is for new documents. One that is issued keeps its own.
+    pub keep_dates: bool,
+    /// The count at which the first series that needs a number goes on. The ledger heeds each value once.
+    pub number_from: Option<u64>,
     /// Go on even when nearly every record fails.
     pub keep_going: bool,
     /// Do not give up over records that would alter a document, as when a dry run is there to list them.
@@ -147,6 +191,13 @@ pub trait Observer {
 
     /// A template warned of something for the first time in this run, or a page has one of the run's first findings.
     fn warning(&mut self, _text: &str) {}
+
+    /// Many documents are about to be reissued though their records are unchanged, as `text` says. If the answer is
+    /// no, every record that would alter a document is rejected.
+    fn may_reissue(&mut self, text: &str) -> bool {
+        self.warning(text);
+        true
+    }
 
     /// A document, or a new revision of one, is about to get its receipt. An error ends the run.
     ///
@@ -235,6 +286,9 @@ pub enum RunError {
     /// A temporary file or a thread could not be had.
     #[error("the run is short of temporary space or threads: {0}")]
     Resources(#[from] std::io::Error),
+    /// No number can be given.
+    #[error(transparent)]
+    Number(#[from] NumberError),
     /// A total passed 10^23.
     #[error("a total is too large to keep exactly; is the field really an amount?")]
     TotalTooLarge,

@@ -3,17 +3,21 @@
 use std::sync::atomic::Ordering;
 use std::thread;
 
+use super::archivist::Archivist;
 use super::batches::Batches;
 use super::books::Books;
+use super::drafting::Draft;
+use super::numbering::Numbering;
 use super::planner::Planner;
 use super::rules::OnChange;
 use super::seen::Seen;
 use super::summary::TIMEOUTS_BEFORE_GIVING_UP;
-use super::task::{Step, Task};
+use super::task::{Content, Job, Prior, Step, Task};
 use super::{
-    BoxError, Delivery, Ending, Issuer, Item, LocalIssuer, Observer, Processor, RunError, RunOptions, Summary, closing,
-    reissue, unrecorded,
+    BoxError, CommittedDocument, Delivery, Ending, Issuer, Item, LocalIssuer, Observer, Outcome, Processor, Records,
+    RunError, RunOptions, Summary, closing, reissue, unrecorded,
 };
+use crate::ledger::marks::{Marks, MarksFile, Status};
 use crate::ledger::{Changes, Ledger};
 
 /// A batch ends at this much record text, however few records that is.
@@ -22,6 +26,9 @@ const BATCH_BYTES: usize = 8 << 20;
 const MAX_WAITING_BYTES: usize = 64 << 20;
 /// What a planned record takes besides its text.
 const RECORD_OVERHEAD_BYTES: usize = 2048;
+
+/// From this many on, a reissue of unchanged records is more likely an accident than a correction.
+const MANY_REISSUES: u64 = 10;
 
 /// The next task, or `None` at the end.
 type Source<'s> = dyn FnMut(&mut Seen) -> Result<Option<Task>, RunError> + 's;
@@ -34,6 +41,9 @@ struct Pipeline<'a, 'b> {
     seen: Seen,
     planner: Planner<'b>,
     books: Books<'b>,
+    marks: &'b Marks,
+    numbering: Numbering,
+    archivist: Archivist,
 }
 
 pub(super) fn run(
@@ -44,28 +54,51 @@ pub(super) fn run(
 ) -> Result<Summary, RunError> {
     ledger.stop_waiting_on(&options.stop);
     let mut books = Books::open(ledger, options, observer)?;
+    // A run that delivers must look at every document, to name those that are still owed.
+    ledger.balance = ledger.take_balance(local.committer)?.filter(|balance| {
+        let has_totals = |wanted| balance.totals.as_ref().is_some_and(|totals| totals.zero() == wanted);
+        options.append && options.delivery.is_none() && books.summary.input_totals.clone().is_none_or(has_totals)
+    });
     let mut changes = Changes::new();
     for booking in reissue::recover(local.committer, ledger, &mut changes)? {
+        ledger.balance = None;
         books.book(ledger, &booking, &mut changes)?;
     }
     ledger.commit(&changes)?;
     // Those sources are not this input's.
     books.sources.clear();
-    ledger.catch_up(local.committer)?;
+    if ledger.balance.is_none() {
+        ledger.catch_up(local.committer)?;
+    }
     ledger.notices.drain(..).for_each(|notice| books.observer.warning(&notice));
     if let Some(assumption) = options.delivery {
         unrecorded::settle(local.committer, ledger, assumption)?;
     }
 
     let earlier_rejects = books.earlier_letters.range(..=books.resumed_from).map(|(&at, letter)| (at, letter.clone()));
-    let planner = Planner::new(local.committer, options, renderer, earlier_rejects.collect());
-    let mut pipeline = Pipeline { local, ledger, delivery, seen: Seen::default(), planner, books };
+    let mut marks = ledger.marks()?;
+    // A dry run cannot store those that its ledger has missed.
+    if !ledger.is_durable() {
+        marks.0.extend(MarksFile::read(local.committer)?.into_iter().map(|mark| (mark.key_sha256, mark)));
+    }
+    let marks = &marks;
+    let planner = Planner::new(local.committer, options, renderer, marks, earlier_rejects.collect());
+    let (numbering, archivist) =
+        (Numbering::new(options.number_from), Archivist::new(options.records == Records::Archived));
+    let mut pipeline =
+        Pipeline { local, ledger, delivery, seen: Seen::default(), planner, books, marks, numbering, archivist };
     pipeline.first_pass(issuer.unwrap_or(&local), items)?;
     // By now every rival of a key is known, so `overwrite` never picks a winner among two records.
     if let Some(mut tasks) = pipeline.books.waiting.take()?.filter(|_| !pipeline.books.is_ending()) {
-        pipeline.pass(&local, &mut |_| Ok(tasks.next().transpose()?), OnChange::Reissue)?;
+        let (count, changes) = &pipeline.books.unchanged;
+        let text = format!(
+            "up to {count} documents will be reissued though their records are unchanged, and are then due for delivery again. Changed: {changes}"
+        );
+        let may_reissue = *count < MANY_REISSUES || pipeline.books.observer.may_reissue(&text);
+        let on_change = if may_reissue { OnChange::Reissue } else { OnChange::Reject };
+        pipeline.pass(&local, &mut |_| Ok(tasks.next().transpose()?), on_change)?;
     }
-    closing::close(pipeline.books, pipeline.ledger, &pipeline.seen)
+    closing::close(pipeline.books, pipeline.ledger, &pipeline.seen, marks)
 }
 
 impl Pipeline<'_, '_> {
@@ -75,12 +108,18 @@ impl Pipeline<'_, '_> {
         items: &mut dyn Iterator<Item = Result<Item, BoxError>>,
     ) -> Result<(), RunError> {
         let (options, mut offset, mut is_limited) = (self.books.options, 0, false);
+        let is_chosen = |item: &Item| options.only.is_empty() || options.only.contains(item.key());
+        let (mut items, marks) = (items.filter(|item| item.as_ref().map_or(true, is_chosen)), self.marks);
         let mut source = |seen: &mut Seen| {
             let item = items.next().transpose().map_err(RunError::Input)?;
             offset += 1;
             is_limited = item.is_some() && options.limit.is_some_and(|limit| offset > limit);
             let task = item.filter(|_| !is_limited).map(|item| Task::of(item, offset, seen));
-            Ok(task.map(|task| if let Some(survey) = &options.survey { survey.judge(task) } else { task }))
+            Ok(task.map(|task| match &options.survey {
+                _ if marks.status(&task.place.key) == Status::Erased => Task { content: Content::Erased, ..task },
+                Some(survey) => survey.judge(task),
+                None => task,
+            }))
         };
         self.pass(issuer, &mut source, if options.overwrite { OnChange::Wait } else { OnChange::Reject })?;
         if is_limited {
@@ -90,8 +129,9 @@ impl Pipeline<'_, '_> {
     }
 
     fn pass(&mut self, issuer: &dyn Issuer, source: &mut Source<'_>, on_change: OnChange) -> Result<(), RunError> {
+        let local = self.local;
         thread::scope(|scope| {
-            let mut batches = Batches::new(scope, issuer);
+            let mut batches = Batches::new(scope, issuer, local);
             let result = self.feed(&mut batches, source, on_change);
             if result.is_err() && batches.running > 0 {
                 self.books.options.stop.store(true, Ordering::Relaxed);
@@ -119,7 +159,9 @@ impl Pipeline<'_, '_> {
                 next = source(&mut self.seen);
             }
             self.planner.plan(self.ledger, &mut self.seen, &mut batch, on_change)?;
-            batches.start(batch, size_bytes)?;
+            let applicants =
+                self.numbering.applicants(self.ledger, &batch, &mut |text| self.books.observer.warning(text))?;
+            batches.start(batch, applicants, size_bytes)?;
             self.settle(batches, window)?;
             (batch_size, window) = (batch_size.saturating_mul(4), batches.issuer.batches_in_flight().max(1));
         }
@@ -139,13 +181,46 @@ impl Pipeline<'_, '_> {
         !self.books.is_ending()
     }
 
+    /// Commits what is left to this thread, stores the sources, and books the batch. Returns the documents to deliver.
+    fn finish(
+        &mut self,
+        mut tasks: Vec<Task>,
+        issued: Vec<Outcome>,
+        drafts: Vec<Draft>,
+    ) -> Result<Vec<CommittedDocument>, RunError> {
+        let mut numbered =
+            self.numbering.commit(&self.local, self.ledger, &mut self.seen, &mut tasks, drafts)?.into_iter();
+        let with_step = |wanted: fn(&Step) -> bool| -> Vec<&Job> {
+            tasks.iter().filter_map(Task::job).filter(|job| wanted(&job.step)).collect()
+        };
+        let (new, mut issued) = (with_step(|step| matches!(step, Step::Issue | Step::Number)), issued.into_iter());
+        let next = |job: &&Job| if job.step == Step::Issue { issued.next() } else { numbered.next() };
+        let issued: Vec<_> = new.iter().map(next).map(|outcome| outcome.unwrap_or(Outcome::Abandoned)).collect();
+        let changing = with_step(|step| *step == Step::Reissue);
+        let rendered = self.local.render(&changing.iter().map(|job| job.manifest.clone()).collect::<Vec<_>>())?;
+
+        let mut late = Vec::new();
+        for job in with_step(|step| *step == Step::Reuse) {
+            if let Prior::Intact(entry) = &job.prior
+                && let Some(set) = entry.sources.filter(|_| !entry.is_archived)
+            {
+                late.extend(self.archivist.unseen(self.ledger, set)?.map(|sources| (job, sources)));
+            }
+        }
+        let sets = (new.iter().zip(&issued).filter_map(|(job, outcome)| Some((*job, &outcome.done()?.sources))))
+            .chain(changing.iter().zip(&rendered).filter_map(|(job, it)| Some((*job, &it.done()?.document.sources))))
+            .chain(late.iter().map(|(job, sources)| (*job, sources)));
+        self.archivist.keep(self.planner.renderer, self.ledger, sets.map(|(job, it)| (&*job.manifest.template, it)))?;
+
+        let reissued = reissue::reissue(&self.local, self.ledger, &changing, rendered, self.books.options.records)?;
+        self.books.settle(self.ledger, &mut self.seen, tasks, issued, reissued)
+    }
+
     /// Settles what has finished, waiting until fewer than `window` batches are with the issuer.
     fn settle(&mut self, batches: &mut Batches<'_, '_>, window: usize) -> Result<(), RunError> {
         loop {
-            while let Some((tasks, issued)) = batches.pop_finished() {
-                let jobs: Vec<_> = tasks.iter().filter_map(Task::job).filter(|job| job.step == Step::Reissue).collect();
-                let reissued = reissue::reissue(&self.local, self.ledger, &jobs)?;
-                let documents = self.books.settle(self.ledger, &mut self.seen, tasks, issued, reissued)?;
+            while let Some((tasks, (issued, drafts))) = batches.pop_finished() {
+                let documents = self.finish(tasks, issued, drafts)?;
                 self.ledger.show_life()?;
                 let delivered = match &mut self.delivery {
                     _ if documents.is_empty() => Ok(()),

@@ -7,17 +7,20 @@ use semel_core::Digest;
 use super::rules::{Circumstances, NameOwner, OnChange, decide};
 use super::seen::Seen;
 use super::task::{Content, Job, Place, Prior, Step, Task};
-use super::{RunError, RunOptions};
+use super::{Records, RunError, RunOptions};
 use crate::commit::Committer;
 use crate::key::fold;
-use crate::ledger::{Binding, Changes, DeadLetter, Entry, Ledger, LedgerError, Origin, Table};
-use crate::record::Outline;
-use crate::{Failure, Renderer, Sources};
+use crate::ledger::marks::{Marks, Status};
+use crate::ledger::numbers::{Allotment, allotment_row, grant_row};
+use crate::ledger::{Binding, Changes, Claim, DeadLetter, Entry, Ledger, LedgerError, Origin, Table};
+use crate::record::{Number, Outline, awaits_number};
+use crate::{Failure, OutputKey, Renderer, Sources, code};
 
 pub(super) struct Planner<'a> {
     committer: &'a dyn Committer,
     options: &'a RunOptions,
-    renderer: &'a mut dyn Renderer,
+    pub renderer: &'a mut dyn Renderer,
+    marks: &'a Marks,
     /// By a stored set of sources and then by template: the names that have changed. Each is looked at once a run.
     changed_sources: HashMap<Option<Digest>, HashMap<String, Vec<String>>>,
     /// The rejects that a checkpoint speaks for, by offset.
@@ -29,9 +32,10 @@ impl<'a> Planner<'a> {
         committer: &'a dyn Committer,
         options: &'a RunOptions,
         renderer: &'a mut dyn Renderer,
+        marks: &'a Marks,
         earlier_rejects: BTreeMap<u64, DeadLetter>,
     ) -> Self {
-        Self { committer, options, renderer, changed_sources: HashMap::new(), earlier_rejects }
+        Self { committer, options, renderer, marks, changed_sources: HashMap::new(), earlier_rejects }
     }
 
     /// Sets each job's step, and announces in the ledger the names that are about to be written.
@@ -63,15 +67,20 @@ impl<'a> Planner<'a> {
                 name_owner,
                 earlier_reject: self.earlier_rejects.get(&place.offset),
                 is_contested: seen.first(&place.key).is_some_and(|first| first.is_contested),
+                is_void: self.marks.status(&place.key) == Status::Void,
             };
             job.step = fault.map_or_else(|| decide(job, circumstances), Step::reject);
-            if matches!(job.step, Step::Issue | Step::Reissue) {
+            if matches!(job.step, Step::Issue | Step::Number | Step::Reissue)
+                && !(job.needs_number() && awaits_number(&folded))
+            {
                 seen.claim_name(&folded, place.line);
-                let origin = if job.has_file { Origin::Found } else { Origin::Known };
-                job.binding.get_or_insert_with(|| {
-                    announced.put(Table::Name, &folded, &Binding::announced(origin));
-                    Binding::announced(origin)
-                });
+                announce(job, &folded, &mut announced);
+            }
+            // A job that waits is planned again, from its record as it came.
+            if let Some(number) = job.number.as_ref().filter(|_| job.step != Step::Wait)
+                && let Err(failure) = number.apply(&mut job.manifest)
+            {
+                job.step = Step::reject(failure);
             }
         }
         Ok(ledger.commit(&announced)?)
@@ -80,6 +89,7 @@ impl<'a> Planner<'a> {
     /// Fills in each job, and returns what is wrong with those that cannot be added up or given to a template.
     fn load(&mut self, ledger: &mut Ledger, jobs: &mut [&mut Job]) -> Result<Vec<Option<Failure>>, RunError> {
         let entries = ledger.entries(&jobs.iter().map(|job| job.manifest.key()).collect::<Vec<_>>())?;
+        let strays = self.recall(ledger, jobs, &entries)?;
         for (job, (_, entry)) in jobs.iter_mut().zip(&entries).filter_map(|(job, entry)| Some((job, entry.as_ref()?))) {
             // Where letter case is ignored, another spelling is the issued file; elsewhere it would be a second copy.
             let issued = &entry.receipt.target.key;
@@ -108,9 +118,23 @@ impl<'a> Planner<'a> {
             if let (Prior::Nothing, Some(listing)) = (&job.prior, inherited) {
                 job.prior = Prior::ListedOnly(listing);
             }
+            // A run that died may have written the file on another day.
+            if let Some(claim) = binding.as_ref().and_then(|binding| binding.claim.as_ref())
+                && self.options.keep_dates
+                && matches!(job.prior, Prior::FileOnly)
+            {
+                job.redate(claim.date);
+            }
+            if job.needs_number() && job.has_file {
+                job.found = self.committer.digest(job.name.as_str())?;
+            }
             job.binding = binding;
         }
-        let is_outdated = |job: &Job| matches!(job.prior, Prior::Outdated { .. });
+        // The record of an intact document is stored with its lines in the order in which they were issued.
+        let is_outdated = |job: &Job| match &job.prior {
+            Prior::Intact(entry) => self.options.records == Records::Archived && !entry.is_archived,
+            prior => matches!(prior, Prior::Outdated { .. }),
+        };
         let keys: Vec<_> = jobs.iter().filter(|job| is_outdated(job)).map(|job| job.manifest.key()).collect();
         let mut outlines = ledger.get::<Outline>(Table::Outline, &keys)?.into_iter();
 
@@ -118,9 +142,44 @@ impl<'a> Planner<'a> {
             let issued = if is_outdated(job) { outlines.next().flatten() } else { None };
             let sums = self.options.sums.as_ref();
             job.amounts = sums.map(|sums| sums.of(&job.manifest.variables, job.is_grouped)).transpose()?;
-            if is_intact(job) { Ok(()) } else { outline(job, issued) }
+            if is_intact(job) && issued.is_none() { Ok(()) } else { outline(job, issued) }
         };
-        Ok(jobs.iter_mut().map(describe).map(Result::err).collect())
+        Ok(jobs.iter_mut().map(describe).zip(strays).map(|(result, stray)| result.err().or(stray)).collect())
+    }
+
+    /// Gives each job the date and the number that its document has, or that it was given before a crash.
+    ///
+    /// Returns a failure for each whose number a lost ledger issued under another name, as it would be printed twice.
+    fn recall(
+        &self,
+        ledger: &mut Ledger,
+        jobs: &mut [&mut Job],
+        entries: &[Option<(Digest, Entry)>],
+    ) -> Result<Vec<Option<Failure>>, LedgerError> {
+        let may_have_grant = |job: &Job, entry: &Option<_>| entry.is_none() && job.series.is_some();
+        let asking = jobs.iter().zip(entries).filter(|(job, entry)| may_have_grant(job, entry));
+        let rows: Vec<_> = asking.map(|(job, _)| grant_row(job.manifest.key())).collect();
+        let rows: Vec<_> = rows.iter().map(String::as_str).collect();
+        let mut grants = ledger.get::<Number>(Table::Number, &rows)?.into_iter();
+        let mut strays = Vec::new();
+        for (job, entry) in jobs.iter_mut().zip(entries) {
+            let grant = if may_have_grant(job, entry) { grants.next().flatten() } else { None };
+            let allotment = grant.as_ref().map(|it| ledger.get_one::<Allotment>(Table::Number, &allotment_row(it)));
+            let file = allotment.transpose()?.flatten().and_then(|allotment| allotment.file);
+            job.number = grant.or_else(|| entry.as_ref()?.1.number.clone());
+            if let Some(name) = job.number.as_ref().and_then(|it| OutputKey::new(it.name(job.name.as_str())).ok()) {
+                job.name = name;
+            }
+            if let Some((_, entry)) = entry.as_ref().filter(|_| self.options.keep_dates) {
+                job.redate(entry.date);
+            }
+            strays.push(file.filter(|file| fold(file.as_str()) != fold(job.name.as_str())).map(|file| {
+                let message =
+                    format!("it was issued as {file}, under a ledger that is lost; run it under that name first");
+                Failure::new(code::COMMIT_CONFLICT, message)
+            }));
+        }
+        Ok(strays)
     }
 
     fn compare(
@@ -163,11 +222,23 @@ impl<'a> Planner<'a> {
     }
 }
 
+/// Says in the ledger that the job is about to write its file, unless that is known.
+pub(super) fn announce(job: &mut Job, folded: &str, changes: &mut Changes) {
+    let claim = Some(Claim { key_sha256: Digest::of(job.manifest.key()), date: job.manifest.date });
+    let binding =
+        job.binding.get_or_insert(Binding::announced(if job.has_file { Origin::Found } else { Origin::Known }));
+    if binding.issued.is_none() && binding.claim != claim && (binding.claim.is_none() || !job.has_file) {
+        binding.claim = claim;
+        changes.put(Table::Name, folded, binding);
+    }
+}
+
 /// Outlines the job's record and, if an earlier outline was issued, restores its order and names what has changed.
 fn outline(job: &mut Job, issued: Option<Outline>) -> Result<(), Failure> {
     job.outline = Outline::of(&job.manifest, job.is_grouped)?;
-    if let (Some(issued), Prior::Outdated { changes, has_same_record, .. }) = (issued, &mut job.prior) {
-        job.outline.restore_order(&mut job.manifest.variables, &issued);
+    let Some(issued) = issued else { return Ok(()) };
+    job.outline.restore_order(&mut job.manifest.variables, &issued);
+    if let Prior::Outdated { changes, has_same_record, .. } = &mut job.prior {
         let fields = job.outline.changes_since(&issued);
         // With no changed option to explain the fingerprint, the record differs in a way that an outline cannot show.
         *has_same_record |= !fields.is_empty() && job.outline.has_record_of(&issued);

@@ -7,22 +7,22 @@ use jiff::Timestamp;
 use super::booking::Booking;
 use super::issuer::Rendered;
 use super::task::Job;
-use super::{Issued, LocalIssuer, Outcome, RunError};
+use super::{Issued, LocalIssuer, Outcome, Records, RunError};
 use crate::commit::{Action, Commit, CommitError, Committer, Receipt};
+use crate::ledger::archive::Kept;
 use crate::ledger::{Changes, Ledger, Table};
 
-/// Renders and commits `jobs`, and answers in their order. Their intents stay until they are booked.
+/// Commits what was `rendered` for `jobs`, and answers in their order. Their intents stay until they are booked.
 pub(super) fn reissue(
     local: &LocalIssuer<'_>,
     ledger: &mut Ledger,
     jobs: &[&Job],
+    rendered: Vec<Outcome<Rendered>>,
+    records: Records,
 ) -> Result<Vec<Outcome<(Booking, Issued)>>, RunError> {
     if jobs.is_empty() {
         return Ok(Vec::new());
     }
-    let manifests: Vec<_> = jobs.iter().map(|job| job.manifest.clone()).collect();
-    let rendered = local.render(&manifests)?;
-
     let (mut intents, mut commits, mut bookings) = (Changes::new(), Vec::new(), Vec::new());
     for (job, outcome) in jobs.iter().zip(&rendered) {
         let Outcome::Done(rendered) = outcome else { continue };
@@ -31,10 +31,22 @@ pub(super) fn reissue(
         let action = commit.decide(commit.replaces).unwrap_or(Action::Replace);
         let (receipt, sources) = (commit.receipt(action, Timestamp::now()), rendered.document.sources.clone());
         let mut booking =
-            Booking::new(job, receipt, sources, rendered.document.findings.clone(), action == Action::Replace);
+            Booking::new(job, receipt, sources, rendered.document.findings.clone(), action == Action::Replace, records);
         if let Some(old) = job.prior.entry().filter(|old| old.revision < booking.entry.revision) {
             booking.history = ledger.history(&booking.key)?;
             booking.history.push(old.receipt.clone());
+        }
+        let mut leaving =
+            Vec::from_iter(commit.replaces.filter(|_| action == Action::Replace).map(|old| (job.name.clone(), old)));
+        if let Some(old) = booking.vacated()
+            && local.committer.digest(old.target.key.as_str())? == Some(old.sha256)
+        {
+            leaving.push((old.target.key.clone(), old.sha256));
+        }
+        for (name, sha256) in leaving {
+            let kept = Kept::planned(&booking.key, sha256);
+            kept.announce(ledger, &mut intents)?;
+            booking.kept.push((name, kept));
         }
         intents.put(Table::Intent, &booking.key, &booking);
         commits.push(commit);
@@ -42,6 +54,7 @@ pub(super) fn reissue(
     }
     ledger.commit(&intents)?;
     ledger.check_hold()?;
+    Kept::make(local.committer, &bookings.iter().flat_map(|booking| &booking.kept).collect::<Vec<_>>())?;
     let mut answers = local.committer.commit_batch(&commits)?.into_iter().zip(bookings);
 
     let conclude = |outcome: Outcome<Rendered>| {
@@ -81,6 +94,15 @@ pub(super) fn recover(
         }
     }
     Ok(finished)
+}
+
+/// The same outside a run, with nobody to tell.
+pub(crate) fn finish_reissues(committer: &dyn Committer, ledger: &mut Ledger) -> Result<(), RunError> {
+    let mut changes = Changes::new();
+    for booking in recover(committer, ledger, &mut changes)? {
+        booking.write(changes.put(Table::Sources, &booking.sources.digest().to_string(), &booking.sources));
+    }
+    Ok(ledger.commit(&changes)?)
 }
 
 /// Committing it again checks its digest, and makes it durable if the crash came before the sync.

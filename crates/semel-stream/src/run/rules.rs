@@ -29,20 +29,28 @@ pub(super) struct Circumstances<'a> {
     pub earlier_reject: Option<&'a DeadLetter>,
     /// Another record in this input has the same key.
     pub is_contested: bool,
+    pub is_void: bool,
 }
 
 pub(super) fn decide(job: &Job, circumstances: Circumstances<'_>) -> Step {
-    let Circumstances { on_change, name_owner, earlier_reject, is_contested } = circumstances;
+    let Circumstances { on_change, name_owner, earlier_reject, is_contested, is_void } = circumstances;
     let on_change = match (&job.prior, earlier_reject) {
+        (Prior::Outdated { has_same_record: false, changes, .. }, _) if is_void && !changes.is_empty() => {
+            let message = "its document is void, and stays as it is; give the corrected record a new key";
+            return Step::reject(Failure::new(code::VOID, message));
+        }
+        _ if is_void => return Step::PassOver,
         (Prior::Intact(_), _) => return Step::Reuse,
         (_, Some(letter)) => return Step::Reject(letter.failure.clone(), letter.attempts),
         (Prior::Nothing, _) => OnChange::Reject,
+        // Numbers go in the order of the input, so this cannot wait for a reissue.
+        _ if job.needs_number() => OnChange::Reject,
         _ => on_change,
     };
     match (on_change, name_owner, job.prior.issued()) {
         (OnChange::Wait, ..) => Step::Wait,
-        (_, NameOwner::Key(key), _) => name_taken(job, &format!("the key {key:?}")),
-        (_, NameOwner::Line(line), _) => name_taken(job, &format!("line {line}")),
+        (_, NameOwner::Key(key), _) => Step::reject(name_taken(job, &format!("the key {key:?}"))),
+        (_, NameOwner::Line(line), _) => Step::reject(name_taken(job, &format!("line {line}"))),
         (OnChange::Reissue, ..) if !is_contested => Step::Reissue,
         (.., Some((name, sha256)))
             if job.prior.entry().is_some() && *name != job.name
@@ -50,6 +58,7 @@ pub(super) fn decide(job: &Job, circumstances: Circumstances<'_>) -> Step {
         {
             Step::reject(altered(&job.prior, name))
         }
+        _ if job.needs_number() => Step::Number,
         _ => Step::Issue,
     }
 }
@@ -65,10 +74,10 @@ pub(super) fn altered(prior: &Prior, name: &OutputKey) -> Failure {
     Failure::new(code::COMMIT_CONFLICT, message)
 }
 
-fn name_taken(job: &Job, owner: &str) -> Step {
+pub(super) fn name_taken(job: &Job, owner: &str) -> Failure {
     let message =
         format!("its file name, {}, belongs to {owner}, letter case aside; name files by something unique", job.name);
-    Step::reject(Failure::new(code::NAME_TAKEN, message))
+    Failure::new(code::NAME_TAKEN, message)
 }
 
 #[cfg(test)]
@@ -87,16 +96,12 @@ mod tests {
         name_owner: NameOwner::Nobody,
         earlier_reject: None,
         is_contested: false,
+        is_void: false,
     };
 
     fn entry(name: &str) -> Entry {
         let commit = Commit::new("a", Target::new("file", OutputKey::new(name).unwrap()), b"", Digest::of(b""));
-        Entry {
-            receipt: commit.receipt(Action::Create, Timestamp::UNIX_EPOCH),
-            revision: 1,
-            sources: None,
-            findings: Vec::new(),
-        }
+        Entry::bare(commit.receipt(Action::Create, Timestamp::UNIX_EPOCH), 1)
     }
 
     fn outdated(name: &str) -> Prior {

@@ -85,6 +85,14 @@ pub struct Summary {
     /// In a run that delivers: the keys of issued documents that it could not offer, because their records are absent
     /// or no longer the same. A document that is known only from `SHA256SUMS` stands here by its file name.
     pub unoffered: Vec<String>,
+    /// Those of `unoffered` whose keys this input has.
+    pub held_back: Vec<String>,
+    /// The keys of [`RunOptions::only`](super::RunOptions::only) that the input does not have.
+    pub not_found: Vec<String>,
+    /// How many records were passed over, because their documents are void or erased. They count as reused.
+    pub withdrawn: u64,
+    /// How many of the output's documents are void. They are in no total.
+    pub void: u64,
     /// How many of this input's documents were not offered because of [`Unrecorded::Sent`](super::Unrecorded::Sent).
     pub assumed_delivered: u64,
     /// How many rejects are open, those of earlier runs included.
@@ -110,6 +118,10 @@ impl Summary {
             counts: Counts::default(),
             vanished: Vec::new(),
             unoffered: Vec::new(),
+            held_back: Vec::new(),
+            not_found: Vec::new(),
+            withdrawn: 0,
+            void: 0,
             assumed_delivered: 0,
             open_rejects: 0,
             issued: 0,

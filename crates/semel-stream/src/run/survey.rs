@@ -60,6 +60,7 @@ impl Survey {
             let amounts = match content {
                 Content::Job(job) => sums.map(|sums| sums.of(&job.manifest.variables, job.is_grouped)).transpose(),
                 Content::Invalid(failure) => Err(failure),
+                Content::Erased => continue,
                 Content::Repeat => {
                     self.repeats += 1;
                     self.first_repeat.get_or_insert(place.line);

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::seen::{Seen, Sighting};
 use super::{Body, Item};
 use crate::ledger::{Binding, Entry, Listing, Origin};
-use crate::record::{Amounts, Outline, identity};
+use crate::record::{Amounts, Number, Outline, Series, identity};
 use crate::{Failure, Manifest, OutputKey, code};
 
 /// Keys that come with a fault may be of any length.
@@ -39,6 +39,8 @@ pub(super) enum Content {
     /// It shares the fate of the first row with its key.
     Repeat,
     Invalid(Failure),
+    /// Its document was erased, and nothing of the record may be stored again.
+    Erased,
 }
 
 /// A valid record, the first with its key. The planner fills in the fields that are not serialised.
@@ -47,7 +49,11 @@ pub(super) struct Job {
     pub manifest: Manifest,
     pub is_grouped: bool,
     pub name: OutputKey,
+    /// It leaves out the number, as `manifest` does until the job is planned.
     pub fingerprint: Digest,
+    pub series: Option<Series>,
+    #[serde(skip)]
+    pub number: Option<Number>,
     #[serde(skip)]
     pub step: Step,
     #[serde(skip)]
@@ -55,6 +61,9 @@ pub(super) struct Job {
     /// Whether a file has its name.
     #[serde(skip)]
     pub has_file: bool,
+    /// That file's digest, if the job needs a number.
+    #[serde(skip)]
+    pub found: Option<Digest>,
     /// What the ledger has on its file name.
     #[serde(skip)]
     pub binding: Option<Binding>,
@@ -74,6 +83,10 @@ pub(super) enum Step {
     Reuse,
     /// Render it, and commit it unless that would change anything issued.
     Issue,
+    /// The same, for a record that gets a number if it renders.
+    Number,
+    /// Its document is void.
+    PassOver,
     Reissue,
     Reject(Failure, NonZero<u32>),
 }
@@ -123,13 +136,15 @@ impl Prior {
 }
 
 impl Task {
-    pub(super) fn of(Item { line, body }: Item, offset: u64, seen: &mut Seen) -> Self {
+    pub(super) fn of(Item { line, body, series }: Item, offset: u64, seen: &mut Seen) -> Self {
         let (job_id, key, record, job) = match body {
             Body::Unreadable { key, failure } => (String::new(), key, Digest::of(offset.to_be_bytes()), Err(failure)),
             Body::Document { manifest, is_grouped } => {
                 let (job_id, key) = (manifest.job_id.clone(), manifest.key().to_owned());
                 let fingerprint = fingerprint(&manifest, is_grouped);
-                let job = manifest.validate().map(|name| Job::new(*manifest, is_grouped, name, fingerprint));
+                let job = manifest
+                    .validate()
+                    .map(|name| Job { series, ..Job::new(*manifest, is_grouped, name, fingerprint) });
                 (job_id, key, fingerprint, job.map_err(Failure::from))
             }
         };
@@ -151,6 +166,11 @@ impl Task {
         if let Content::Job(job) = &self.content { Some(job) } else { None }
     }
 
+    /// With its line.
+    pub(super) fn job_mut(&mut self) -> Option<(u64, &mut Job)> {
+        if let Content::Job(job) = &mut self.content { Some((self.place.line, job)) } else { None }
+    }
+
     pub(super) fn size_bytes(&self) -> usize {
         self.job().map_or(0, |job| job.manifest.variables.get().len())
     }
@@ -164,12 +184,26 @@ impl Job {
             is_grouped,
             name,
             fingerprint,
+            series: None,
+            number: None,
+            found: None,
             step,
             prior,
             has_file: false,
             binding: None,
             amounts: None,
             outline,
+        }
+    }
+
+    pub(super) fn needs_number(&self) -> bool {
+        self.series.is_some() && self.number.is_none() && self.prior.entry().is_none()
+    }
+
+    pub(super) fn redate(&mut self, date: Option<jiff::civil::Date>) {
+        if self.manifest.date != date {
+            self.manifest.date = date;
+            self.fingerprint = fingerprint(&self.manifest, self.is_grouped);
         }
     }
 

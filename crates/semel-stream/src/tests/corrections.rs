@@ -117,7 +117,13 @@ fn a_damaged_file_is_replaced_only_when_asked_and_is_no_revision() {
     fs::write(office.path("I0000.pdf"), "cut").unwrap();
     assert_eq!(office.run(&invoices(1), &plain()), [0, 0, 1]);
     assert_eq!(office.run(&invoices(1), &overwrite()), [1, 0, 0]);
-    assert_eq!(office.files(), files);
+    let mut after = office.files();
+    // The report has one line more, for the damaged bytes, which are kept.
+    let report = after.get_mut("semel-report.json").unwrap();
+    let kept = report.lines().find(|line| line.contains(".semel/archive/")).unwrap().to_owned();
+    assert_eq!(fs::read_to_string(office.path(kept.split('"').nth(1).unwrap())).unwrap(), "cut");
+    *report = report.replace(&format!("{kept}\n"), "");
+    assert_eq!(after, files);
 }
 
 #[test]

@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::SignedDuration;
-use jiff::civil::Date;
-use semel_documents::Spec;
+use semel_documents::{DocumentDate, Spec};
 use semel_stream::record::NamePattern;
 
 use super::input::InputArgs;
@@ -28,7 +27,7 @@ Exit code: 0 all done, 1 finished with rejects, 2 could not start or go on.";
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
-    /// The Typst template, which reads its record with json("data.json")
+    /// The Typst template, which reads its record with json("data.json"). A field may choose it: 'invoice-{language}.typ'
     #[arg(long, value_name = "FILE", required_unless_present = "manifests", requires = "key")]
     pub template: Option<PathBuf>,
     /// The folder, or s3://BUCKET/PREFIX, that gets the documents
@@ -43,15 +42,27 @@ pub(crate) struct Args {
     /// The folder that templates are in and may read [default: the template's own]
     #[arg(long, value_name = "DIR")]
     pub templates: Option<PathBuf>,
+    /// The input adds to the output, so the keys that it lacks are not reported as vanished
+    #[arg(long)]
+    pub append: bool,
+    /// Keep no records, templates or fonts in the ledger, and so do without most of `semel doc`
+    #[arg(long)]
+    pub no_archive: bool,
     /// Print one JSON object as the result
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]
     pub input: InputArgs,
 
-    /// The day that the template sees as today, and the PDF's date; no clock is read
-    #[arg(long, value_name = "YYYY-MM-DD", help_heading = "Document")]
-    pub date: Option<Date>,
+    /// The day that the template sees as today, and the PDF's date: 2026-12-31, a field like '{issued}', or today, which a document then keeps
+    #[arg(long, value_name = "DAY", help_heading = "Document")]
+    pub date: Option<DocumentDate>,
+    /// Give each new record the field `number`, without gaps, such as 'RE-{issued:%Y}-{n:05}'
+    #[arg(long, value_name = "PATTERN", conflicts_with = "manifests", help_heading = "Document")]
+    pub number: Option<String>,
+    /// Go on with a series of numbers at N, as after another program or a lost ledger. It holds once
+    #[arg(long, value_name = "N", requires = "number", help_heading = "Document")]
+    pub number_from: Option<u64>,
     /// A PDF/A or PDF/UA profile, such as a-2b, ua-1 or a-2a,ua-1; PDF/A needs --date
     #[arg(long, value_name = "PROFILE", help_heading = "Document")]
     pub pdf_standard: Option<String>,
@@ -68,6 +79,12 @@ pub(crate) struct Args {
     /// Reissue the documents whose records have changed, instead of rejecting them
     #[arg(long, help_heading = "Checks and corrections")]
     pub overwrite: bool,
+    /// Take only the record with this key; may be repeated
+    #[arg(long, value_name = "KEY", help_heading = "Checks and corrections")]
+    pub only: Vec<String>,
+    /// Do not ask before reissuing many documents whose records are unchanged
+    #[arg(long, short, help_heading = "Checks and corrections")]
+    pub yes: bool,
     /// Reject a document that has a warning, such as text that piles up or runs off its page
     #[arg(long, help_heading = "Checks and corrections")]
     pub deny_warnings: bool,
@@ -135,7 +152,14 @@ impl Args {
         spec.out.clone_from(&self.out);
         spec.state.clone_from(&self.state);
         spec.name.clone_from(&self.name);
-        spec.date = self.date;
+        spec.query.clone_from(&self.input.query);
+        spec.join.clone_from(&self.input.join);
+        spec.date.clone_from(&self.date);
+        spec.number.clone_from(&self.number);
+        spec.number_from = self.number_from;
+        spec.only.clone_from(&self.only);
+        spec.append = self.append;
+        spec.no_archive = self.no_archive;
         spec.pdf_standard.clone_from(&self.pdf_standard);
         spec.locale.clone_from(&self.locale);
         spec.dry_run = self.dry_run;

@@ -55,6 +55,8 @@ impl Closing<'_> {
             ("dry_run", json!(self.args.dry_run)),
             ("seconds", json!(self.elapsed.as_secs_f64())),
             ("vanished_keys", json!(vanished)),
+            ("withdrawn", json!(Some(self.report.summary.withdrawn).filter(|&count| count > 0))),
+            ("keys_not_found", json!((!self.args.only.is_empty()).then_some(&self.report.summary.not_found))),
             ("warnings", json!(self.report.summary.warnings)),
             ("documents_with_warnings", json!(self.report.summary.documents_with_warnings)),
             ("input_totals", json!(input_totals)),
@@ -110,7 +112,18 @@ impl Closing<'_> {
         if !vanished.is_empty() {
             lines.push(format!("Issued earlier and not in this input: {}.", some_keys(vanished)));
         }
-        if let Some(totals) = totals.as_ref().filter(|totals| totals.documents < *issued && !args.dry_run) {
+        let Summary { not_found, withdrawn, void, .. } = &self.report.summary;
+        if !not_found.is_empty() {
+            lines.push(format!("Named by --only and not in this input: {}.", some_keys(not_found)));
+        }
+        if *withdrawn > 0 {
+            lines.push(format!(
+                "Passed over, as void or erased, and counted as reused: {}.",
+                plural(*withdrawn, "record")
+            ));
+        }
+        let issued = issued.saturating_sub(*void);
+        if let Some(totals) = totals.as_ref().filter(|totals| totals.documents < issued && !args.dry_run) {
             lines.push(format!(
                 "The totals leave out {} issued without these sums.",
                 plural(issued - totals.documents, "document")
@@ -169,7 +182,7 @@ impl Closing<'_> {
     }
 }
 
-pub(super) fn some_keys(keys: &[String]) -> String {
+pub(crate) fn some_keys(keys: &[String]) -> String {
     let more = if keys.len() > KEYS_SHOWN { ", ..." } else { "" };
     format!("{} ({}{more})", plural(keys.len() as u64, "key"), keys[..keys.len().min(KEYS_SHOWN)].join(", "))
 }

@@ -37,14 +37,11 @@ pub(super) fn json(deliveries: &Deliveries, state: &str) -> Value {
 pub(super) fn advice(deliveries: &Deliveries, state: &str) -> Vec<String> {
     let Deliveries { failed, refused, no_address, not_in_input, held_back, ambiguous, .. } = deliveries;
     let mut lines = Vec::from_iter((*failed > 0).then(|| "The same command tries the failed deliveries again.".into()));
-    let database = database_word(state);
     let lists = [
         (
             refused,
             "The command refused",
-            format!(
-                "None is tried again until you resolve it; to list them: semel once list --db {database} --state failed"
-            ),
+            "None is tried again until you say so with `semel doc resolve KEY --as unsent`.".to_owned(),
         ),
         (no_address, "The command had no address for", "Each is tried again once its record has changed.".into()),
         (
@@ -66,6 +63,9 @@ pub(super) fn advice(deliveries: &Deliveries, state: &str) -> Vec<String> {
             "ambiguous: {} may or may not have been delivered, and waits until you say. Its provider key is {}.\n  if it was:     {if_sent}\n  if it was not: {if_not_sent}",
             open.operation, open.provider_key
         ));
+    }
+    if ambiguous.len() > 1 {
+        lines.push("To settle several at once: semel doc resolve KEY... --as sent|unsent".into());
     }
     lines
 }

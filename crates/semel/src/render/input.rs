@@ -9,9 +9,17 @@ const HEADING: &str = "Input";
 
 #[derive(Args, Debug)]
 pub(crate) struct InputArgs {
-    /// A CSV, TSV, XLSX, XLS, ODS, JSON Lines or JSON file, or - for standard input
+    /// A CSV, TSV, XLSX, XLS, ODS, JSON Lines or JSON file, or - for standard input. With --query, an SQLite file or postgres://...
     #[arg(value_name = "ROWS")]
     pub(crate) rows: PathBuf,
+
+    /// Read the result of the SELECT in this file, as one snapshot of the database
+    #[arg(long, value_name = "FILE", help_heading = HEADING)]
+    pub(crate) query: Option<PathBuf>,
+
+    /// Add to each row the one row of FILE with its value in COLUMN; write COLUMN:KEY if FILE calls it otherwise; may be repeated
+    #[arg(long, value_name = "FILE=COLUMN", help_heading = HEADING)]
+    pub(crate) join: Vec<String>,
 
     /// The column that identifies a document, such as the invoice number; in JSON, a field or a dotted path. Repeat it for a key of several columns
     #[arg(long, value_name = "FIELD", help_heading = HEADING)]

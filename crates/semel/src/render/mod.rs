@@ -9,13 +9,15 @@ pub(crate) mod pool;
 pub(crate) mod verify;
 mod watcher;
 
+use std::io::{self, IsTerminal};
 use std::time::Instant;
 
 use semel_documents::{BoxError, Error, Run};
-use semel_stream::run::RunError;
+use semel_stream::run::{NumberError, RunError};
 
 pub(crate) use args::Args;
 use closing::Closing;
+pub(crate) use closing::some_keys;
 use watcher::Watcher;
 
 use crate::exit;
@@ -35,6 +37,10 @@ pub(crate) fn run(args: &Args) -> exit::Outcome {
     stop_on_signal(run.stop_flag())?;
     note_termination(run.termination_flag())?;
 
+    // A script goes ahead after the warning, as it always has.
+    if !args.yes && !args.dry_run && io::stdin().is_terminal() && io::stderr().is_terminal() {
+        run = run.with_consent(watcher.question());
+    }
     let report = run.on_event(watcher.listener()).finish(&engine);
     let (main_cause, rejects) = watcher.finish();
     Closing { args, state, report: report.map_err(explain)?, elapsed: started.elapsed(), main_cause, rejects }.print()
@@ -46,6 +52,9 @@ fn explain(error: Error) -> BoxError {
         Error::NoLedger => "Add --state FILE or --state postgres://...",
         Error::TemplateOutside(_) => "Check --template and --templates.",
         Error::Run(RunError::Unrecorded { .. }) => "Say which with --unrecorded sent or --unrecorded unsent.",
+        Error::NoQuery(_) => "Add --query FILE.sql.",
+        Error::Run(RunError::Number(NumberError::InDoubt { .. })) => "Then say which is next with --number-from N.",
+        Error::Run(RunError::Number(NumberError::Start { .. })) => "Correct --number-from, or leave it out.",
         Error::Run(_) | Error::Deliveries(_) => {
             "Nothing is lost or doubled: mend the cause, then run the same command again."
         }

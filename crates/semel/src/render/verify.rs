@@ -9,9 +9,9 @@ use serde_json::json;
 
 use super::closing::plural;
 use crate::exit;
-use crate::terminal::printable;
+use crate::terminal::{printable, shell_word};
 
-/// Check an output against its SHA256SUMS, and name every missing, altered or extra file
+/// Check an output against its proof, and name every missing, altered or extra file and every gap in its numbers
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  semel verify invoices\n  semel verify s3://bucket/2026-12 --json")]
 pub(crate) struct Args {
@@ -29,7 +29,12 @@ pub(crate) fn run(args: &Args) -> exit::Outcome {
     if args.json {
         writeln!(stdout, "{}", json!(found))?;
     } else {
-        for (finding, names) in [("missing", &found.missing), ("altered", &found.altered), ("extra", &found.extra)] {
+        for (finding, names) in [
+            ("missing", &found.missing),
+            ("altered", &found.altered),
+            ("extra", &found.extra),
+            ("fault", &found.faults),
+        ] {
             names.iter().try_for_each(|name| writeln!(stdout, "{finding}: {}", printable(name)))?;
         }
         let (missing, altered, extra) = (found.missing.len(), found.altered.len(), found.extra.len());
@@ -38,9 +43,20 @@ pub(crate) fn run(args: &Args) -> exit::Outcome {
             "{} intact; {missing} missing, {altered} altered, {extra} extra",
             plural(found.intact, "document")
         )?;
+        let also = [
+            (found.superseded, "superseded"),
+            (found.void, "void"),
+            (found.erased, "erased"),
+            (found.numbers, "numbered"),
+        ];
+        let also: Vec<_> =
+            also.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")).collect();
+        if !also.is_empty() {
+            writeln!(stdout, "Also checked: {}", also.join(", "))?;
+        }
     }
     if !(found.missing.is_empty() && found.altered.is_empty()) {
-        eprintln!("To restore a document, move any altered copy away and run the render command again.");
+        eprintln!("To put documents back as they were issued: semel doc restore --out {}", shell_word(&args.out));
     }
     Ok(if found.is_clean() { ExitCode::SUCCESS } else { exit::FINDINGS.into() })
 }

@@ -9,7 +9,7 @@ use semel_documents::Event;
 use semel_stream::ledger::DeadLetter;
 use semel_stream::run::Counts;
 
-use crate::terminal::printable;
+use crate::terminal::{Consent, printable};
 
 const FAILED_DELIVERIES_SHOWN: u64 = 10;
 const REJECTS_SHOWN: u64 = 10;
@@ -46,6 +46,12 @@ impl Watcher {
     pub(super) fn listener(&self) -> impl Fn(Event<'_>) + Send + Sync + use<> {
         let watcher = self.clone();
         move |event| watcher.screen().show(event)
+    }
+
+    /// Asks the person at the terminal, with the bar out of the way.
+    pub(super) fn question(&self) -> impl Fn(&str) -> bool + Send + use<> {
+        let bar = self.screen().bar.clone();
+        move |_| bar.suspend(|| Consent::default().require("reissue them").is_ok())
     }
 
     /// Clears the bar. Returns the first message of the most frequent code, and a dry run's rejects.

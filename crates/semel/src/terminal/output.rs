@@ -37,6 +37,11 @@ pub(crate) struct Format {
 }
 
 impl Format {
+    #[cfg(feature = "render")]
+    pub(crate) fn is_json(self) -> bool {
+        self.json
+    }
+
     /// Either `value` as a line of JSON, or `text`, which the caller has made harmless.
     pub(crate) fn choose(self, value: &impl Serialize, text: impl Display) -> serde_json::Result<String> {
         Ok(if self.json { harmless(&serde_json::to_string(value)?) + "\n" } else { text.to_string() })
@@ -69,7 +74,7 @@ impl Format {
     }
 }
 
-#[derive(clap::Args, Clone, Copy)]
+#[derive(clap::Args, Clone, Copy, Default)]
 pub(crate) struct Consent {
     /// Do not ask first
     #[arg(long, short)]

@@ -101,11 +101,11 @@ fn a_bad_row_whose_key_cannot_be_read_stops_the_run_before_any_document() {
 
 #[test]
 fn no_cell_of_the_rejects_becomes_a_formula() {
-    let keys = ["=1+1", "+1", "-1", "@SUM(A1)", "x;=2"];
+    let keys = ["=1+1", "+1", "-1+1", "@SUM(A1)", "x;=2"];
     let rows = keys.map(|key| format!("{key},EUR,bolts,=3+3"));
     let desk = Desk::with_items(&rows.each_ref().map(String::as_str));
     assert_eq!(desk.render(ISSUE), [0, 0, 5]);
     assert!(desk.read("out/semel-rejects.csv").starts_with('\u{feff}'), "a spreadsheet must know it for UTF-8");
     let written: Vec<_> = desk.open_rejects().iter().map(|line| line.split('"').nth(3).unwrap().to_owned()).collect();
-    assert_eq!(written, ["'=1+1", "'+1", "'-1", "'@SUM(A1)", "x;'=2"]);
+    assert_eq!(written, ["'=1+1", "'+1", "'-1+1", "'@SUM(A1)", "x;'=2"]);
 }

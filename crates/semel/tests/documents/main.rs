@@ -1,6 +1,7 @@
 //! `semel render` and the commands around it, run as a user runs them.
 #![allow(clippy::unwrap_used, reason = "in a test's helpers too, a panic is the report")]
 
+mod archive;
 mod bad_input;
 mod buckets;
 mod chaos;
@@ -13,11 +14,13 @@ mod fleet;
 mod manifests;
 mod mishaps;
 mod month;
+mod numbers;
 mod ownership;
 mod pool;
 mod previews;
 mod proof;
 mod servers;
+mod sources;
 mod support;
 mod surveys;
 mod trace;

@@ -93,7 +93,7 @@ fn kill_midway(desk: &Desk, script: &str, random: &mut fastrand::Rng) -> bool {
     let ledger_log = format!("{OUT}/.semel/ledger.db-wal");
     let sign = if script.contains("--then") { MAIL_LOG } else { [OUT, &ledger_log][random.usize(..2)] };
     let before = written(sign);
-    let mut running = Running::of(&mut shell(desk, &script.replace("./issue", "exec ./issue")));
+    let mut running = Running::of(&mut shell(desk, &script.replace("semel run", "exec semel run")));
     wait_until("the run shows progress", || written(sign) != before || running.has_ended());
     let scale = 1 << random.u32(..17);
     thread::sleep(Duration::from_micros(random.u64(..scale)));
@@ -115,7 +115,7 @@ fn settle(desk: &Desk, printed: &str) {
 #[test]
 fn the_page_shows_what_its_commands_print() {
     let (files, mail) = &*CALM_DAY;
-    assert_eq!((files.keys().filter(|name| name.ends_with(".pdf")).count(), mail.len()), (100, 100));
+    assert_eq!((files.keys().filter(|name| name.ends_with(".pdf")).count(), mail.len()), (101, 101));
 }
 
 #[test]
@@ -124,7 +124,7 @@ fn a_day_of_kills_at_random_points_ends_with_the_same_files_and_mail() {
     println!("seed {seed}");
     let (desk, mut random, mut kills) = (Desk::empty(), fastrand::Rng::with_seed(seed), 0);
     for Step { script, .. } in steps().into_iter().filter(|step| !step.script.contains("--dry-run")) {
-        if script.contains("./issue") && script.contains("--out invoices") {
+        if script.contains("semel run") && !script.contains("--out") {
             kills += (0..4).filter(|_| kill_midway(&desk, script, &mut random)).count();
         }
         let ran = Ran::of(&mut shell(&desk, script));

@@ -2,13 +2,16 @@
 
 use std::fs;
 use std::path::Path;
+use std::time::Duration;
 
+use rustix::process::Signal;
 use semel_core::Digest;
 use serde_json::{Value, json};
 
+use crate::archive::listed;
 use crate::month::{ISSUE, ROWS};
 use crate::servers::setting;
-use crate::support::{Desk, Ran};
+use crate::support::{Desk, Ran, wait_until};
 
 /// After it issued [`ROWS`]: B was reissued, A and B delivered, C's delivery cut off, and D rejected.
 const LEDGER_1: &[u8] = include_bytes!("fixtures/ledger-v1.db");
@@ -83,6 +86,12 @@ fn assert_opens_whole(desk: &Desk, month: &str, provider_key: &str) {
         assert_eq!(report[part], released[part], "{part}");
     }
 
+    // The run has added their records, so they can be made again with no input.
+    let place = month.split_once("--date 2026-12-01").unwrap().1;
+    fs::remove_file(desk.path("out/A.pdf")).unwrap();
+    desk.run(&format!("doc restore {place}")).assert(0, &["1 restored"]);
+    assert!(fs::read(desk.path("out/A.pdf")).unwrap() == fixture("out/A.pdf"));
+
     desk.correct("much", "3.00");
     desk.correct("7.05", "8.05");
     desk.run(month).assert(1, &["1 rendered", "it would alter C.pdf", "Changed: amount."]);
@@ -95,6 +104,22 @@ fn an_interrupted_output_of_version_1_opens_whole_on_sqlite() {
     let desk = released_output();
     desk.write("out/.semel/ledger.db", fixture("ledger.db"));
     assert_opens_whole(&desk, MONTH, "bfff3fd5-086a-4b39-b39d-5e1bfe94dc62");
+}
+
+#[test]
+fn version_1_can_be_read_as_it_is_and_opens_whole_after_kills_during_its_migration() {
+    for delay in [0, 300, 1_000, 3_000, 10_000, 30_000] {
+        let desk = released_output();
+        desk.write("out/.semel/ledger.db", fixture("ledger.db"));
+        assert_eq!(listed(&desk, "--delivery sent", "key"), ["A", "B"]);
+        assert!(fs::read(desk.path("out/.semel/ledger.db")).unwrap() == fixture("ledger.db"));
+        let mut running = desk.start(MONTH);
+        wait_until("it holds the ledger", || desk.path("out/.semel/ledger.db.lock").exists());
+        std::thread::sleep(Duration::from_micros(delay));
+        running.signal(Signal::KILL);
+        running.finish();
+        assert_opens_whole(&desk, MONTH, "bfff3fd5-086a-4b39-b39d-5e1bfe94dc62");
+    }
 }
 
 #[test]

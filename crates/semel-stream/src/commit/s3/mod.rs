@@ -237,6 +237,13 @@ impl Committer for S3Committer {
         Ok(objects.iter().filter(is_listed).map(|(name, _)| name.clone()).collect())
     }
 
+    fn list_superseded(&self) -> Result<Vec<String>, CommitError> {
+        let folder = super::ARCHIVE_FOLDER;
+        let objects = self.bucket.0.list(Some(&self.path(folder)?));
+        let names = objects.map_ok(|object| format!("{folder}/{}", object.location.filename().unwrap_or_default()));
+        self.blocking.run(names.try_collect()).map_err(self.failed("list", folder))
+    }
+
     fn publish(&self, name: &str, content: &std::path::Path) -> Result<(), CommitError> {
         self.blocking.run(self.upload(&self.path(name)?, content)).map_err(self.failed("write", name))
     }

@@ -1,5 +1,7 @@
 //! What people and machines do to one output over time.
 
+mod clerk;
+
 use std::fs;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
@@ -10,7 +12,7 @@ use rusqlite::Connection;
 use semel_core::Digest;
 use semel_once::{Resolution, blocking};
 use semel_stream::ledger::LedgerError;
-use semel_stream::run::RunError;
+use semel_stream::run::{NumberError, RunError};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -29,6 +31,7 @@ pub(super) struct World {
     state: Option<PathBuf>,
     records: Vec<Value>,
     printer: Printer,
+    is_numbered: bool,
     model: Arc<Mutex<Model>>,
     /// Makes each name that is handed out a new one.
     serial: u32,
@@ -44,6 +47,7 @@ impl World {
             out: scratch.path().join("out"),
             state: random.bool().then(|| scratch.path().join("state.db")),
             records: KEYS.map(|key| json!({"id": key, "folder": "x", "amount": 1})).into(),
+            is_numbered: random.bool(),
             random,
             scratch,
             printer: Printer::default(),
@@ -57,8 +61,9 @@ impl World {
     }
 
     pub(super) fn live(&mut self, steps: usize) {
+        self.model().is_ledger_whole = true;
         for _ in 0..steps {
-            match self.random.u8(..20) {
+            match self.random.u8(..23) {
                 0..=8 => self.run(),
                 9..=13 => self.change_record(),
                 14 if self.random.bool() => self.printer.style ^= 1,
@@ -69,13 +74,15 @@ impl World {
                     back_up(&self.ledger(), &self.path("backup"));
                 }
                 17 | 18 => self.lose_or_restore_ledger(),
-                _ => self.lose_file(),
+                19 => self.lose_file(),
+                20 => self.withdraw(),
+                _ => self.restore(),
             }
         }
         // Whatever has happened, one careful operator brings everything to its recipient or to a list.
         let mut runner = self.runner(true);
         (runner.spec.overwrite, runner.spec.limit, runner.is_carrier_reliable) = (true, None, true);
-        runner.carrier_seed = Some(0);
+        (runner.carrier_seed, runner.spec.only) = (Some(0), Vec::new());
         let report = self.attend(runner, Mishap::None);
         assert!(report.is_some_and(|report| report.is_finished()), "an undisturbed run did not finish");
     }
@@ -115,6 +122,7 @@ impl World {
 
     fn lose_or_restore_ledger(&mut self) {
         let (ledger, backup) = (self.ledger(), self.path("backup"));
+        self.model().is_ledger_whole = false;
         for suffix in ["", "-wal", "-shm"] {
             let _ = fs::remove_file(format!("{}{suffix}", ledger.display()));
         }
@@ -125,6 +133,7 @@ impl World {
             let _ = fs::remove_dir_all(self.out.join(".semel"));
             // With the marker gone too, nothing could tell that an older copy is one.
             let _ = fs::remove_file(self.path("backup"));
+            self.model().has_lost_files = true;
             self.model().tell("the ledger and the marker are lost".into());
         } else {
             self.model().tell("the ledger is lost".into());
@@ -136,6 +145,7 @@ impl World {
         let proved = self.model().proved();
         if let Some(name) = self.random.choice(proved) {
             let _ = fs::remove_file(self.out.join(&name));
+            self.model().has_lost_files = true;
             self.model().tell(format!("{name} is lost"));
         }
     }
@@ -153,7 +163,10 @@ impl World {
         spec.state = self.state.as_ref().map(|state| state.to_str().unwrap().into());
         spec.overwrite = self.random.u8(..5) < 2;
         spec.limit = NonZero::new(2).filter(|_| self.random.u8(..10) == 0);
-        let carrier_seed = Some(self.random.u64(..)).filter(|_| self.random.u8(..4) > 0);
+        spec.number = self.is_numbered.then(|| "{n}".into());
+        spec.append = self.random.bool();
+        spec.only = KEYS.into_iter().filter(|_| self.random.u8(..40) == 0).map(String::from).collect();
+        let carrier_seed = Some(self.random.u64(..)).filter(|_| self.random.u8(..3) > 0);
         let (printer, ledger, model) = (self.printer, self.ledger(), Arc::clone(&self.model));
         Runner { spec, printer, ledger, model, carrier_seed, is_carrier_reliable: false }
     }
@@ -187,6 +200,7 @@ impl World {
         let mut rival = self.runner(false);
         let locks = [self.out.join(".semel/run.lock"), format!("{}.lock", self.ledger().display()).into()];
         if self.random.u8(..3) == 0 {
+            self.model().is_ledger_whole = false;
             rival.ledger = self.new_path("other");
             rival.spec.state = Some(rival.ledger.to_str().unwrap().into());
         }
@@ -213,16 +227,25 @@ impl World {
         let is_undisturbed = matches!(mishap, Mishap::None);
         let is_crash = matches!(mishap, Mishap::Crash(_));
         let mut result = runner.run(mishap);
-        if let Some(Err(Error::Run(RunError::Unrecorded { .. }))) = result {
+        for _ in 0..2 {
             let mut model = self.model();
-            model.note("unrecorded");
-            let were = if model.has_sent_anything() { Unrecorded::Sent } else { Unrecorded::Unsent };
-            if were == Unrecorded::Sent {
-                model.excuse_all();
+            match result {
+                Some(Err(Error::Run(RunError::Unrecorded { .. }))) => {
+                    model.note("unrecorded");
+                    let were = if model.has_sent_anything() { Unrecorded::Sent } else { Unrecorded::Unsent };
+                    if were == Unrecorded::Sent {
+                        model.excuse_all();
+                    }
+                    runner.spec.unrecorded = Some(were);
+                }
+                Some(Err(Error::Run(RunError::Number(NumberError::InDoubt { next, .. })))) => {
+                    model.note("number in doubt");
+                    runner.spec.number_from = Some(next.max(model.last_number() + 1));
+                }
+                _ => break,
             }
-            model.tell(format!("again, as {were:?}"));
+            model.tell(format!("again, as {:?}, from {:?}", runner.spec.unrecorded, runner.spec.number_from));
             drop(model);
-            runner.spec.unrecorded = Some(were);
             result = runner.run(Mishap::None);
         }
         let report = match result {
@@ -242,8 +265,12 @@ impl World {
                 return None;
             }
         };
-        if is_undisturbed && report.is_clean() && runner.spec.limit.is_none() {
+        if is_undisturbed && report.is_clean() && runner.takes_all() {
             self.check_files(&runner);
+        }
+        if is_undisturbed && report.is_finished() {
+            self.check_erased();
+            self.verify();
         }
         for open in report.deliveries.iter().flat_map(|all| &all.ambiguous).filter(|_| self.random.bool()) {
             let mut model = self.model.lock().unwrap();
@@ -269,6 +296,7 @@ impl World {
             let is_right = content.ends_with(&format!("{} {}", record["id"], record["amount"]))
                 && content.contains(&format!("style: {}", runner.printer.style))
                 && model.is_as_listed(&name, Digest::of(&content));
+            let is_right = is_right || model.may_be_withdrawn(&name);
             model.expect(is_right, || format!("a clean run left {name} as {content:?}"));
         }
     }
@@ -284,8 +312,9 @@ fn back_up(ledger: &Path, backup: &Path) {
 fn describe(Runner { spec, printer, ledger, carrier_seed, .. }: &Runner) -> String {
     let rows = fs::read_to_string(&spec.rows).unwrap().replace(['"', '\n'], "");
     let (overwrite, limit, delivers) = (spec.overwrite, spec.limit, carrier_seed.is_some());
+    let Spec { append, only, number, .. } = spec;
     format!(
-        "{printer:?} {:?} overwrite: {overwrite}, limit: {limit:?}, delivers: {delivers}, {rows}",
+        "{printer:?} {:?} {number:?} append: {append}, only: {only:?}, overwrite: {overwrite}, limit: {limit:?}, delivers: {delivers}, {rows}",
         ledger.file_name()
     )
 }

@@ -1,0 +1,181 @@
+//! The bytes of any revision: from the output if they are there, and otherwise made again from the archive.
+
+use std::collections::BTreeMap;
+
+use semel_core::Digest;
+use serde::Serialize;
+
+use super::look::borrowed;
+use super::{Archive, ArchiveError, Query, Status};
+use crate::audit::refresh_proof;
+use crate::commit::{Commit, Receipt, Target, digests, read_all};
+use crate::ledger::archive::{Kept, Recipe};
+use crate::ledger::{Changes, Entry, Table};
+use crate::{OutputKey, Renderer, Sources};
+
+const BATCH: usize = 500;
+
+/// What [`Archive::restore`] did.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Restoration {
+    /// How many files were as they should be.
+    pub intact: u64,
+    /// The files that were put back.
+    pub restored: Vec<OutputKey>,
+    /// Where the other bytes are that stood in the place of some.
+    pub displaced: Vec<OutputKey>,
+    /// Why each of the rest could not be.
+    pub failed: Vec<String>,
+}
+
+/// Keeps the renderer for the last set of sources, which most documents share.
+struct Workshop<'a> {
+    model: &'a dyn Renderer,
+    revived: Option<(Digest, Box<dyn Renderer>)>,
+}
+
+impl Archive {
+    /// The bytes of a revision, by default the current one. `renderer` only has to be of the kind that made them.
+    pub fn bytes(
+        &mut self,
+        key: &str,
+        revision: Option<u32>,
+        renderer: &dyn Renderer,
+    ) -> Result<Vec<u8>, ArchiveError> {
+        let entry = self.entry(key)?;
+        let wanted = revision.unwrap_or(entry.revision);
+        let Some((_, receipt)) = self.receipts(key, &entry)?.into_iter().find(|(revision, _)| *revision == wanted)
+        else {
+            return Err(match wanted {
+                1.. if wanted < entry.revision => lost(key, wanted, "it was issued under a ledger that is lost"),
+                _ => ArchiveError::NoRevision { key: key.into(), last: entry.revision },
+            });
+        };
+        self.obtain(key, wanted, &receipt, &mut Workshop { model: renderer, revived: None })
+    }
+
+    /// Puts back each missing or altered file of these documents, or of all for none. Altered bytes are kept.
+    pub fn restore(&mut self, keys: &[String], renderer: &dyn Renderer) -> Result<Restoration, ArchiveError> {
+        self.catch_up()?;
+        keys.iter().try_for_each(|key| self.entry(key).map(drop))?;
+        let mut keys = keys.to_vec();
+        if keys.is_empty() {
+            self.find(&Query::default(), |overview| {
+                keys.push(overview.key);
+                true
+            })?;
+        }
+        let (mut done, mut workshop) = (Restoration::default(), Workshop { model: renderer, revived: None });
+        for keys in keys.chunks(BATCH) {
+            let mut files = Vec::new();
+            for (key, entry) in keys.iter().zip(self.ledger.entries(&borrowed(keys))?) {
+                let Some((_, entry)) = entry else { continue };
+                let earlier = if entry.revision > 1 { self.receipts(key, &entry)? } else { Vec::new() };
+                for (revision, receipt) in earlier.into_iter().filter(|(revision, _)| *revision < entry.revision) {
+                    let name = Kept::planned(key, receipt.sha256).name();
+                    if self.ledger.get_one::<Kept>(Table::Kept, name.as_str())?.is_some_and(|kept| kept.is_made) {
+                        files.push((key, revision, name, receipt));
+                    }
+                }
+                files.push((key, entry.revision, entry.receipt.target.key.clone(), entry.receipt));
+            }
+            let found = digests(&*self.committer, &files.iter().map(|file| file.2.as_str()).collect::<Vec<_>>())?;
+            for ((key, revision, name, receipt), found) in files.into_iter().zip(found) {
+                if found == Some(receipt.sha256) {
+                    done.intact += 1;
+                    continue;
+                }
+                match self.obtain(key, revision, &receipt, &mut workshop) {
+                    Ok(bytes) => self.put_back(key, name, &bytes, found, &mut done)?,
+                    Err(error @ ArchiveError::Lost { .. }) => done.failed.push(error.to_string()),
+                    Err(error) => return Err(error),
+                }
+            }
+        }
+        refresh_proof(&mut self.ledger, &*self.committer)?;
+        Ok(done)
+    }
+
+    fn put_back(
+        &mut self,
+        key: &str,
+        name: OutputKey,
+        bytes: &[u8],
+        found: Option<Digest>,
+        done: &mut Restoration,
+    ) -> Result<(), ArchiveError> {
+        if let Some(kept) = found.map(|found| Kept::planned(key, found)) {
+            let mut changes = Changes::new();
+            kept.announce(&mut self.ledger, &mut changes)?;
+            self.ledger.commit(&changes)?;
+            Kept::make(&*self.committer, &[&(name.clone(), kept.clone())])?;
+            kept.confirm(&mut changes);
+            self.ledger.commit(&changes)?;
+            done.displaced.push(kept.name());
+        }
+        self.ledger.check_hold()?;
+        let mut commit = Commit::new(key, Target::new(self.committer.scheme(), name.clone()), bytes, Digest::of(bytes));
+        commit.replaces = found;
+        match self.committer.commit(commit)? {
+            Ok(_) => done.restored.push(name),
+            Err(refusal) => done.failed.push(refusal.to_string()),
+        }
+        Ok(())
+    }
+
+    pub(super) fn entry(&mut self, key: &str) -> Result<Entry, ArchiveError> {
+        if self.ledger.mark(key)?.is_some_and(|mark| mark.status == Status::Erased) {
+            return Err(ArchiveError::Erased(key.into()));
+        }
+        Ok(self.ledger.entries(&[key])?.pop().flatten().ok_or_else(|| ArchiveError::NoDocument(key.into()))?.1)
+    }
+
+    fn obtain(
+        &mut self,
+        key: &str,
+        revision: u32,
+        receipt: &Receipt,
+        workshop: &mut Workshop<'_>,
+    ) -> Result<Vec<u8>, ArchiveError> {
+        for name in [&receipt.target.key, &Kept::planned(key, receipt.sha256).name()] {
+            if let Some(bytes) =
+                read_all(&*self.committer, name.as_str())?.filter(|it| Digest::of(it) == receipt.sha256)
+            {
+                return Ok(bytes);
+            }
+        }
+        let lost = |cause: &str| lost(key, revision, cause);
+        let recipe = self.ledger.get_one::<Recipe>(Table::Recipe, &Recipe::row(key, revision))?;
+        let recipe =
+            recipe.ok_or_else(|| lost("its record is not in the archive; run the input that it was made from"))?;
+        let mut manifest = recipe.manifest(key)?;
+        manifest.content_hash = Some(receipt.sha256.to_string());
+        let (_, renderer) = match workshop.revived.take().filter(|(set, _)| *set == recipe.sources) {
+            Some(same) => workshop.revived.insert(same),
+            None => {
+                let sources = self.ledger.get_one::<Sources>(Table::Sources, &recipe.sources.to_string())?;
+                let mut files = BTreeMap::new();
+                for (name, digest) in
+                    sources.iter().flat_map(Sources::iter).filter(|it| !workshop.model.is_engine(it.0))
+                {
+                    files.insert(
+                        name.into(),
+                        self.ledger.kit(digest)?.ok_or_else(|| lost(&format!("{name} is not in the archive")))?,
+                    );
+                }
+                let renderer = workshop.model.revived(files).ok_or_else(|| lost("this renderer reads no archive"))?;
+                workshop.revived.insert((recipe.sources, renderer))
+            }
+        };
+        match renderer.render(&manifest) {
+            Ok(document) if document.sha256 == receipt.sha256 => Ok(document.bytes),
+            Ok(_) => Err(lost("this version renders it with other bytes")),
+            Err(failure) => Err(lost(&failure.message)),
+        }
+    }
+}
+
+fn lost(key: &str, revision: u32, cause: &str) -> ArchiveError {
+    ArchiveError::Lost { key: key.into(), revision, cause: cause.into() }
+}

@@ -1,0 +1,117 @@
+//! The lists beside the documents: their sums, their numbers, the rejects, and what was withdrawn.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+
+use semel_core::Digest;
+use serde_json::json;
+use tempfile::NamedTempFile;
+
+use super::{NUMBERS_FILE, REJECTS_FILE, SUMS_FILE, WITHDRAWN_FILE, write_rejects};
+use crate::commit::Committer;
+use crate::ledger::archive::Kept;
+use crate::ledger::balance::{Balance, Hasher, Tail};
+use crate::ledger::marks::MarksFile;
+use crate::ledger::numbers::{ALLOTMENTS, Allotment, NUMBERS_HEADING};
+use crate::ledger::{Binding, Ledger, Table, to_json};
+use crate::run::RunError;
+
+/// Brings every list up to date. Returns the new balance, and the digests of the lists and of the files that are kept.
+pub(super) fn write(
+    ledger: &mut Ledger,
+    committer: &dyn Committer,
+) -> Result<(Balance, BTreeMap<String, Digest>), RunError> {
+    let mut files = BTreeMap::new();
+    files.extend(write_marks(ledger, committer)?.map(|digest| (WITHDRAWN_FILE.into(), digest)));
+    let balance = match ledger.balance.take().map(|balance| append(ledger, committer, balance)).transpose()?.flatten() {
+        Some(balance) => balance,
+        None => rewrite(ledger, committer)?,
+    };
+    files.insert(SUMS_FILE.into(), balance.sums.sha256);
+    files.extend(balance.numbers.as_ref().map(|tail| (NUMBERS_FILE.into(), tail.sha256)));
+    let rejects = publish(committer, REJECTS_FILE, |out| Ok(write_rejects(out, &ledger.dead_letters()?)?))?;
+    files.insert(REJECTS_FILE.into(), rejects);
+    for row in ledger.scan::<Kept>(Table::Kept, "") {
+        let (name, kept) = row?;
+        files.extend(kept.is_made.then_some((name, kept.sha256)));
+    }
+    Ok((balance, files))
+}
+
+/// `None` if nothing was ever withdrawn.
+pub(crate) fn write_marks(ledger: &mut Ledger, committer: &dyn Committer) -> Result<Option<Digest>, RunError> {
+    let marks = MarksFile::of(ledger.marks()?);
+    if marks.documents.is_empty() {
+        return Ok(None);
+    }
+    let (file, tail) = draft(|out| Ok(writeln!(out, "{:#}", json!(marks))?))?;
+    ledger.publish_held(committer, WITHDRAWN_FILE, file.path())?;
+    Ok(Some(tail.sha256))
+}
+
+/// `None` if the lists must be written whole after all.
+fn append(ledger: &mut Ledger, committer: &dyn Committer, balance: Balance) -> Result<Option<Balance>, RunError> {
+    let [sums_added, numbers_added] = &balance.added;
+    let Some(sums) = balance.sums.extended(sums_added.as_bytes()) else { return Ok(None) };
+    ledger.announce_sums(Some(balance.sums.sha256), sums.sha256)?;
+    let mut numbers = balance.numbers.clone();
+    if !numbers_added.is_empty() {
+        let Some(old) = numbers else { return Ok(None) };
+        numbers = old.extended(numbers_added.as_bytes());
+        if numbers.is_none() || !committer.append(NUMBERS_FILE, old.size_bytes, numbers_added.as_bytes())? {
+            return Ok(None);
+        }
+    }
+    let is_done =
+        sums_added.is_empty() || committer.append(SUMS_FILE, balance.sums.size_bytes, sums_added.as_bytes())?;
+    Ok(is_done.then(|| Balance { sums, numbers, added: Default::default(), ..balance }))
+}
+
+/// The numbers go first, so that no document is listed without its number.
+fn rewrite(ledger: &mut Ledger, committer: &dyn Committer) -> Result<Balance, RunError> {
+    let (mut has_numbers, mut issued) = (false, 0);
+    let (file, numbers) = draft(|out| {
+        writeln!(out, "{NUMBERS_HEADING}")?;
+        for row in ledger.scan::<Allotment>(Table::Number, ALLOTMENTS) {
+            has_numbers = true;
+            writeln!(out, "{}", to_json(&row?.1))?;
+        }
+        Ok(())
+    })?;
+    if has_numbers {
+        ledger.publish_held(committer, NUMBERS_FILE, file.path())?;
+    }
+    let (file, sums) = draft(|out| {
+        for row in ledger.scan::<Binding>(Table::Name, "") {
+            if let Some(listing) = row?.1.issued {
+                issued += 1;
+                writeln!(out, "{}  {}", listing.sha256, listing.name)?;
+            }
+        }
+        Ok(())
+    })?;
+    ledger.publish_sums(committer, file.path(), sums.sha256)?;
+    Ok(Balance { issued, totals: None, sums, numbers: has_numbers.then_some(numbers), added: Default::default() })
+}
+
+pub(super) fn publish(
+    committer: &dyn Committer,
+    name: &str,
+    write: impl FnOnce(&mut dyn Write) -> Result<(), RunError>,
+) -> Result<Digest, RunError> {
+    let (file, tail) = draft(write)?;
+    committer.publish(name, file.path())?;
+    Ok(tail.sha256)
+}
+
+fn draft(write: impl FnOnce(&mut dyn Write) -> Result<(), RunError>) -> Result<(NamedTempFile, Tail), RunError> {
+    let file = NamedTempFile::new()?;
+    let mut out = BufWriter::new(file.as_file());
+    write(&mut out)?;
+    out.flush()?;
+    drop(out);
+    let mut hasher = Hasher::default();
+    io::copy(&mut File::open(file.path())?, &mut hasher)?;
+    Ok((file, hasher.into()))
+}

@@ -1,0 +1,84 @@
+//! The sum of all that an output holds, so that a run which only adds to it need not read it all.
+//!
+//! It is a cache. A run takes it out of the ledger before it changes anything, and only the proof puts it back.
+
+use std::io::{self, Write};
+
+use semel_core::Digest;
+use serde::{Deserialize, Serialize};
+use sha2::digest::common::hazmat::SerializableState;
+use sha2::{Digest as _, Sha256};
+
+use super::owner::BEHIND_ROW;
+use super::{Changes, Ledger, LedgerError, NUMBERS_FILE, Table};
+use crate::OutputKey;
+use crate::commit::Committer;
+use crate::record::Totals;
+use crate::sums::SUMS_FILE;
+
+const ROW: &str = "balance";
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Balance {
+    pub issued: u64,
+    pub totals: Option<Totals>,
+    pub sums: Tail,
+    pub numbers: Option<Tail>,
+    /// The lines that this run has to add to the two lists.
+    #[serde(skip)]
+    pub added: [String; 2],
+}
+
+/// What it takes to know a file's digest after more has been added to it.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Tail {
+    pub size_bytes: u64,
+    pub sha256: Digest,
+    state: Vec<u8>,
+}
+
+/// Counts and hashes what is written to it.
+#[derive(Default)]
+pub(crate) struct Hasher(Sha256, u64);
+
+impl Write for Hasher {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.update(bytes);
+        self.1 += bytes.len() as u64;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl From<Hasher> for Tail {
+    fn from(Hasher(hasher, size_bytes): Hasher) -> Self {
+        Self { size_bytes, state: hasher.serialize().to_vec(), sha256: Digest::from_bytes(hasher.finalize().into()) }
+    }
+}
+
+impl Tail {
+    /// `None` if another version of the library wrote the state.
+    pub(crate) fn extended(&self, bytes: &[u8]) -> Option<Self> {
+        let hasher = Sha256::deserialize(self.state[..].try_into().ok()?).ok()?;
+        let is_sound = hasher.clone().finalize()[..] == self.sha256.as_bytes()[..];
+        is_sound.then(|| Hasher(hasher.chain_update(bytes), self.size_bytes + bytes.len() as u64).into())
+    }
+}
+
+impl Ledger {
+    /// Removes the balance, and returns it if it speaks for the output as it is.
+    pub(crate) fn take_balance(&mut self, committer: &dyn Committer) -> Result<Option<Balance>, LedgerError> {
+        let Some(balance) = self.get_one::<Balance>(Table::Output, ROW)? else { return Ok(None) };
+        self.commit(Changes::new().remove(Table::Output, ROW))?;
+        let sizes = committer.sizes(&[&OutputKey::reserved(SUMS_FILE), &OutputKey::reserved(NUMBERS_FILE)])?;
+        let expected = [Some(balance.sums.size_bytes), balance.numbers.as_ref().map(|tail| tail.size_bytes)];
+        Ok((sizes == expected && self.get_one::<bool>(Table::Output, BEHIND_ROW)?.is_none()).then_some(balance))
+    }
+
+    pub(crate) fn put_balance(&mut self, balance: &Balance) -> Result<(), LedgerError> {
+        self.commit(Changes::new().put(Table::Output, ROW, balance))
+    }
+}

@@ -1,0 +1,210 @@
+//! Giving numbers: where each series goes on, and the reservation that comes before a document's commit.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::drafting::{Applicant, Draft};
+use super::issuer::Rendered;
+use super::planner::announce;
+use super::rules::name_taken;
+use super::seen::Seen;
+use super::task::{Job, Step, Task};
+use super::{LocalIssuer, Outcome, RunError};
+use crate::commit::Target;
+use crate::key::fold;
+use crate::ledger::numbers::{Allotment, DOUBT_ROW, Fate, series_row, spelling_row};
+use crate::ledger::{Binding, Changes, Ledger, Table};
+use crate::record::{Series, awaits_number};
+use crate::{Failure, OutputKey};
+
+/// More is a slip of the hand.
+const MAX_LOST_NUMBERS: u64 = 100_000;
+/// Leaves room to count on, also where numbers are read as floats.
+const MAX_START: u64 = 1 << 50;
+
+/// Why no number can be given. Nothing is numbered after it.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum NumberError {
+    /// The ledger was lost or set back, and may have missed numbers.
+    #[error(
+        "the ledger was lost or is an older copy, so the next number of {series} is not certain. By what is listed it \
+         would be {next}; check that against the documents in the output and those that were sent"
+    )]
+    #[non_exhaustive]
+    InDoubt {
+        /// The series.
+        series: String,
+        /// The least that the next count can be.
+        next: u64,
+    },
+    /// The number to start from would leave a gap, or repeat a number.
+    #[error("the next number of {series} is {next}, so it cannot go on from {wanted}")]
+    #[non_exhaustive]
+    Start {
+        /// The series.
+        series: String,
+        /// Its next count.
+        next: u64,
+        /// What was asked for.
+        wanted: u64,
+    },
+    /// Two series spell this number alike.
+    #[error("the number {0} has been given in another series; put a separator beside the pattern's counter")]
+    Taken(String),
+}
+
+#[derive(Default)]
+pub(super) struct Numbering {
+    /// Where the first series that needs a number is to go on. It holds once, also over many runs.
+    from: Option<u64>,
+    starts: HashMap<String, u64>,
+    /// Written with the first reservation.
+    pending: Changes,
+    is_confirmed: bool,
+}
+
+impl Numbering {
+    pub(super) fn new(from: Option<u64>) -> Self {
+        Self { from, ..Self::default() }
+    }
+
+    /// The jobs of a planned batch that need numbers. `tell` hears of each series that begins.
+    pub(super) fn applicants(
+        &mut self,
+        ledger: &mut Ledger,
+        batch: &[Task],
+        tell: &mut dyn FnMut(&str),
+    ) -> Result<Vec<Applicant>, RunError> {
+        let mut applicants = Vec::new();
+        for job in batch.iter().filter_map(Task::job).filter(|job| job.step == Step::Number) {
+            let Some(series) = job.series.clone() else { continue };
+            if !self.starts.contains_key(&series.name) {
+                let start = self.start(ledger, &series, tell)?;
+                self.starts.insert(series.name.clone(), start);
+            }
+            let mut manifest = job.pinned_manifest();
+            // Other bytes could not be committed, and must fail before they take a number.
+            if manifest.content_hash.is_none() && job.has_file {
+                manifest.content_hash = job.found.map(|digest| digest.to_string());
+            }
+            applicants.push(Applicant { manifest, start: self.starts[&series.name], series });
+        }
+        Ok(applicants)
+    }
+
+    fn start(&mut self, ledger: &mut Ledger, series: &Series, tell: &mut dyn FnMut(&str)) -> Result<u64, RunError> {
+        let stored = ledger.get_one::<u64>(Table::Number, &series_row(&series.name))?;
+        let doubt = ledger.get_one::<BTreeSet<String>>(Table::Number, DOUBT_ROW)?;
+        let doubt = doubt.filter(|settled| !self.is_confirmed && !settled.contains(&series.name));
+        let (name, next) = (series.name.clone(), stored.unwrap_or(1));
+        let spent_row = |wanted| format!("from:{wanted}");
+        let is_spent = match self.from {
+            Some(wanted) if doubt.is_none() => ledger.get_one::<String>(Table::Number, &spent_row(wanted))?.is_some(),
+            _ => false,
+        };
+        let Some(wanted) = self.from.take().filter(|_| !is_spent) else {
+            if doubt.is_some() {
+                return Err(NumberError::InDoubt { series: name, next }.into());
+            } else if stored.is_none() && is_spent {
+                tell(&format!("the series {name} begins at 1; the number to start from was used for an earlier one"));
+            }
+            return Ok(next);
+        };
+        let most = match (stored, &doubt) {
+            (None, _) => MAX_START,
+            (Some(_), None) => next,
+            (Some(_), Some(_)) => next + MAX_LOST_NUMBERS,
+        };
+        if wanted > most || wanted < stored.unwrap_or(0) {
+            return Err(NumberError::Start { series: name, next, wanted }.into());
+        }
+        for n in stored.into_iter().flat_map(|next| next..wanted) {
+            Allotment { number: series.number(n), fate: Fate::Lost, key: None, file: None }.add(&mut self.pending);
+        }
+        self.pending.put(Table::Number, &spent_row(wanted), &name).put(Table::Number, &series_row(&name), &wanted);
+        match doubt {
+            // The list was right, so no run died after it was written.
+            Some(_) if wanted == next => {
+                self.is_confirmed = true;
+                self.pending.remove(Table::Number, DOUBT_ROW);
+            }
+            Some(mut settled) => {
+                settled.insert(name);
+                self.pending.put(Table::Number, DOUBT_ROW, &settled);
+            }
+            None => {}
+        }
+        Ok(wanted)
+    }
+
+    /// Reserves the numbers of `drafts`, which answer the batch's [`Step::Number`]s, and then commits their documents.
+    pub(super) fn commit(
+        &mut self,
+        local: &LocalIssuer<'_>,
+        ledger: &mut Ledger,
+        seen: &mut Seen,
+        batch: &mut [Task],
+        drafts: Vec<Draft>,
+    ) -> Result<Vec<Outcome>, RunError> {
+        let spellings: Vec<_> = drafts.iter().filter_map(|draft| Some(&draft.done()?.0.number)).collect();
+        let rows: Vec<_> = spellings.iter().map(|number| spelling_row(number)).collect();
+        let earlier = ledger.get::<String>(Table::Number, &rows.iter().map(String::as_str).collect::<Vec<_>>())?;
+        let mut unique = BTreeSet::new();
+        if let Some((number, _)) = spellings.iter().zip(earlier).find(|(it, old)| old.is_some() || !unique.insert(*it))
+        {
+            return Err(NumberError::Taken(number.to_string()).into());
+        }
+
+        let mut changes = if rows.is_empty() { Changes::new() } else { std::mem::take(&mut self.pending) };
+        ledger.balance.take_if(|_| !changes.is_empty());
+        let (mut rendered, mut manifests) = (Vec::new(), Vec::new());
+        let jobs = batch.iter_mut().filter_map(Task::job_mut).filter(|(_, job)| job.step == Step::Number);
+        for ((line, job), draft) in jobs.zip(drafts) {
+            let mut named = Ok(());
+            if let Outcome::Done((number, _)) = &draft {
+                let key = Some(job.manifest.key().to_owned());
+                Allotment { number: number.clone(), fate: Fate::Reserved, key, file: None }.add(&mut changes);
+                job.number = Some(number.clone());
+                named = number.apply(&mut job.manifest);
+                if named.is_ok() && awaits_number(job.name.as_str()) {
+                    named = name(local, ledger, seen, job, line, &mut changes)?;
+                }
+            }
+            let target = Target::new(local.committer.scheme(), job.name.clone());
+            rendered.push(draft.and_then(|(_, document)| {
+                named.map_or_else(Outcome::rejected, |()| Outcome::Done(Rendered { document, target }))
+            }));
+            manifests.push(job.manifest.clone());
+        }
+        if !changes.is_empty() {
+            ledger.commit(&changes)?;
+            // No copy of the ledger from before these numbers may pass for a current one.
+            ledger.check_hold()?;
+        }
+        local.commit(rendered, &manifests)
+    }
+}
+
+/// Does for a name that holds its number what the planner does for the others.
+fn name(
+    local: &LocalIssuer<'_>,
+    ledger: &mut Ledger,
+    seen: &mut Seen,
+    job: &mut Job,
+    line: u64,
+    changes: &mut Changes,
+) -> Result<Result<(), Failure>, RunError> {
+    job.name = match OutputKey::new(&*job.manifest.output_key) {
+        Ok(name) => name,
+        Err(error) => return Ok(Err(Failure::invalid(error.to_string()))),
+    };
+    let folded = fold(job.name.as_str());
+    job.binding = ledger.get_one::<Binding>(Table::Name, &folded)?;
+    if job.binding.as_ref().is_some_and(|binding| binding.issued.is_some()) || seen.name_claim(&folded).is_some() {
+        return Ok(Err(name_taken(job, "another document")));
+    }
+    job.has_file = local.committer.sizes(&[&job.name])?.iter().any(Option::is_some);
+    seen.claim_name(&folded, line);
+    announce(job, &folded, changes);
+    Ok(Ok(()))
+}
