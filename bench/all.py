@@ -23,6 +23,7 @@ from common import BENCH, SCALE_VARIABLE, cargo_build, conda_programs, log, pars
 BENCHMARKS = {
     "render": ["--semel {semel}", "--semel {semel} memory"],
     "render_costs": ["--semel {semel}"],
+    "archive": ["--semel {semel}", "--semel {semel} large"],
     "fleet": ["--semel {semel}"],
     "rows": [""],
     "operations": ["--postgres {postgres}"],
