@@ -1,0 +1,6 @@
+//! The crate through its public API. The ignored tests ask programs that others wrote for their verdict.
+
+#![allow(clippy::unwrap_used)]
+
+mod merge;
+mod support;
