@@ -1,0 +1,5 @@
+//! From metadata to XML, and with stock Typst from the arguments of `invoice(...)` to an outside judge.
+
+mod judged;
+mod typst;
+mod xml;
