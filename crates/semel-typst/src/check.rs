@@ -3,12 +3,13 @@
 use std::collections::HashSet;
 
 use semel_stream::Manifest;
-use typst::diag::{At, FileError, SourceDiagnostic, SourceResult, bail};
+use typst::diag::{At, FileError, SourceDiagnostic, SourceResult, StrResult, bail};
 use typst::foundations::PathOrStr;
 use typst::syntax::ast::{self, Arg, Expr};
 use typst::syntax::package::{PackageManifest, PackageSpec};
 use typst::syntax::{FileId, RootedPath, Span, SyntaxKind, SyntaxNode, VirtualPath, VirtualRoot};
 
+use crate::builtin;
 use crate::files::Files;
 use crate::world::Template;
 
@@ -86,25 +87,13 @@ impl Walk<'_> {
         };
         let path = path.get();
         let resolved = if path.starts_with('@') {
-            self.may_set_date = true;
-            self.entry_point(&path, span)
+            self.may_set_date |= path != builtin::NAME;
+            path.parse::<PackageSpec>().and_then(|spec| entry_point(&spec, self.files)).at(span)
         } else {
             PathOrStr::Str(path.into()).resolve(file).at(span)
         };
         let outcome = resolved.map(|path| self.pending.push((path.intern(), span, certain)));
         if certain { outcome } else { Ok(()) }
-    }
-
-    fn entry_point(&self, spec: &str, span: Span) -> SourceResult<RootedPath> {
-        let spec = spec.parse::<PackageSpec>().at(span)?;
-        let path = VirtualPath::new("typst.toml").map_err(|error| error.to_string()).at(span)?;
-        let id = RootedPath::new(VirtualRoot::Package(spec.clone()), path).intern();
-        let bytes = self.files.bytes(id).at(span)?;
-        let manifest: PackageManifest = toml::from_str(bytes.as_str().map_err(FileError::from).at(span)?)
-            .map_err(|error| format!("the manifest of {spec} is malformed ({})", error.message()))
-            .at(span)?;
-        manifest.validate(&spec).at(span)?;
-        PathOrStr::Str(manifest.package.entrypoint.into()).resolve(id).at(span)
     }
 
     fn call(&mut self, call: ast::FuncCall, span: Span, file: FileId, certain: bool) -> SourceResult<()> {
@@ -126,6 +115,16 @@ impl Walk<'_> {
         }
         Ok(())
     }
+}
+
+pub(crate) fn entry_point(spec: &PackageSpec, files: &Files) -> StrResult<RootedPath> {
+    let path = VirtualPath::new("typst.toml").map_err(|error| error.to_string())?;
+    let id = RootedPath::new(VirtualRoot::Package(spec.clone()), path).intern();
+    let bytes = files.bytes(id)?;
+    let manifest: PackageManifest = toml::from_str(bytes.as_str().map_err(FileError::from)?)
+        .map_err(|error| format!("the manifest of {spec} is malformed ({})", error.message()))?;
+    manifest.validate(spec)?;
+    PathOrStr::Str(manifest.package.entrypoint.into()).resolve(id).map_err(|error| error.message().clone())
 }
 
 fn may_skip_children(node: &SyntaxNode) -> bool {

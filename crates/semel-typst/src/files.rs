@@ -11,6 +11,7 @@ use typst::diag::{FileError, FileResult, PackageError};
 use typst::foundations::Bytes;
 use typst::syntax::{FileId, RootedPath, Source, VirtualRoot};
 
+use crate::builtin;
 use crate::folders::{Folders, Stamp, source_name};
 
 /// A file stays in memory until this many documents in a row have not read it, so a picture a record does not add up.
@@ -50,7 +51,7 @@ impl Files {
         let name = source_name(path);
         let read = self.shared.as_ref().map_or_else(|| self.folders.read(path), |shared| shared.read(&name));
         read.map_err(|error| match path.root() {
-            VirtualRoot::Package(spec) if self.folders.root(path).is_none() => {
+            VirtualRoot::Package(spec) if !builtin::is_built_in(spec) && self.folders.root(path).is_none() => {
                 PackageError::NotFound(spec.clone()).into()
             }
             _ => FileError::from_io(error, Path::new(&name)),

@@ -7,9 +7,12 @@ use std::{env, fs, io};
 
 use typst::syntax::package::PackageSpec;
 use typst::syntax::{RootedPath, VirtualPath, VirtualRoot};
-use typst_kit::packages::FsPackages;
+
+use crate::builtin;
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
+/// The folder, in that of the templates, whose packages come before all others.
+pub(crate) const VENDORED: &str = "packages";
 
 /// Where files are looked for.
 #[derive(Clone, Debug)]
@@ -46,7 +49,13 @@ impl Folders {
     }
 
     pub(crate) fn read(&self, path: &RootedPath) -> io::Result<Vec<u8>> {
+        if builtin::contains(path) {
+            return Ok(builtin::file(path).ok_or(io::ErrorKind::NotFound)?.into());
+        }
         let root = self.root(path).ok_or(io::ErrorKind::NotFound)?;
+        if root.starts_with(self.templates.join(VENDORED)) {
+            confine(&self.templates, &root)?;
+        }
         let realized = path.vpath().realize(&root).map_err(|error| io::Error::other(error.to_string()))?;
         let file = confine(&root, &realized)?;
         let (metadata, name) = (file.metadata()?, source_name(path));
@@ -64,11 +73,23 @@ impl Folders {
         Stamp::of(&path.vpath().realize(&self.root(path)?).ok()?)
     }
 
-    /// `None` for a package that is not there.
+    /// `None` for a package that is in no folder.
     pub(crate) fn root(&self, path: &RootedPath) -> Option<PathBuf> {
         let VirtualRoot::Package(spec) = path.root() else { return Some(self.templates.clone()) };
-        self.packages.iter().find_map(|folder| FsPackages::new(folder).obtain(spec)).map(|root| root.path().to_owned())
+        if builtin::is_reserved(spec) {
+            return None;
+        }
+        let vendored = self.templates.join(VENDORED);
+        [&vendored]
+            .into_iter()
+            .chain(&self.packages)
+            .map(|folder| package_folder(folder, spec))
+            .find(|root| root.exists())
     }
+}
+
+pub(crate) fn package_folder(packages: &Path, spec: &PackageSpec) -> PathBuf {
+    packages.join(format!("{}/{}/{}", spec.namespace, spec.name, spec.version))
 }
 
 /// Resolves the symbolic links in `path`, and refuses it if they lead out of `root`.

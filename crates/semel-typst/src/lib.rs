@@ -2,7 +2,7 @@
 //!
 //! The template is plain Typst and reads its record with `json("data.json")`. The bytes depend on the template's
 //! folder, the fonts, the record and the manifest's options, and on nothing else: no clock, no system fonts and no
-//! network.
+//! network. The package `@semel/std:1.0.0` is built in.
 //!
 //! ```
 //! use semel_stream::{Manifest, Renderer};
@@ -18,6 +18,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod builtin;
 mod cells;
 mod check;
 mod fields;
@@ -32,6 +33,10 @@ mod report;
 mod revived;
 mod snapshot;
 mod system_fonts;
+#[cfg(feature = "vendor")]
+mod vendor;
 mod world;
 
 pub use renderer::TypstRenderer;
+#[cfg(feature = "vendor")]
+pub use vendor::{Origin, Vendor, VendorError};

@@ -60,6 +60,7 @@ impl Libraries {
         }
         self.0.entry((locale, spaces_tabs)).or_insert_with(|| {
             let mut library = Library::default();
+            crate::builtin::install(&mut library);
             crate::cells::install(&mut library);
             if let Some((lang, region)) = locale {
                 library.styles.set(TextElem::lang, lang);

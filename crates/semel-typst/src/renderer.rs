@@ -30,9 +30,10 @@ const STACK_BYTES: usize = 16 << 20;
 
 /// Renders the templates in one folder. Keep it for many documents: the first pays for fonts and parsing.
 ///
-/// A template reads nothing outside the folder, except packages that the `typst` program has already stored on this
-/// machine. An edit to a file takes effect with the next document, unless it is [pinned](Self::pinned_to). Fonts are
-/// looked for once, in `fonts/` beside the template, then in the font paths, then among those built into Typst.
+/// A template reads nothing outside the folder, except packages: those that are not built in or under `packages/` are
+/// taken from where the `typst` program stores them. An edit to a file takes effect with the next document, unless it
+/// is [pinned](Self::pinned_to). Fonts are looked for once, in `fonts/` beside the template, then in the font paths,
+/// then among those built into Typst.
 ///
 /// A compilation cannot be stopped, and can take any amount of memory. Run templates that you do not control in
 /// worker processes. Typst's cache is shared by the whole process, so processes also scale better than threads.

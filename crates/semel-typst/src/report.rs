@@ -4,14 +4,14 @@ use std::fmt::Write;
 
 use semel_stream::Failure;
 use typst::diag::SourceDiagnostic;
-use typst::syntax::{DiagSpan, DiagSpanKind, Lines};
+use typst::syntax::{DiagSpan, DiagSpanKind, Lines, Span};
 use typst::text::FontBook;
 
-use crate::fields;
 use crate::files::Files;
 use crate::folders::source_name;
 use crate::options::DATE_HINT;
 use crate::world::Template;
+use crate::{builtin, fields};
 
 const MAX_ERRORS: usize = 5;
 const MAX_TRACE: usize = 4;
@@ -55,9 +55,17 @@ impl Report<'_> {
     }
 
     fn describe(&self, diagnostic: &SourceDiagnostic) -> String {
-        let place = self.place(diagnostic.span).unwrap_or_else(|| source_name(&self.template.main));
-        let mut text = format!("{place}: {}", diagnostic.message);
-        for step in diagnostic.trace.iter().take(MAX_TRACE) {
+        // A user cannot mend the built-in package, so what it refuses is told at the template's call.
+        let is_built_in = |span: DiagSpan| span.id().is_some_and(|id| builtin::contains(&id));
+        let mut trace = diagnostic.trace.iter().filter(|step| !is_built_in(step.span.into()));
+        let (mut span, mut message) = (diagnostic.span, diagnostic.message.as_str());
+        if is_built_in(span) {
+            span = trace.next().map_or(Span::detached(), |call| call.span).into();
+            message = message.trim_start_matches("panicked with: ").trim_start_matches("assertion failed: ");
+        }
+        let place = self.place(span).unwrap_or_else(|| source_name(&self.template.main));
+        let mut text = format!("{place}: {message}");
+        for step in trace.take(MAX_TRACE) {
             if let Some(place) = self.place(step.span.into()) {
                 let _ = write!(text, "\n  {} at {place}", step.v);
             }
@@ -87,8 +95,14 @@ impl Report<'_> {
             ]
         } else if message == "unable to get the current date" || message.ends_with("missing document date") {
             vec![DATE_HINT.into()]
+        } else if message.starts_with("package not found (searched for @semel/std:") {
+            vec![format!("the version that is built in is {}", builtin::NAME)]
         } else if message.starts_with("package not found") {
-            vec!["nothing is downloaded; compile the template once with the `typst` program to fetch it".into()]
+            vec![
+                "nothing is downloaded while rendering; fetch it with `semel packages vendor TEMPLATE`, and give that \
+                  the same `--templates`, if any"
+                    .into(),
+            ]
         } else {
             Vec::new()
         }

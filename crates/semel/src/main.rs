@@ -14,6 +14,8 @@ mod job;
 mod job_flags;
 mod once;
 #[cfg(feature = "render")]
+mod packages;
+#[cfg(feature = "render")]
 mod project;
 mod push;
 mod queue;
@@ -56,6 +58,8 @@ enum Command {
     #[cfg(feature = "render")]
     Doc(Box<doc::Args>),
     #[cfg(feature = "render")]
+    Packages(packages::Args),
+    #[cfg(feature = "render")]
     RenderWorker(render::fleet_worker::Args),
     #[cfg(feature = "render")]
     Verify(render::verify::Args),
@@ -91,6 +95,8 @@ fn run(command: Command) -> exit::Outcome {
         Command::Run(args) => project::run(&args),
         #[cfg(feature = "render")]
         Command::Doc(args) => doc::run(*args),
+        #[cfg(feature = "render")]
+        Command::Packages(args) => packages::run(args),
         #[cfg(feature = "render")]
         Command::RenderWorker(args) => render::fleet_worker::run(&args),
         #[cfg(feature = "render")]
