@@ -11,12 +11,17 @@ const NEEDS_SCHEME: &str = "must be an email address or begin with its scheme, a
 const NEEDS_REASON: &str = "is missing, and so is a reason-code";
 
 pub(crate) fn finding(finding: &Finding, metadata: &Metadata) -> Violation {
-    let (key, message) = match words(&finding.rule, finding.path, metadata) {
+    rule(&finding.rule, finding.path, metadata, &finding.message)
+}
+
+/// `text` is the rule's own, which serves where we have no words for it.
+pub(crate) fn rule(rule: &str, path: Path, metadata: &Metadata, text: &str) -> Violation {
+    let (key, message) = match words(rule, path, metadata) {
         Some((key, message)) => (key, message.to_owned()),
-        None => ("", format!("breaks a rule: {}", finding.message.trim_end_matches('.'))),
+        None => ("", format!("must keep this rule: {}", text.trim_end_matches('.'))),
     };
-    let key = if key.is_empty() { key_of(finding.path) } else { key };
-    Violation::new(&finding.rule, field(key, finding.path, metadata), message)
+    let key = if key.is_empty() { key_of(path) } else { key };
+    Violation::new(rule, field(key, path, metadata), message)
 }
 
 /// Something that the invoice states and the syntax has no place for.
@@ -60,7 +65,7 @@ fn words(rule: &str, path: Path, metadata: &Metadata) -> Option<(&'static str, &
         "BR-19" | "BR-20" => ("tax-representative.country", MISSING),
         "BR-56" => ("tax-representative.vat-id", MISSING),
         "BR-57" => ("deliver-to.country", MISSING),
-        "BR-17" => ("payee", "must be someone other than the seller"),
+        "BR-17" => ("payee", "must differ from the seller in its name and its ids; leave it out if they are one"),
         "BR-38" | "BR-CO-22" => (".reason", NEEDS_REASON),
         "BR-44" | "BR-CO-24" => (".reason of a charge", NEEDS_REASON),
         "BR-50" | "BR-61" | "BR-DE-23-a" => ("payment.iban", "is needed for a transfer, or else a payment.account"),
@@ -72,6 +77,7 @@ fn words(rule: &str, path: Path, metadata: &Metadata) -> Option<(&'static str, &
             ("seller.legal-id", "or a seller.id is needed, as an invoice outside the scope of VAT states no vat-id")
         }
         "BR-CO-26" => ("seller.vat-id", "is missing, and so are a seller.legal-id and a seller.id"),
+        "BR-AF-05" => ("vat", "must be above 0 for the vat-category igic in Factur-X"),
         "BR-E-10" => ("vat-reason", "must say why the supply is exempt, or else a vat-reason-code"),
         "BR-IC-11" => ("delivered", "is needed for an intra-community supply, or else a period"),
         "BR-IC-12" => ("deliver-to.country", "is needed for an intra-community supply"),
@@ -95,7 +101,7 @@ fn words(rule: &str, path: Path, metadata: &Metadata) -> Option<(&'static str, &
             (".reason-code of a charge", "is not a code of UNTDID 7161, such as FC")
         }
         "BR-CL-20" | "PEPPOL-EN16931-CL003" => (".reason-code", "is not a code of UNTDID 7161, such as FC"),
-        "BR-CL-22" => ("vat-reason-code", "is not on the VATEX list, as VATEX-EU-132 is"),
+        "BR-CL-22" => ("vat-reason-code", "is not a code of the VATEX list, such as VATEX-EU-132"),
         "BR-CL-23" => (".unit", "is not a code of UN/ECE Recommendation 20 or 21; any other word goes in unit-name"),
         "BR-CL-25" => (".electronic-address", "begins with a scheme that is not on the EAS list"),
 

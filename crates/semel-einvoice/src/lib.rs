@@ -26,8 +26,8 @@ mod format;
 mod metadata;
 mod model;
 mod national;
+mod supplement;
 
-use en16931::{Finding, Severity};
 use en16931_formats::report::Kind;
 use serde_json::Value;
 
@@ -60,8 +60,9 @@ pub fn to_xml(found: &[Value], format: Format) -> Result<Vec<u8>, Error> {
 
     let mut broken = characters::check(value);
     let report = format.profile().validate(&invoice);
-    let findings = report.findings().iter().filter(|finding| is_refused(finding));
+    let findings = report.findings().iter().filter(|finding| supplement::is_refused(finding, &invoice));
     broken.extend(findings.map(|finding| explain::finding(finding, &metadata)));
+    broken.extend(supplement::check(&invoice, &metadata, format));
     if format == Format::Peppol {
         broken.extend(national::check(&invoice, &metadata));
     }
@@ -85,8 +86,3 @@ pub fn to_xml(found: &[Value], format: Format) -> Result<Vec<u8>, Error> {
 }
 
 const PAYMENT_MEANS_END: &str = "</cbc:PaymentMeansCode>\n";
-
-/// Germany's validator only warns of an unknown unit, but other receivers refuse it, and it is always a mistake.
-fn is_refused(finding: &Finding) -> bool {
-    finding.severity == Severity::Fatal || finding.rule == "BR-CL-23"
-}

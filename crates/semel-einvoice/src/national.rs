@@ -5,7 +5,7 @@ use en16931::{DocumentKind, Identifier, Invoice, profiles};
 use rust_decimal::Decimal;
 
 use crate::metadata::{Category, Metadata};
-use crate::{Violation, explain};
+use crate::{Violation, explain, supplement};
 
 pub(crate) fn check(invoice: &Invoice, metadata: &Metadata) -> Vec<Violation> {
     let mut rules = Rules { invoice, metadata, broken: Vec::new() };
@@ -62,7 +62,8 @@ impl<'a> Rules<'a> {
 
     /// These are XRechnung's rules under other names: BR-DE-23-a is DE-R-023-1.
     fn germany(&mut self) {
-        for finding in profiles::XRECHNUNG.validate(self.invoice).fatal() {
+        let report = profiles::XRECHNUNG.validate(self.invoice);
+        for finding in report.findings().iter().filter(|finding| supplement::is_refused(finding, self.invoice)) {
             let Some(name) = finding.rule.strip_prefix("BR-DE-") else { continue };
             let (number, part) = name.split_at(name.find('-').unwrap_or(name.len()));
             let rule = format!("DE-R-{number:0>3}{}", part.replace('a', "1").replace('b', "2"));

@@ -610,7 +610,8 @@
   let exchange = read-exchange(given, "vat-currency.{}")
   if exchange.currency == currency { return none }
   if exchange.rate == none or exchange.rate <= zero { fail("vat-currency.{}", "rate", "must be a number above 0") }
-  exchange + (amount: calc.round(vat * exchange.rate, digits: digits-of(exchange.currency)))
+  // No amount of an electronic invoice has more than two decimals.
+  exchange + (amount: calc.round(vat * exchange.rate, digits: calc.min(2, digits-of(exchange.currency))))
 }
 
 // A dictionary as semel reads it: numbers and dates as text, and nothing for what is absent.

@@ -11,6 +11,8 @@ use crate::metadata::{self, Kind, Metadata};
 use crate::{Format, Violation};
 
 const PEPPOL_BILLING: &str = "urn:fdc:peppol.eu:2017:poacc:billing:01:1.0";
+/// From UNTDID 4451.
+const GENERAL_NOTE: &str = "AAI";
 
 pub(crate) fn build(metadata: &Metadata, format: Format) -> Result<Invoice, Violation> {
     let mut invoice = Invoice::default();
@@ -51,13 +53,20 @@ fn type_code(kind: Kind) -> &'static str {
 }
 
 fn notes(metadata: &Metadata, format: Format) -> Vec<InvoiceNote> {
+    let note = |text: String, subject: Option<Code>| {
+        // UBL writes a subject as `#AAI#` before the text, so a note with such marks of its own needs one first.
+        let needs_subject = format != Format::FacturX && text.matches('#').count() > 1;
+        InvoiceNote {
+            subject_code: subject.or_else(|| needs_subject.then(|| Code::new(GENERAL_NOTE))),
+            note: Some(text),
+        }
+    };
     // Peppol carries a single note, except within Germany.
     if format == Format::Peppol && metadata.notes.len() > 1 && !metadata.is_within("DE") {
         let texts: Vec<_> = metadata.notes.iter().map(|note| note.text.as_str()).collect();
-        return vec![InvoiceNote::new(texts.join("\n"))];
+        return vec![note(texts.join("\n"), None)];
     }
-    let note = |note: &metadata::Note| InvoiceNote { subject_code: code(&note.subject), note: Some(note.text.clone()) };
-    metadata.notes.iter().map(note).collect()
+    metadata.notes.iter().map(|given| note(given.text.clone(), code(&given.subject))).collect()
 }
 
 fn preceding(invoice: &metadata::Preceding) -> PrecedingInvoice {

@@ -44,11 +44,14 @@ fn details(payment: &Payment, code: &str) -> Option<PaymentMeans> {
             let card = PaymentCard { primary_account_number: Some(payment.card.clone()?), holder_name: None };
             Some(PaymentMeans::Card(card))
         }
-        "49" | "59" => Some(PaymentMeans::DirectDebit(DirectDebit {
-            mandate_reference: Some(payment.mandate.clone()?),
-            creditor_identifier: payment.creditor_id.clone(),
-            debited_account: payment.debtor_iban.clone(),
-        })),
+        "49" | "59" => {
+            let debit = DirectDebit {
+                mandate_reference: payment.mandate.clone(),
+                creditor_identifier: payment.creditor_id.clone(),
+                debited_account: payment.debtor_iban.clone(),
+            };
+            (debit != DirectDebit::default()).then_some(PaymentMeans::DirectDebit(debit))
+        }
         _ => Some(PaymentMeans::CreditTransfer(vec![CreditTransfer {
             account_identifier: Some(payment.iban.clone().or_else(|| payment.account.clone())?),
             account_name: payment.account_name.clone(),

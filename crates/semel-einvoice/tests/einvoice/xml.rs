@@ -40,6 +40,12 @@ fn markup_stays_text() {
 }
 
 #[test]
+fn a_note_with_number_signs_is_not_taken_for_a_subject() {
+    let xml = xml(json!({"/notes/0/text": "Orders #123#456"}), Format::XRechnung);
+    assert!(xml.contains(">#AAI#Orders #123#456<"), "{xml}");
+}
+
+#[test]
 fn a_credit_note_keeps_its_due_date_in_ubl() {
     let xml = xml(json!({"/kind": "credit-note", "/payment": {}}), Format::XRechnung);
     assert!(xml.contains("<CreditNote ") && xml.contains("<cbc:PaymentDueDate>2026-04-01<"), "{xml}");
@@ -50,6 +56,15 @@ fn peppol_gets_one_note_outside_germany_and_identifiers_as_they_are_registered()
     let xml = xml(json!({"/buyer/country": "BE", "/buyer/electronic-address": "0208: 0123.456.749"}), Format::Peppol);
     assert!(xml.contains("<cbc:Note>Thank you.\nThe goods remain"), "{xml}");
     assert!(xml.contains(r#"schemeID="0208">0123456749<"#), "{xml}");
+}
+
+#[test]
+fn a_tax_representative_stands_in_for_the_sellers_vat_number() {
+    let representative = json!({"name": "Vertreter", "vat-id": "DE111111111", "country": "DE"});
+    for &format in Format::ALL {
+        let xml = xml(json!({"/seller/vat-id": null, "/tax-representative": representative}), format);
+        assert!(xml.contains(">DE111111111<"), "{xml}");
+    }
 }
 
 #[test]
@@ -67,6 +82,11 @@ fn a_broken_rule_is_named_with_its_field() {
         (FacturX, json!({"/buyer/country": null}), "BR-11", "buyer.country"),
         (FacturX, json!({"/buyer/country": "UK"}), "BR-CL-14", "buyer.country"),
         (FacturX, json!({"/seller/vat-id": null}), "BR-E-02", "seller.vat-id"),
+        (FacturX, json!({"/deliver-to": {"country": "UK"}}), "BR-CL-14", "deliver-to.country"),
+        (FacturX, json!({"/payee": {"name": "Nordlicht Werkzeuge GmbH"}}), "BR-17", "payee"),
+        (FacturX, json!({"/lines/0/discounts/0/reason-code": "1"}), "BR-CL-19", "reason-code of a discount of line 1"),
+        (FacturX, json!({"/taxes/0/category": "igic"}), "BR-AF-05", "vat"),
+        (FacturX, json!({"/totals/lines": "10000000000000"}), "BR-CO-10", "lines"),
         (FacturX, json!({"/due": null}), "BR-CO-25", "due"),
         (FacturX, json!({"/taxes/0/reason": null}), "BR-E-10", "vat-reason"),
         (FacturX, json!({"/charges/0/reason": null}), "BR-38", "reason of charge 1"),
