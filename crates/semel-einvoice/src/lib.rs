@@ -48,8 +48,7 @@ pub const ATTRIBUTION: &str = en16931::ATTRIBUTION;
 ///
 /// # Errors
 ///
-/// The document has no invoice or more than one, or the invoice breaks a rule of the format. Nothing that has a place
-/// in EN 16931 is left out to make it pass.
+/// The document has no invoice or more than one, or the invoice breaks a rule of the format.
 pub fn to_xml(found: &[Value], format: Format) -> Result<Vec<u8>, Error> {
     let (value, others) = found.split_first().ok_or(Error::Missing)?;
     if others.iter().any(|other| other != value) {
