@@ -20,6 +20,9 @@ pub(super) struct Index<'a> {
     pub(super) places: HashMap<u32, Place>,
     /// That of the newest section.
     pub(super) trailer: Dict<'a>,
+    /// Where the newest section starts.
+    pub(super) start: usize,
+    pub(super) style: IndexStyle,
 }
 
 impl<'a> Index<'a> {
@@ -30,7 +33,7 @@ impl<'a> Index<'a> {
         let start = Parser::new(bytes, tail + found + "startxref".len()).integer()?;
 
         let mut places = HashMap::new();
-        let (trailer, _style) = section(bytes, start, &mut places)?;
+        let (trailer, style) = section(bytes, start, &mut places)?;
         let mut seen = HashSet::from([start]);
         let mut previous = trailer.get("Prev").number();
         while let Some(offset) = previous {
@@ -42,7 +45,7 @@ impl<'a> Index<'a> {
             }
             previous = section(bytes, offset, &mut places)?.0.get("Prev").number();
         }
-        Ok(Self { places, trailer })
+        Ok(Self { places, trailer, start, style })
     }
 }
 

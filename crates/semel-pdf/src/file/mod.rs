@@ -8,9 +8,10 @@ mod trees;
 mod value;
 mod writer;
 
+pub(crate) use inflate::decode;
 pub(crate) use reader::Reader;
 pub(crate) use trees::Page;
-pub(crate) use value::{Dict, Id, Object, Value, write_name};
+pub(crate) use value::{Dict, Id, Object, Value, hex_digits, write_name};
 pub(crate) use writer::{IndexStyle, Writer};
 
 /// How deep arrays, dictionaries and trees may nest. Real files stay under 20.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use super::index::{Index, Place};
 use super::parser::Parser;
-use super::{Dict, Id, Object, Value, inflate};
+use super::{Dict, Id, IndexStyle, Object, Value, inflate};
 use crate::error::{Error, Result, malformed};
 
 /// For all of a file's object streams together.
@@ -38,6 +38,33 @@ impl<'a> Reader<'a> {
 
     pub(crate) fn trailer(&self) -> &Dict<'a> {
         &self.index.trailer
+    }
+
+    pub(crate) fn bytes(&self) -> &'a [u8] {
+        self.bytes
+    }
+
+    /// Where the newest section of the index starts, and how it is written.
+    pub(crate) fn newest_section(&self) -> (usize, IndexStyle) {
+        (self.index.start, self.index.style)
+    }
+
+    /// The lowest number above all objects.
+    pub(crate) fn unused_number(&self) -> u32 {
+        let listed = self.index.places.keys().max().map_or(1, |highest| highest + 1);
+        listed.max(self.trailer().get("Size").number().unwrap_or(0))
+    }
+
+    /// Every object, in order.
+    pub(crate) fn ids(&self) -> Vec<Id> {
+        let ids = self.index.places.iter().filter_map(|(&number, place)| match *place {
+            Place::Free => None,
+            Place::At { generation, .. } => Some(Id { number, generation }),
+            Place::Packed { .. } => Some(Id::new(number)),
+        });
+        let mut ids: Vec<_> = ids.filter(|id| id.number > 0).collect();
+        ids.sort_unstable();
+        ids
     }
 
     pub(crate) fn is_encrypted(&self) -> bool {

@@ -1,4 +1,4 @@
-//! Walks the page tree and name trees.
+//! Walks the page tree, name trees and the tree of form fields.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -60,5 +60,22 @@ impl Reader<'_> {
             }
         }
         Ok(Dict(entries))
+    }
+
+    /// The value of each signature field that is signed.
+    pub(crate) fn signatures(&self) -> Result<Vec<Dict<'_>>> {
+        let form = self.dict(self.catalog()?.get("AcroForm"))?.unwrap_or_default();
+        let (mut signatures, mut seen) = (Vec::new(), HashSet::new());
+        let mut waiting = vec![(form.get("Fields").clone(), false)];
+        while let Some((fields, parent_signs)) = waiting.pop() {
+            for field in self.array(&fields)? {
+                let is_new = matches!(field, Value::Ref(id) if seen.insert(id));
+                let Some(field) = self.dict(&field)?.filter(|_| is_new) else { continue };
+                let signs = parent_signs || field.get("FT").is_name("Sig");
+                signatures.extend(self.dict(field.get("V"))?.filter(|_| signs));
+                waiting.push((field.get("Kids").clone(), signs));
+            }
+        }
+        Ok(signatures)
     }
 }

@@ -107,6 +107,14 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// The bytes of a string, or none.
+    pub(crate) fn bytes(&self) -> &[u8] {
+        match self {
+            Self::String(bytes) => bytes,
+            _ => &[],
+        }
+    }
+
     /// The items of an array, or none.
     pub(crate) fn items(&self) -> &[Self] {
         match self {
@@ -211,6 +219,6 @@ fn is_printable(bytes: &[u8]) -> bool {
     bytes.iter().all(|byte| (b' '..=b'~').contains(byte))
 }
 
-fn hex_digits(byte: u8) -> [u8; 2] {
+pub(crate) fn hex_digits(byte: u8) -> [u8; 2] {
     [byte >> 4, byte & 15].map(|digit| b"0123456789ABCDEF"[usize::from(digit)])
 }

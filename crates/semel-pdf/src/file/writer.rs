@@ -32,6 +32,10 @@ impl<W: Write> Writer<W> {
         Self { out, position, offsets: Vec::new() }
     }
 
+    pub(crate) fn output(&self) -> &W {
+        &self.out
+    }
+
     fn put(&mut self, pieces: &[&[u8]]) -> io::Result<()> {
         for piece in pieces {
             self.out.write_all(piece)?;

@@ -2,5 +2,8 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod finish;
 mod merge;
+mod sign;
+mod stamp;
 mod support;

@@ -34,6 +34,21 @@ pub(crate) fn letter(text: &str) -> Vec<u8> {
     pdf_of(&objects, "")
 }
 
+/// One page whose metadata has this description, with more entries in its catalog and more objects from number 5.
+pub(crate) fn described(description: &str, catalog: &str, rest: &[&str]) -> Vec<u8> {
+    let xmp = format!(
+        r#"<rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#" xmlns:id="http://www.aiim.org/pdfa/ns/id/">
+        {description}</rdf:RDF>"#
+    );
+    let objects = [
+        &format!("<</Type/Catalog/Pages 2 0 R/Metadata 4 0 R{catalog}>>"),
+        "<</Type/Pages/Count 1/Kids[3 0 R]>>",
+        "<</Type/Page/Parent 2 0 R/MediaBox[0 0 9 9]/Resources<<>>>>",
+        &stream("", &xmp),
+    ];
+    pdf_of(&[&objects, rest].concat(), "/ID[(first)(first)]")
+}
+
 pub(crate) fn count(bytes: &[u8], text: &str) -> usize {
     memchr::memmem::find_iter(bytes, text).count()
 }
@@ -57,6 +72,11 @@ pub(crate) fn damaged(file: &[u8], copies: u64) -> impl Iterator<Item = Vec<u8>>
     })
 }
 
+const REQUEST: &str = "openssl req -x509 -config /dev/null -noenc -days 2 -addext subjectKeyIdentifier=hash";
+pub(crate) const P256: &str = "ec -pkeyopt ec_paramgen_curve:P-256";
+pub(crate) const P384: &str = "ec -pkeyopt ec_paramgen_curve:P-384";
+pub(crate) const SIGNS: &str = "-addext keyUsage=digitalSignature,nonRepudiation";
+
 /// A folder in which outside programs run.
 pub(crate) struct Folder(TempDir);
 
@@ -71,6 +91,25 @@ impl Folder {
 
     pub(crate) fn read(&self, name: &str) -> Vec<u8> {
         fs::read(self.0.path().join(name)).unwrap()
+    }
+
+    /// Makes `root.pem`, and an authority `ca` under it.
+    pub(crate) fn with_authority() -> Self {
+        let folder = Self::new();
+        let authority = "-addext basicConstraints=critical,CA:true -addext keyUsage=keyCertSign";
+        folder.run(&format!("{REQUEST} -newkey {P256} -subj /CN=Root -keyout root.key -out root.pem {authority}"));
+        folder.issue("ca", "root", P256, authority);
+        folder
+    }
+
+    /// Makes `NAME.key` and `NAME.pem`.
+    pub(crate) fn issue(&self, name: &str, issuer: &str, key: &str, extensions: &str) {
+        let files = format!("-keyout {name}.key -out {name}.pem -CA {issuer}.pem -CAkey {issuer}.key");
+        self.run(&format!("{REQUEST} -newkey {key} -subj /CN={name} {files} {extensions}"));
+    }
+
+    pub(crate) fn joined(&self, names: &str) -> Vec<u8> {
+        names.split(' ').flat_map(|name| self.read(name)).collect()
     }
 
     fn outcome(&self, command: &mut Command) -> Result<String, String> {
