@@ -29,8 +29,8 @@ pub enum Sides {
 /// One PDF out of many, written as they are appended. The same parts in the same order give the same bytes.
 ///
 /// What is the same in several documents, such as a logo, is stored once. Memory grows by about 60 bytes for each
-/// object, and not with the size of the documents. A batch holds at most 8,388,607 objects, which is some 300,000
-/// invoices. It is neither tagged nor PDF/A.
+/// object, and not with the size of the documents. A batch holds at most 8,388,607 objects, and an invoice takes
+/// about a dozen. It is neither tagged nor PDF/A.
 pub struct Batch<W> {
     writer: Writer<W>,
     sides: Sides,

@@ -147,7 +147,8 @@ impl Certificate {
     }
 
     pub(super) fn may_stamp(&self) -> bool {
-        matches!(self.parsed.get_extension(), Ok(Some((_, ExtendedKeyUsage(uses)))) if uses.contains(&oid::TIME_STAMPING))
+        let extension = self.parsed.get_extension();
+        matches!(extension, Ok(Some((_, ExtendedKeyUsage(uses)))) if uses.contains(&oid::TIME_STAMPING))
     }
 
     /// None if the algorithm is not one that can be checked here.

@@ -22,8 +22,10 @@ pub(crate) fn stream(entries: &str, data: &str) -> String {
 /// One tagged page that inherits its size, with a logo and a link to a named place.
 pub(crate) fn letter(text: &str) -> Vec<u8> {
     let objects = [
-        "<</Type/Catalog/Pages 2 0 R/StructTreeRoot 7 0 R/Names<</Dests<</Kids[<</Names[(top)<</D[3 0 R/Fit]>>]>>]>>>>>>",
-        "<</Type/Pages/Count 1/Kids[3 0 R]/MediaBox[0 0 200.123456789 100]/Rotate 90/Resources<</XObject<</a 5 0 R>>>>>>",
+        "<</Type/Catalog/Pages 2 0 R/StructTreeRoot 7 0 R\
+         /Names<</Dests<</Kids[<</Names[(top)<</D[3 0 R/Fit]>>]>>]>>>>>>",
+        "<</Type/Pages/Count 1/Kids[3 0 R]/MediaBox[0 0 200.123456789 100]/Rotate 90\
+         /Resources<</XObject<</a 5 0 R>>>>>>",
         "<</Type/Page/Parent 2 0 R/Contents 4 0 R/StructParents 0/Annots[6 0 R]>>",
         &stream("", &format!("% {text}\n/a Do")),
         &stream("/Subtype/Image/Width 4/Height 1/BitsPerComponent 8/ColorSpace/DeviceGray", "LOGO"),
