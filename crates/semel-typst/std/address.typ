@@ -12,6 +12,7 @@
 )
 // Sorting machines read nothing smaller.
 #let smallest = 8pt
+#let break-points = regex("[ \u{200b}-]")
 
 // Puts `body` at a place on the current sheet, whatever the margins and containers. It takes no room.
 #let on-paper(x, y, body) = place(top + left, context {
@@ -41,7 +42,11 @@
       place(top + left, dy: -5mm, block(width: area.width, line))
     }
     // A word is never cut, so the longest may decide the size.
-    let words = lines.filter(line => type(line) == str).map(line => line.split()).flatten().filter(word => word.len() > 20)
+    let words = lines
+      .filter(line => type(line) == str)
+      .map(line => line.split(break-points))
+      .flatten()
+      .filter(word => word.len() > 20)
     let address(size) = block(width: area.width, text(size: size, lines.join(linebreak())))
     let fits(size) = (
       measure(address(size)).height <= area.height

@@ -8,7 +8,9 @@
 
 // The Swiss "modulo 10, recursive".
 #let check-digit-10(digits) = {
-  let carry = digits.clusters().fold(0, (carry, digit) => (0, 9, 4, 6, 8, 2, 7, 1, 3, 5).at(calc.rem(carry + int(digit), 10)))
+  let carry = digits
+    .clusters()
+    .fold(0, (carry, digit) => (0, 9, 4, 6, 8, 2, 7, 1, 3, 5).at(calc.rem(carry + int(digit), 10)))
   str(calc.rem(10 - carry, 10))
 }
 
@@ -19,7 +21,9 @@
   if iban-pattern not in iban {
     fail(repr(value) + " is not an IBAN, which has two letters, two digits, and 11 to 30 more of either")
   }
-  if remainder-97(iban) != 1 { fail("the check digits of the IBAN " + repr(value) + " do not match; it has a typing error") }
+  if remainder-97(iban) != 1 {
+    fail("the check digits of the IBAN " + repr(value) + " do not match; it has a typing error")
+  }
   iban
 }
 
@@ -31,7 +35,9 @@
   let reference = to-code(value, "the reference")
   if creditor-pattern not in reference {
     fail(
-      repr(value) + " is not a creditor reference, which begins with RF; make one with creditor-reference(), or give the text as the message",
+      repr(value)
+        + " is not a creditor reference, which begins with RF; "
+        + "make one with creditor-reference(), or give the text as the message",
     )
   }
   if remainder-97(reference) != 1 { fail("the check digits of the reference " + repr(value) + " do not match") }

@@ -22,7 +22,9 @@
   alt: "Payment code",
 ) = {
   if to-code(currency, "the currency") != "EUR" { fail("an EPC code pays only euros, and not " + repr(currency)) }
-  if not is-blank(reference) and not is-blank(message) { fail("an EPC code has a reference or a message, but not both") }
+  if not is-blank(reference) and not is-blank(message) {
+    fail("an EPC code has a reference or a message, but not both")
+  }
   let (bic, purpose) = (to-code(bic, "the BIC"), to-code(purpose, "the purpose"))
   if bic-pattern not in bic { fail(repr(bic) + " is not a BIC, which has 8 or 11 letters and digits") }
   if purpose-pattern not in purpose { fail(repr(purpose) + " is not a purpose code of up to four letters, like GDDS") }

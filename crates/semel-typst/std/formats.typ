@@ -59,7 +59,9 @@
   let length = one-of(length, "the length", ("full", "long", "medium", "short", "month"))
   let is-month = length == "month" and type(value) == str and regex("^[0-9]{4}-[0-9]{2}$") in value.trim()
   let day = to-date(if is-month { value.trim() + "-01" } else { value }, "the date")
-  localized(locale, locale => if native != none { native.date(day.year(), day.month(), day.day(), length, locale) } else {
+  localized(locale, locale => if native != none {
+    native.date(day.year(), day.month(), day.day(), length, locale)
+  } else {
     if length == "month" { day.display("[year]-[month]") } else { iso(day) }
   })
 }

@@ -67,7 +67,9 @@
     fail("the message and the billing information together have more than 140 characters")
   }
   if billing != "" and not billing.starts-with("//") { fail("the billing information must begin like //S1/") }
-  if type(alternatives) != array or alternatives.len() > 2 { fail("the alternatives must be an array of one or two texts") }
+  if type(alternatives) != array or alternatives.len() > 2 {
+    fail("the alternatives must be an array of one or two texts")
+  }
   let is-notification = amount != none and message in not-for-payment.values() and to-decimal(amount, "the amount") == 0
   let bill = (
     iban: iban,

@@ -10,9 +10,19 @@
   payment: ("Zahlteil", "Section paiement", "Sezione pagamento", "Payment part"),
   account: ("Konto / Zahlbar an", "Compte / Payable à", "Conto / Pagabile a", "Account / Payable to"),
   reference: ("Referenz", "Référence", "Riferimento", "Reference"),
-  more: ("Zusätzliche Informationen", "Informations supplémentaires", "Informazioni supplementari", "Additional information"),
+  more: (
+    "Zusätzliche Informationen",
+    "Informations supplémentaires",
+    "Informazioni supplementari",
+    "Additional information",
+  ),
   debtor: ("Zahlbar durch", "Payable par", "Pagabile da", "Payable by"),
-  blank: ("Zahlbar durch (Name/Adresse)", "Payable par (nom/adresse)", "Pagabile da (nome/indirizzo)", "Payable by (name/address)"),
+  blank: (
+    "Zahlbar durch (Name/Adresse)",
+    "Payable par (nom/adresse)",
+    "Pagabile da (nome/indirizzo)",
+    "Payable by (name/address)",
+  ),
   currency: ("Währung", "Monnaie", "Valuta", "Currency"),
   amount: ("Betrag", "Montant", "Importo", "Amount"),
   acceptance: ("Annahmestelle", "Point de dépôt", "Punto di accettazione", "Acceptance point"),
@@ -30,13 +40,21 @@
 #let caption(size, words) = text(size: size, weight: "bold", words)
 
 // Typst never cuts a word, so one that is wider than its section would leave it.
-#let breakable(line) = line.split(" ").map(word => if word.len() > 18 { groups(word, 6, separator: "\u{200b}") } else { word }).join(" ")
+#let breakable(line) = (
+  line.split(" ").map(word => if word.len() > 18 { groups(word, 6, separator: "\u{200b}") } else { word }).join(" ")
+)
 
 // The corner marks of a field that the payer fills in.
 #let blank-field(width, height) = box(width: width, height: height, {
   for (x, across) in ((0mm, 3mm), (width, -3mm)) {
     for (y, down) in ((0mm, 3mm), (height, -3mm)) {
-      at(0mm, 0mm, curve(stroke: 0.75pt + black, fill: none, curve.move((x + across, y)), curve.line((x, y)), curve.line((x, y + down))))
+      at(0mm, 0mm, curve(
+        stroke: 0.75pt + black,
+        fill: none,
+        curve.move((x + across, y)),
+        curve.line((x, y)),
+        curve.line((x, y + down)),
+      ))
     }
   }
 })
@@ -53,7 +71,9 @@
   let reference = if bill.kind == "QRR" { groups-from-end(bill.reference, 5) } else { groups(bill.reference, 4) }
   let entry(name, values) = {
     let values = values.filter(value => value not in (none, ""))
-    if values != () { (caption(heading-size, name) + "\n" + text(size: size, values.map(breakable).join("\n")),) } else { () }
+    if values != () {
+      (caption(heading-size, name) + "\n" + text(size: size, values.map(breakable).join("\n")),)
+    } else { () }
   }
   let entries = (
     ..entry(words.account, (groups(bill.iban, 4), ..address-lines(bill.creditor, with-street))),
@@ -88,13 +108,24 @@
   at(5mm, 5mm, lines(11pt, 52mm, caption(11pt, words.receipt)))
   // The guidelines let a receipt that is short of room leave out the streets.
   let styles = ((6pt, 8pt, 9pt, true), (6pt, 8pt, 9pt, false), (6pt, 7pt, 8pt, false))
-  at(5mm, 12mm, first-that-fits(56mm, styles, style => information(bill, words, 52mm, style, (), blank-field(52mm, 20mm))))
-  at(5mm, 68mm, block(width: 52mm, amount-section(bill, words, 6pt, 8pt, 11pt, 12mm, at(22mm, 1mm, blank-field(30mm, 10mm)))))
+  at(5mm, 12mm, first-that-fits(56mm, styles, style => information(bill, words, 52mm, style, (), blank-field(
+    52mm,
+    20mm,
+  ))))
+  at(5mm, 68mm, block(width: 52mm, amount-section(bill, words, 6pt, 8pt, 11pt, 12mm, at(22mm, 1mm, blank-field(
+    30mm,
+    10mm,
+  )))))
   at(5mm, 82mm, lines(8pt, 52mm, align(right, caption(6pt, words.acceptance))))
 }
 
 // A black square of 6 mm in a white one of 7 mm, with the cross in the proportions of the flag.
-#let swiss-cross = for (width, height, fill) in ((7, 7, white), (6, 6, black), (3.89, 1.17, white), (1.17, 3.89, white)) {
+#let swiss-cross = for (width, height, fill) in (
+  (7, 7, white),
+  (6, 6, black),
+  (3.89, 1.17, white),
+  (1.17, 3.89, white),
+) {
   at((46 - width) * 0.5mm, (46 - height) * 0.5mm, box(width: width * 1mm, height: height * 1mm, fill: fill))
 }
 
@@ -102,7 +133,10 @@
 #let alternative(line) = {
   let name = line.find(regex("^[^/:; ]*"))
   let rest = line.slice(name.len()).clusters()
-  let shown(count) = text(size: 7pt, text(weight: "bold", name) + rest.slice(0, count).join() + if count < rest.len() { "..." })
+  let shown(count) = text(
+    size: 7pt,
+    text(weight: "bold", name) + rest.slice(0, count).join() + if count < rest.len() { "..." },
+  )
   let count = range(rest.len(), 0, step: -1).find(count => measure(shown(count)).width <= 138mm)
   shown(if count == none { 0 } else { count })
 }
@@ -113,7 +147,10 @@
     at(0mm, 0mm, payment-picture(bill.payload, 46mm, "Swiss QR Code"))
     swiss-cross
   }))
-  at(67mm, 68mm, block(width: 51mm, amount-section(bill, words, 8pt, 10pt, 13pt, 15mm, at(11mm, 5mm, blank-field(40mm, 15mm)))))
+  at(67mm, 68mm, block(width: 51mm, amount-section(bill, words, 8pt, 10pt, 13pt, 15mm, at(11mm, 5mm, blank-field(
+    40mm,
+    15mm,
+  )))))
   let styles = ((8pt, 10pt, 11pt, true), (7pt, 9pt, 10pt, true), (6pt, 8pt, 9pt, true))
   at(118mm, 5mm, first-that-fits(85mm, styles, style => {
     information(bill, words, 87mm, style, (bill.message, bill.billing), blank-field(65mm, 25mm))
@@ -124,7 +161,10 @@
 // Drawn, since none of the fonts that are allowed has scissors. They point along the x axis from the origin.
 #let scissors = box(width: 0mm, height: 0mm, for side in (-1, 1) {
   at(-0.6mm, side * 1mm - 0.6mm, box(width: 1.2mm, height: 1.2mm, radius: 50%, stroke: 0.6pt + black))
-  at(0mm, 0mm, curve(stroke: 0.8pt + black, fill: none, curve.move((0.55mm, side * 0.75mm)), curve.line((4.2mm, side * -0.9mm))))
+  at(0mm, 0mm, curve(stroke: 0.8pt + black, fill: none, curve.move((0.55mm, side * 0.75mm)), curve.line((
+    4.2mm,
+    side * -0.9mm,
+  ))))
 })
 
 #let cutting-marks = {
@@ -159,7 +199,11 @@
 ) = {
   let bill = checked-bill(iban, creditor, amount, currency, debtor, reference, message, billing, alternatives)
   let chosen = if language != auto {
-    one-of(if type(language) == str { lower(language).split(regex("[-_]")).first() }, "the language of a QR-bill", languages)
+    one-of(
+      if type(language) == str { lower(language).split(regex("[-_]")).first() },
+      "the language of a QR-bill",
+      languages,
+    )
   }
   if type(font) != str or allowed-fonts not in font {
     fail("a QR-bill is set in Arial, Frutiger, Helvetica or Liberation Sans, and not in " + repr(font))

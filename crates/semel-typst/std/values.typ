@@ -14,7 +14,9 @@
   if type(value) == decimal { return value }
   if is-blank(value) { fail(name + " is blank") }
   let number = read-number(if type(value) == str { value.trim() } else { value })
-  if number == none { fail(name + " is " + repr(value) + "; write a number like 1234.50, of up to 15 digits and 12 decimals") }
+  if number == none {
+    fail(name + " is " + repr(value) + "; write a number like 1234.50, of up to 15 digits and 12 decimals")
+  }
   number
 }
 

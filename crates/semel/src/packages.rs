@@ -22,7 +22,7 @@ enum Command {
     /// Rendering finds them there. A package is copied from Typst's local folders if it is in one, and one that is
     /// already in packages/ is kept. @semel/std is written out for editors; rendering always uses the built-in one.
     #[command(
-        after_help = "Examples:\n  semel packages vendor invoice.typ\n  semel packages vendor --templates letters letters/*/main.typ"
+        after_help = "Examples:\n  semel packages vendor invoice.typ\n  semel packages vendor --templates . */main.typ"
     )]
     Vendor {
         /// The template, and any file that it includes by a computed path
@@ -32,7 +32,8 @@ enum Command {
         #[arg(long, value_name = "DIR")]
         templates: Option<PathBuf>,
         /// Where packages are downloaded from
-        #[arg(long, value_name = "URL", env = "SEMEL_PACKAGE_REGISTRY", hide_env_values = true, default_value = Vendor::DEFAULT_REGISTRY)]
+        #[arg(long, value_name = "URL", default_value = Vendor::DEFAULT_REGISTRY)]
+        #[arg(env = "SEMEL_PACKAGE_REGISTRY", hide_env_values = true)]
         registry: String,
     },
 }

@@ -48,7 +48,9 @@ impl DataProvider<CurrencyFractionsV1> for WithPlaces {
 macro_rules! unchanged {
     ($source:expr => $($marker:ty),*) => {$(
         impl DataProvider<$marker> for WithPlaces {
-            fn load(&self, request: DataRequest) -> Result<DataResponse<$marker>, DataError> {
+            fn load(&self, mut request: DataRequest) -> Result<DataResponse<$marker>, DataError> {
+                // A debug build would print a line for each currency that has no symbol.
+                request.metadata.silent = true;
                 $source.load(request)
             }
         }

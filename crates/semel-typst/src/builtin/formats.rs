@@ -7,7 +7,7 @@ use icu_datetime::fieldsets::{YM, YMD, YMDE};
 use icu_datetime::options::YearStyle;
 use icu_decimal::DecimalFormatter;
 use icu_experimental::dimension::percent::formatter::PercentFormatter;
-use icu_locale::{LanguageIdentifier, Locale, LocaleExpander};
+use icu_locale::Locale;
 use icu_provider::DataError;
 use typst::diag::{StrResult, bail};
 use typst::ecow::{EcoString, eco_format};
@@ -27,34 +27,38 @@ pub(super) fn percent(value: Decimal, places: u8, locale: Str) -> StrResult<Str>
     Ok(printable_number(formatter.format(&digits(value, places)?)))
 }
 
+macro_rules! written {
+    ($day:expr, $fields:expr, $locale:expr) => {
+        FixedCalendarDateTimeFormatter::<Gregorian, _>::try_new(
+            $locale.into(),
+            $fields.with_year_style(YearStyle::Full),
+        )
+        .map(|formatter| printable(&formatter.format(&$day).to_string()))
+        .map_err(|error| eco_format!("this locale cannot be written: {error}"))
+    };
+}
+
 /// Writes a day of the Gregorian calendar.
 #[func]
 pub(super) fn date(year: i32, month: u8, day: u8, length: Str, locale: Str) -> StrResult<Str> {
     let day: Date<Gregorian> = Date::try_new_gregorian(year, month, day).map_err(|error| eco_format!("{error}"))?;
-    let locale = parse_locale(&locale)?.into();
-    macro_rules! written {
-        ($fields:expr) => {{
-            let fields = $fields.with_year_style(YearStyle::Full);
-            let formatter = FixedCalendarDateTimeFormatter::<Gregorian, _>::try_new(locale, fields);
-            printable(&formatter.map_err(|error| eco_format!("{error}"))?.format(&day).to_string())
-        }};
-    }
-    Ok(match length.as_str() {
-        "full" => written!(YMDE::long()),
-        "long" => written!(YMD::long()),
-        "medium" => written!(YMD::medium()),
-        "short" => written!(YMD::short()),
-        "month" => written!(YM::long()),
+    let locale = parse_locale(&locale)?;
+    match length.as_str() {
+        "full" => written!(day, YMDE::long(), &locale),
+        "long" => written!(day, YMD::long(), &locale),
+        "medium" => written!(day, YMD::medium(), &locale),
+        "short" => written!(day, YMD::short(), &locale),
+        "month" => written!(day, YM::long(), &locale),
         other => bail!("a date has no length {other:?}"),
-    })
+    }
 }
 
+#[comemo::memoize]
 pub(super) fn parse_locale(text: &str) -> StrResult<Locale> {
-    // ICU would take an unknown language for its root locale, whose March is "M03".
+    // ICU takes a language that it does not know for its root locale, whose months have no names.
     let is_known = |locale: &Locale| {
-        let mut likely = LanguageIdentifier::from(locale.id.language);
-        LocaleExpander::new_common().maximize(&mut likely);
-        !locale.id.language.is_unknown() && likely.script.is_some()
+        Date::try_new_gregorian(2000, 3, 1)
+            .is_ok_and(|day| written!(day, YMD::long(), locale).is_ok_and(|march| !march.as_str().contains("M03")))
     };
     let locale = Locale::try_from_str(&text.trim().replace('_', "-")).ok().filter(is_known);
     locale.ok_or_else(|| eco_format!("the locale {text:?} is not known; write it like \"de\" or \"de-CH\""))

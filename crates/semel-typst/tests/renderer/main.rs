@@ -7,6 +7,7 @@ mod files;
 mod fonts;
 mod legibility;
 mod options;
+mod package;
 mod pinning;
 mod tools;
 

@@ -16,6 +16,7 @@ mod mishaps;
 mod month;
 mod numbers;
 mod ownership;
+mod packages;
 mod pool;
 mod previews;
 mod proof;
