@@ -1,70 +1,194 @@
-// An invoice, made from the rows of invoices.csv that share an invoice number.
-// Preview: typst watch invoice.typ
+// An invoice, made from the rows of invoices.csv that share an invoice number. Amounts that add up to less than zero
+// make a credit note. `invoice` computes the totals once, for both the page and the XML of `--e-invoice`.
+// Preview: semel packages vendor invoice.typ && typst watch invoice.typ --package-path packages
+#import "@semel/std:1.0.0": date, epc-code, export, format-iban, invoice, money, number, percent
 #import "letterhead.typ": *
+#import "words.typ": languages
 
-// The cells that the rows share, and every row under `lines`. Cells are text, and `decimal` keeps money exact.
+// The cells that the rows share, and every row under `lines`. `optional` is for a column that may be blank or missing.
 #let data = json("data.json")
-#let net-of(lines) = lines.map(line => decimal(line.amount)).sum(default: decimal(0))
-#let net = net-of(data.lines)
+#let optional(row, column) = if row.at(column, default: "") != "" { row.at(column) }
 
-// An invoice goes to one customer, in one currency, whatever rows share its number.
-#for field in ("customer", "currency") {
-  let other = data.lines.find(line => line.at(field, default: none) not in (none, "", data.at(field)))
-  if other != none { panic("the lines of this invoice differ in " + field, data.at(field), other.at(field)) }
+// An invoice has one of each of these, whatever rows share its number.
+#let shared = "customer currency language postcode country_code vat_id electronic_address buyer_reference"
+#for column in shared.split() + ("delivered", "corrects") {
+  let allowed = (none, "", optional(data, column))
+  for line in data.lines {
+    if line.at(column, default: none) not in allowed {
+      panic("the lines of this invoice differ in " + column, allowed.last(), line.at(column))
+    }
+  }
 }
 
-// VAT is rounded once for each rate. A line may leave its rate out only if the invoice has no other.
-#let stated-rate(row) = {
-  let rate = row.at("vat_percent", default: none)
-  if rate not in (none, "") { decimal(rate) }
+#let language = if optional(data, "language") == none { "en" } else {
+  lower(data.language).trim().split(regex("[-_]")).first()
 }
-#let rates = (data, ..data.lines).map(stated-rate).filter(rate => rate != none).dedup().sorted()
-#let is-mixed = rates.len() > 1
+#assert(
+  language in languages,
+  message: "the language " + language + " is not in words.typ, which has " + languages.keys().join(", "),
+)
+#let words = languages.at(language)
+#let day(value) = if value != none { date(value, locale: words.locale) }
+#let figure-of = money.with(currency: data.currency, unit: none, locale: words.locale)
+
+// A line may leave its rate out only if the invoice has no other.
+#let rates = (data, ..data.lines).map(row => optional(row, "vat_percent")).filter(rate => rate != none).dedup()
 #assert(rates != (), message: "vat_percent is blank; write 0 for an invoice without VAT")
 #assert(
-  not is-mixed or data.lines.all(line => stated-rate(line) != none),
+  rates.map(rate => percent(str(rate).trim("%"), locale: "en")).dedup().len() == 1
+    or data.lines.all(line => optional(line, "vat_percent") != none),
   message: "the lines have different VAT rates, and one has none; fill in its vat_percent",
 )
-#let taxes = rates.map(rate => {
-  let base = if is-mixed { net-of(data.lines.filter(line => stated-rate(line) == rate)) } else { net }
-  (rate: rate, base: base, amount: calc.round(base * rate / 100, digits: 2))
+
+// A credit note states what it gives back without a minus.
+#let is-credit = data.lines.map(line => decimal(line.amount)).sum(default: 0) < 0
+#assert(is-credit or optional(data, "due") != none, message: "due is blank")
+#let sign = if is-credit { -1 } else { 1 }
+#let lines = data.lines.map(line => {
+  let category = optional(line, "vat_category")
+  let reason = optional(line, "vat_reason")
+  if reason == none and category != none {
+    reason = words.reasons.at(lower(category).trim().replace(" ", "-"), default: none)
+  }
+  (
+    name: line.description,
+    quantity: line.quantity,
+    unit: optional(line, "unit"),
+    price: sign * decimal(line.unit_price),
+    discounts: optional(line, "discount"),
+    amount: sign * decimal(line.amount),
+    vat: if optional(line, "vat_percent") == none { rates.first() } else { line.vat_percent },
+    vat-category: category,
+    vat-reason: reason,
+  )
 })
-#let total = net + taxes.map(tax => tax.amount).sum()
-
-#show: letterhead.with(
-  kind: "Invoice",
-  number: data.invoice,
-  recipient: (data.customer, data.street, data.city, data.country),
-  facts: (("Number", data.invoice), ("Issued", long-date(data.issued)), ("Due", long-date(data.due))),
+#let address = (
+  name: data.customer,
+  street: data.street,
+  postcode: optional(data, "postcode"),
+  city: data.city,
+  country: optional(data, "country_code"),
 )
 
-#let if-mixed(cell) = if is-mixed { (cell,) } else { () }
-#table(
-  columns: (1fr, 24mm, 30mm, ..if-mixed(18mm), 34mm),
-  align: (left, right, right, ..if-mixed(right), right),
-  column-heads("Description", "Quantity", "Unit price", ..if-mixed("VAT"), "Amount"),
-  ..for line in data.lines {
-    (wrapping(line.description, if is-mixed { 22 } else { 32 }), line.quantity, money(decimal(line.unit_price)))
-    if is-mixed { (str(stated-rate(line)) + "%",) }
-    (money(decimal(line.amount)),)
-  },
-)
+#let items(inv) = {
+  let if-mixed(cell) = if inv.taxes.len() > 1 { (cell,) } else { () }
+  table(
+    columns: (1fr, 21mm, 28mm, ..if-mixed(15mm), 29mm),
+    align: (left, right, right, ..if-mixed(right), right),
+    column-heads(words.description, words.quantity, words.price, ..if-mixed(words.vat), words.amount),
+    ..for line in inv.lines {
+      let name = wrapping(line.name, if inv.taxes.len() > 1 { 26 } else { 32 })
+      for discount in line.discounts {
+        name += linebreak() + text(size: 9pt, fill: muted, (words.discount)(figure-of(discount.amount)))
+      }
+      (name, number(line.quantity, locale: words.locale) + if line.unit-name != none { " " + line.unit-name })
+      (figure-of(line.price),)
+      if-mixed(if line.vat != none { percent(line.vat, locale: words.locale) })
+      (figure-of(line.amount),)
+    },
+  )
+}
 
-#block(breakable: false, above: 6pt, grid(
-  columns: (1fr, 54mm, 34mm),
-  align: (left, left, right),
-  inset: (x: 7pt, y: 6pt),
-  none, "Subtotal", money(net),
-  ..for tax in taxes {
-    (none, "VAT at " + str(tax.rate) + "%" + if is-mixed { " on " + money(tax.base) }, money(tax.amount))
-  },
-  none, grid.cell(colspan: 2, inset: (x: 0pt), headline("Total due", isolated(data.currency) + " " + money(total))),
+#let totals(inv) = block(breakable: false, above: 6pt, grid(
+  columns: (1fr, 96mm),
+  pad(x: 7pt, top: 5pt, {
+    set text(size: 9pt, fill: muted)
+    for tax in inv.taxes { if tax.reason != none { block(below: 7pt, wrapping(tax.reason, 32)) } }
+  }),
+  grid(
+    columns: (1fr, 34mm),
+    align: (left, right),
+    inset: (x: 7pt, y: 5pt),
+    words.subtotal, figure-of(inv.totals.net),
+    ..for tax in inv.taxes {
+      let name = if tax.reason == none and tax.rate != none {
+        (words.vat-at)(percent(tax.rate, locale: words.locale))
+      } else { words.no-vat }
+      (name + if inv.taxes.len() > 1 { words.on + figure-of(tax.base) }, figure-of(tax.amount))
+    },
+    grid.cell(colspan: 2, inset: (x: 0pt, bottom: 0pt), headline(
+      if is-credit { words.total-credited } else { words.total-due },
+      figure-of(inv.totals.due, unit: "code"),
+    )),
+  ),
 ))
 
-#v(10mm)
-#block(breakable: false, width: 100%, fill: tint, inset: 12pt, {
-  caption("How to pay")
-  linebreak()
-  "Please transfer the total by " + long-date(data.due) + " to " + company.iban + ",\n"
-  "with " + isolated(data.invoice) + " as the reference. Questions are welcome at " + company.email + "."
-})
+#let how-to-pay(inv) = grid(
+  columns: (1fr, 31mm),
+  {
+    block(below: 7pt, caption(words.how-to-pay))
+    block(below: 9pt, inv.payment.terms)
+    set text(size: 9pt)
+    grid(
+      columns: (31mm, 1fr),
+      row-gutter: 5.5pt,
+      text(fill: muted, words.payee), inv.seller.name,
+      text(fill: muted, "IBAN"), format-iban(inv.payment.iban),
+      text(fill: muted, "BIC"), inv.payment.bic,
+      text(fill: muted, words.reference), wrapping(inv.payment.reference, 40),
+    )
+  },
+  // A banking app reads this code only for euros, and for less than a billion.
+  if inv.currency == "EUR" and inv.totals.due > 0 and inv.totals.due < 1000000000 {
+    let (iban, bic, reference) = inv.payment
+    let code = epc-code(
+      name: inv.seller.name,
+      iban: iban,
+      bic: bic,
+      amount: inv.totals.due,
+      message: reference,
+      size: 23mm,
+      alt: words.scan,
+    )
+    align(center, stack(spacing: 2.5mm, code, text(size: 8pt, fill: muted, words.scan)))
+  },
+)
+
+#invoice(
+  kind: if is-credit { "credit-note" } else { "invoice" },
+  number: data.invoice,
+  issued: data.issued,
+  due: if not is-credit { data.due },
+  delivered: optional(data, "delivered"),
+  preceding: optional(data, "corrects"),
+  buyer-reference: optional(data, "buyer_reference"),
+  currency: data.currency,
+  seller: company,
+  buyer: (
+    ..address,
+    vat-id: optional(data, "vat_id"),
+    email: optional(data, "email"),
+    electronic-address: optional(data, "electronic_address"),
+  ),
+  deliver-to: if optional(data, "delivered") != none { address },
+  // The means 97 is "clearing between partners".
+  payment: if is-credit { (means: "97", terms: words.credited) } else {
+    (..bank, account-name: company.name, reference: data.invoice, terms: (words.pay-by)(day(data.due)))
+  },
+  lines: lines,
+  inv => {
+    show: letterhead.with(
+      words: words,
+      kind: words.at(inv.kind),
+      number: inv.number,
+      date: inv.issued,
+      recipient: (inv.buyer.name, inv.buyer.street, town(inv.buyer), data.country),
+      facts: (
+        (words.number, inv.number),
+        (words.issued, day(inv.issued)),
+        (words.corrects, inv.preceding.map(earlier => earlier.number).join()),
+        (words.delivered, day(inv.delivered)),
+        (words.due, day(inv.due)),
+        (words.your-reference, inv.buyer-reference),
+        (words.your-vat-id, inv.buyer.vat-id),
+      ),
+    )
+    // For `--sum total`, patterns and `semel doc list`.
+    export(net: sign * inv.totals.net, vat: sign * inv.totals.vat, total: sign * inv.totals.gross)
+    items(inv)
+    totals(inv)
+    block(breakable: false, width: 100%, above: 8mm, fill: tint, inset: (x: 7pt, y: 10pt), {
+      if is-credit { inv.payment.terms } else { how-to-pay(inv) }
+    })
+  },
+)

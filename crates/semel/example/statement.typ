@@ -1,16 +1,23 @@
 // An account statement, made from one line of statements.jsonl.
-// Preview: typst watch statement.typ --input preview=statement.json
+// Preview: semel packages vendor statement.typ
+//          typst watch statement.typ --package-path packages --input preview=statement.json
+#import "@semel/std:1.0.0": date, money
 #import "letterhead.typ": *
+#import "words.typ": languages
+
+#let words = languages.en
+#let (date, money) = (date.with(locale: words.locale), money.with(locale: words.locale))
 
 // Amounts are written as text in the file, and `decimal` keeps them exact.
 #let data = json(sys.inputs.at("preview", default: "data.json"))
 #let balance = decimal(data.opening_balance)
 
 #show: letterhead.with(
+  words: words,
   kind: "Statement",
   number: data.statement,
   recipient: (data.customer, ..data.address),
-  facts: (("Number", data.statement), ("From", long-date(data.from)), ("To", long-date(data.to))),
+  facts: (("Number", data.statement), ("From", date(data.from)), ("To", date(data.to))),
 )
 
 #table(
@@ -28,4 +35,7 @@
   },
 )
 
-#align(right, block(breakable: false, width: 88mm, headline("Closing balance", isolated(data.currency) + " " + money(balance))))
+#align(right, block(breakable: false, width: 88mm, headline(
+  "Closing balance",
+  isolated(data.currency) + " " + money(balance),
+)))

@@ -7,9 +7,10 @@ use std::process::ExitCode;
 
 use crate::exit::Outcome;
 
-const FILES: [(&str, &str); 8] = [
+const FILES: [(&str, &str); 9] = [
     ("semel.toml", include_str!("../example/semel.toml")),
     ("letterhead.typ", include_str!("../example/letterhead.typ")),
+    ("words.typ", include_str!("../example/words.typ")),
     ("invoice.typ", include_str!("../example/invoice.typ")),
     ("invoices.csv", include_str!("../example/invoices.csv")),
     ("data.json", include_str!("../example/data.json")),
@@ -18,20 +19,78 @@ const FILES: [(&str, &str); 8] = [
     ("statement.json", include_str!("../example/statement.json")),
 ];
 
-/// Write an example invoice and statement with their semel.toml, and print the commands that render them
+const PAYSLIP_FILES: [(&str, &str); 4] = [
+    ("semel.toml", include_str!("../example/payslip/semel.toml")),
+    ("payslip.typ", include_str!("../example/payslip/payslip.typ")),
+    ("payslips.csv", include_str!("../example/payslip/payslips.csv")),
+    ("data.json", include_str!("../example/payslip/data.json")),
+];
+
+const CERTIFICATE_FILES: [(&str, &str); 4] = [
+    ("semel.toml", include_str!("../example/certificate/semel.toml")),
+    ("certificate.typ", include_str!("../example/certificate/certificate.typ")),
+    ("certificates.csv", include_str!("../example/certificate/certificates.csv")),
+    ("data.json", include_str!("../example/certificate/data.json")),
+];
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Example {
+    /// An invoice in English, German and French, and a statement
+    Invoice,
+    /// A payslip that opens only with its employee's PIN
+    Payslip,
+    /// A course certificate with a QR code
+    Certificate,
+}
+
+impl Example {
+    /// Each has a semel.toml and a data.json, so no two can share a folder.
+    fn folder(self) -> &'static str {
+        match self {
+            Self::Invoice => "example",
+            Self::Payslip => "example-payslip",
+            Self::Certificate => "example-certificate",
+        }
+    }
+
+    fn files(self) -> &'static [(&'static str, &'static str)] {
+        match self {
+            Self::Invoice => &FILES,
+            Self::Payslip => &PAYSLIP_FILES,
+            Self::Certificate => &CERTIFICATE_FILES,
+        }
+    }
+
+    /// The rows, template, flags and output of each set of documents.
+    fn sets(self) -> &'static [[&'static str; 4]] {
+        match self {
+            Self::Invoice => &[
+                ["invoices.csv", "invoice.typ", "--key invoice --group", "invoices"],
+                ["statements.jsonl", "statement.typ", "--key statement", "statements"],
+            ],
+            Self::Payslip => &[["payslips.csv", "payslip.typ", "--key payslip --group --password '{pin}'", "payslips"]],
+            Self::Certificate => &[["certificates.csv", "certificate.typ", "--key certificate", "certificates"]],
+        }
+    }
+}
+
+/// Write an example's templates, rows and semel.toml, and print the commands that render them
 ///
 /// A file that is already there is left as it is.
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  semel init\n  semel init billing")]
+#[command(after_help = "Examples:\n  semel init\n  semel init billing\n  semel init --example payslip")]
 pub(crate) struct Args {
-    /// The folder to write into
-    #[arg(default_value = "example")]
-    dir: PathBuf,
+    /// The folder to write into [default: example, example-payslip or example-certificate]
+    dir: Option<PathBuf>,
+    /// The documents to start from
+    #[arg(long, value_enum, default_value = "invoice")]
+    example: Example,
 }
 
-pub(crate) fn run(Args { dir }: Args) -> Outcome {
+pub(crate) fn run(Args { dir, example }: Args) -> Outcome {
+    let dir = dir.unwrap_or_else(|| example.folder().into());
     fs::create_dir_all(&dir).map_err(|error| format!("cannot create the folder {}: {error}", dir.display()))?;
-    for (name, text) in FILES {
+    for (name, text) in example.files() {
         let path = dir.join(name);
         match create(&path, text) {
             Ok(()) => eprintln!("wrote {}", path.display()),
@@ -43,13 +102,12 @@ pub(crate) fn run(Args { dir }: Args) -> Outcome {
     }
 
     let path = |name| shell_word(&dir.join(name));
-    eprintln!("\nRender the invoices, and the statements, with:\n");
+    eprintln!("\nRender the documents with:\n");
     let mut commands = io::stdout().lock();
-    let (rows, template, out) = (path("invoices.csv"), path("invoice.typ"), path("invoices"));
-    writeln!(commands, "semel render {rows} --template {template} --key invoice --group --out {out}")?;
-    let (rows, template, out) = (path("statements.jsonl"), path("statement.typ"), path("statements"));
-    writeln!(commands, "semel render {rows} --template {template} --key statement --out {out}")?;
-    eprintln!("\nOr both, as the project file describes them: semel run --config {}", path("semel.toml"));
+    for &[rows, template, flags, out] in example.sets() {
+        writeln!(commands, "semel render {} --template {} {flags} --out {}", path(rows), path(template), path(out))?;
+    }
+    eprintln!("\nOr as the project file describes them: semel run --config {}", path("semel.toml"));
     Ok(ExitCode::SUCCESS)
 }
 

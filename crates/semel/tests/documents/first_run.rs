@@ -19,6 +19,19 @@ fn the_commands_that_init_prints_render_the_examples() {
 }
 
 #[test]
+fn the_other_examples_render_by_their_commands_and_their_project_files() {
+    let desk = Desk::empty();
+    for (example, count) in [("payslip", 3), ("certificate", 4)] {
+        let commands = desk.run(&format!("init --example {example}")).assert(0, &[]).stdout;
+        Ran::of(&mut desk.shell(&commands)).assert(0, &[&format!("{count} rendered, 0 reused, 0 rejected")]);
+        let again = desk.run(&format!("run --config example-{example}/semel.toml"));
+        again.assert(0, &[&format!("0 rendered, {count} reused, 0 rejected")]);
+    }
+    let payslip = fs::read(desk.path("example-payslip/payslips/PAY-2026-03-1042.pdf")).unwrap();
+    assert!(String::from_utf8_lossy(&payslip).contains("/Encrypt"));
+}
+
+#[test]
 fn a_repeat_writes_only_what_was_deleted() {
     let desk = Desk::with(&records(3));
     assert_eq!(desk.render(RENDER), [3, 0, 0]);

@@ -2,32 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Sample, word_boxes};
+use super::{Sample, Word, word_boxes};
 use crate::assert_mentions;
-
-const A4_POINTS: [f64; 2] = [595.3, 841.9];
-
-#[derive(Debug)]
-struct Word {
-    text: String,
-    /// Left, top, right and bottom.
-    edges: [f64; 4],
-}
-
-impl Word {
-    fn parse(line: &str) -> Option<Self> {
-        let (attributes, rest) = line.trim().strip_prefix("<word ")?.split_once('>')?;
-        let edges: Vec<f64> = attributes.split('"').filter_map(|part| part.parse().ok()).collect();
-        Some(Self { text: rest.strip_suffix("</word>")?.into(), edges: edges.try_into().ok()? })
-    }
-
-    /// A box spans the font's whole height, so those of neighbouring lines may touch.
-    fn overlaps(&self, other: &Self) -> bool {
-        let shared =
-            |axis: usize| self.edges[axis + 2].min(other.edges[axis + 2]) - self.edges[axis].max(other.edges[axis]);
-        shared(0) > 0.5 && shared(1) > 3.0
-    }
-}
 
 /// Returns the words of all pages, having checked that each is on its page and clear of the others.
 fn legible_words(mut sample: Sample) -> Vec<String> {
@@ -35,9 +11,10 @@ fn legible_words(mut sample: Sample) -> Vec<String> {
     sample.render_to(&pdf, None);
     let mut texts = Vec::new();
     for page in word_boxes(&pdf).split("<page ") {
+        let size: Vec<f64> = page.split('"').take(4).filter_map(|part| part.parse().ok()).collect();
         let words: Vec<_> = page.lines().filter_map(Word::parse).collect();
         for (index, word) in words.iter().enumerate() {
-            let on_page = |axis: usize| word.edges[axis] > 20.0 && word.edges[axis + 2] < A4_POINTS[axis] - 20.0;
+            let on_page = |axis: usize| word.edges[axis] > 20.0 && word.edges[axis + 2] < size[axis] - 20.0;
             assert!(on_page(0) && on_page(1), "{word:?} is off the page");
             if let Some(other) = words[..index].iter().find(|other| word.overlaps(other)) {
                 panic!("{word:?} overlaps {other:?}");
@@ -129,14 +106,65 @@ fn an_invoice_whose_lines_differ_in_customer_or_currency_is_refused() {
 #[test]
 #[ignore = "needs Poppler"]
 fn right_to_left_text_does_not_move_the_number_after_it() {
-    for mut sample in [Sample::example_invoice(), Sample::example_statement()] {
-        sample.record["currency"] = json!("שקל");
+    for (mut sample, field) in [(Sample::example_invoice(), "invoice"), (Sample::example_statement(), "currency")] {
+        // The invoice's number stands before the page's, and the statement's currency before its balance.
+        sample.record[field] = json!("שקל");
         sample.record["lines"] = json!([line("Paper", "0.00")]);
         let pdf = sample.project.path("../out.pdf");
         sample.render_to(&pdf, None);
         let words: Vec<_> = word_boxes(&pdf).lines().filter_map(Word::parse).collect();
-        let currency = words.iter().find(|word| word.text.contains('ש')).unwrap();
-        let is_beside = |word: &&Word| word.text.contains('.') && (word.edges[1] - currency.edges[1]).abs() < 3.0;
-        assert!(words.iter().find(is_beside).unwrap().edges[0] > currency.edges[0], "{}", sample.template);
+        let hebrew =
+            words.iter().filter(|word| word.text.contains('ש')).max_by_key(|word| word.edges[1] as i64).unwrap();
+        let is_beside = |word: &&Word| word.text.contains('1') && (word.edges[1] - hebrew.edges[1]).abs() < 3.0;
+        assert!(words.iter().find(is_beside).unwrap().edges[0] > hebrew.edges[0], "{}", sample.template);
+    }
+}
+
+#[test]
+#[ignore = "needs Poppler"]
+fn an_invoice_and_its_credit_note_are_in_the_customers_language() {
+    let cases = [
+        ("", ["Invoice", "2 March 2026", "Total due EUR 1,230.00", "Credit note", "Total credited EUR 1,230.00"]),
+        (
+            "DE",
+            ["Rechnung", "2. März 2026", "Zu zahlen 1.230,00 EUR", "Rechnungskorrektur", "Ihr Guthaben 1.230,00 EUR"],
+        ),
+        ("fr-BE", ["Facture", "2 mars 2026", "Net à payer 1 230,00 EUR", "Avoir", "À votre crédit 1 230,00 EUR"]),
+    ];
+    for (language, expected) in cases {
+        for (amount, expected) in [("1000.00", &expected[..3]), ("-1000.00", &expected[3..])] {
+            let mut sample = Sample::example_invoice();
+            sample.record["language"] = json!(language);
+            sample.record["lines"] = json!([line("Paper", amount)]);
+            let words = legible_words(sample).join(" ");
+            assert_mentions(&words, expected);
+            assert!(!words.contains('−'), "{words}");
+        }
+    }
+}
+
+#[test]
+fn an_amount_that_is_not_quantity_times_price_is_refused() {
+    let mut sample = Sample::example_invoice();
+    sample.record["lines"][1]["amount"] = json!("2580.00");
+    sample.project.write("main.typ", "#include \"invoice.typ\"");
+    assert_mentions(&sample.project.error(sample.record), &["amount of line 2 is 2580", "give 2850"]);
+}
+
+#[test]
+#[ignore = "needs Poppler"]
+fn a_payslip_and_a_certificate_hold_long_names_in_each_language() {
+    let name = "María de los Ángeles Ejemplo y Fernández de la Muestra-Wolfeschlegelsteinhausenbergerdorff";
+    for (language, net) in [("en", "EUR 30,000.00"), ("de", "30.000,00 EUR"), ("fr", "30 000,00 EUR")] {
+        let mut payslip = Sample::example_payslip();
+        let line = |kind| json!({"kind": kind, "description": name, "amount": "1000.00"});
+        payslip.record["lines"] = [vec![line("Earning"); 40], vec![line("deduction"); 10]].concat().into();
+        (payslip.record["employee"], payslip.record["language"]) = (json!(name), json!(language));
+        assert_mentions(&legible_words(payslip).join(" "), &[net]);
+
+        let mut certificate = Sample::example_certificate();
+        (certificate.record["name"], certificate.record["course"]) = (json!(name), json!(name.repeat(2)));
+        certificate.record["language"] = json!(language);
+        assert_eq!(legible_words(certificate).iter().filter(|word| *word == "Ángeles").count(), 3);
     }
 }

@@ -1,5 +1,6 @@
 //! Our documents as other programs see them: the stock `typst`, veraPDF and Poppler.
 
+mod codes;
 mod examples;
 mod standards;
 mod stock;
@@ -48,6 +49,14 @@ impl Sample {
 
     fn example_statement() -> Self {
         Self::example("statement.typ", "statement.json")
+    }
+
+    fn example_payslip() -> Self {
+        Self::example("payslip/payslip.typ", "payslip/data.json")
+    }
+
+    fn example_certificate() -> Self {
+        Self::example("certificate/certificate.typ", "certificate/data.json")
     }
 
     /// One record has the fields of both benchmark templates.
@@ -100,4 +109,26 @@ fn output(command: &mut Command) -> Vec<u8> {
 /// An XHTML page with each word of the PDF on a line, and its box to a millionth of a point.
 fn word_boxes(pdf: &Path) -> String {
     String::from_utf8(output(Command::new("pdftotext").arg("-bbox").arg(pdf).arg("-"))).unwrap()
+}
+
+#[derive(Debug)]
+struct Word {
+    text: String,
+    /// Left, top, right and bottom.
+    edges: [f64; 4],
+}
+
+impl Word {
+    fn parse(line: &str) -> Option<Self> {
+        let (attributes, rest) = line.trim().strip_prefix("<word ")?.split_once('>')?;
+        let edges: Vec<f64> = attributes.split('"').filter_map(|part| part.parse().ok()).collect();
+        Some(Self { text: rest.strip_suffix("</word>")?.into(), edges: edges.try_into().ok()? })
+    }
+
+    /// A box spans the font's whole height, so those of neighbouring lines may touch.
+    fn overlaps(&self, other: &Self) -> bool {
+        let shared =
+            |axis: usize| self.edges[axis + 2].min(other.edges[axis + 2]) - self.edges[axis].max(other.edges[axis]);
+        shared(0) > 0.5 && shared(1) > 3.0
+    }
 }

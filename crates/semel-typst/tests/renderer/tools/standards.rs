@@ -15,6 +15,9 @@ fn verapdf_passes_every_profile() {
     let samples = [
         (Sample::example_invoice(), CONFORMANCE_PROFILES),
         (Sample::example_statement(), &combined),
+        (Sample::example_payslip(), &combined),
+        (Sample::example_certificate(), &combined),
+        (super::codes::qr_bills(), &combined),
         (Sample::benchmark("invoice.typ", 12), &combined),
         (Sample::benchmark("statement.typ", 60), &combined),
     ];

@@ -1,12 +1,13 @@
 //! The `typst` program is the oracle for what a page looks like.
 
-use std::path::Path;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::json;
 
 use super::{Sample, output, word_boxes};
-use crate::Project;
+use crate::{Project, assert_mentions};
 
 /// Midnight, UTC, of the date that samples are rendered with.
 const TIMESTAMP: &str = "1767225600";
@@ -16,22 +17,33 @@ fn pixels(pdf: &Path) -> Vec<u8> {
 }
 
 #[track_caller]
-fn assert_same_pages(mut sample: Sample) {
+fn compiled_by_stock(sample: &Sample) -> PathBuf {
     let version = String::from_utf8(output(Command::new("typst").arg("--version"))).unwrap();
     assert_eq!(version.split_whitespace().nth(1), Some(typst::utils::version().raw()), "the `typst` on PATH");
 
-    let [ours, theirs] = ["../ours.pdf", "../theirs.pdf"].map(|name| sample.project.path(name));
-    let findings = sample.findings_on(&ours, None);
-    // Only the awkward cells are meant to overflow.
-    assert_eq!(findings.is_empty(), sample.template != "main.typ", "{findings:?}");
-    sample.project.write("data.json", sample.record.to_string());
+    let pdf = sample.project.path("../theirs.pdf");
+    let record = Path::new(sample.template).with_file_name("data.json");
+    sample.project.write(record.to_str().unwrap(), sample.record.to_string());
+    sample.project.write("../packages/semel/std/.keep", "");
+    symlink(Path::new(env!("CARGO_MANIFEST_DIR")).join("std"), sample.project.path("../packages/semel/std/1.0.0"))
+        .unwrap();
     output(
         Command::new("typst")
             .current_dir(sample.project.path(""))
             .args(["compile", "--ignore-system-fonts", "--font-path=fonts", "--creation-timestamp", TIMESTAMP])
-            .arg(sample.template)
-            .arg(&theirs),
+            .args(["--package-path=../packages", sample.template])
+            .arg(&pdf),
     );
+    pdf
+}
+
+#[track_caller]
+fn assert_same_pages(mut sample: Sample) {
+    let ours = sample.project.path("../ours.pdf");
+    let findings = sample.findings_on(&ours, None);
+    // Only the awkward cells are meant to overflow.
+    assert_eq!(findings.is_empty(), sample.template != "main.typ", "{findings:?}");
+    let theirs = compiled_by_stock(&sample);
 
     let words = word_boxes(&ours);
     assert!(words.contains("<word "));
@@ -40,10 +52,18 @@ fn assert_same_pages(mut sample: Sample) {
 }
 
 #[test]
-#[ignore = "needs typst and Poppler"]
-fn the_examples_have_the_stock_programs_pages() {
-    assert_same_pages(Sample::example_invoice());
-    assert_same_pages(Sample::example_statement());
+#[ignore = "needs typst, Poppler and Liberation Sans"]
+fn the_stock_program_compiles_the_examples_with_plain_formats() {
+    let cases = [
+        (Sample::example_invoice(), ["2026-03-02", "5,871.86"]),
+        (Sample::example_statement(), ["2026-06-30", "1,064.87"]),
+        (Sample::example_payslip(), ["2026-03-27", "3,338.02"]),
+        (Sample::example_certificate(), ["2026-03-20", "Sample"]),
+        (super::codes::qr_bills(), ["Zahlteil", "949.75"]),
+    ];
+    for (sample, words) in cases {
+        assert_mentions(&word_boxes(&compiled_by_stock(&sample)), &words);
+    }
 }
 
 #[test]
