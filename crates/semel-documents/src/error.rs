@@ -92,6 +92,33 @@ pub enum Error {
     /// This option needs a template and a key, and the input holds whole manifests.
     #[error("{0} is for rows with a template, and not for manifests")]
     NotForManifests(&'static str),
+    /// This needs a signature, and the spec has no key.
+    #[error("{0} needs the file of the signing key or its certificate")]
+    NoSigningKey(&'static str),
+    /// The key cannot be read, has expired or does not match, or its command or time-stamp address is wrong.
+    #[error("cannot sign with {}: {source}", path.display())]
+    #[non_exhaustive]
+    SigningKey {
+        /// Its file.
+        path: PathBuf,
+        /// The cause.
+        source: Box<dyn std::error::Error + Send + Sync>,
+    },
+    /// The spec needs this cargo feature.
+    #[error("this build of semel lacks the feature `{0}`")]
+    Feature(&'static str),
+    /// A field of the password is also used where it would be stored or shown.
+    #[error("`{field}` is part of the password, and would show in {place}; take another field for one of them")]
+    #[non_exhaustive]
+    PasswordShows {
+        /// Its name.
+        field: String,
+        /// Where.
+        place: &'static str,
+    },
+    /// A column is missing, and the template's export of that name comes too late.
+    #[error("{}; {}", .0, crate::input::TOO_EARLY)]
+    ExportTooEarly(semel_rows::Error),
     /// The ledger has nothing on this output.
     #[error(
         "the ledger knows of no document in {0}; check the output and the ledger, or run its input if the ledger was lost"

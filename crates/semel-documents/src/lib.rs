@@ -19,6 +19,8 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `typst`, on by default | The function `run`, which renders with Typst in the calling process |
+//! | `e-invoice` | Factur-X, XRechnung and Peppol |
+//! | `sign` | PAdES signatures and time stamps |
 //! | `s3` | An output at `s3://BUCKET/PREFIX` |
 //! | `fleet` | Rendering on many machines, through a queue |
 
@@ -27,6 +29,7 @@ mod date;
 mod delivery;
 mod error;
 mod event;
+mod finish;
 mod input;
 mod output;
 mod run;
@@ -39,9 +42,13 @@ pub use date::DocumentDate;
 pub use delivery::{Ambiguity, Deliveries, Envelope};
 pub use error::Error;
 pub use event::Event;
+#[cfg(feature = "sign")]
+pub use finish::signer_of;
+pub use finish::{Finisher, Finishing, SIGN_PASSWORD_VARIABLE, unlock};
 pub use output::open_output;
 pub use run::{Report, Run};
 pub use semel_once::Failure;
+pub use semel_stream::Inputs;
 pub use semel_stream::run::{BoxError, Unrecorded};
 pub use spec::Spec;
 
@@ -55,5 +62,6 @@ pub fn run(spec: &Spec) -> Result<Report, Error> {
     let unpinned = || semel_typst::TypstRenderer::new(&folder, Vec::new()).with_tabs_as_spaces();
     let snapshot = unpinned().snapshot();
     let renderer = || unpinned().pinned_to(snapshot.clone());
-    Run::open(spec, &mut renderer())?.finish(&semel_stream::engine::InProcessEngine::new(renderer()))
+    let engine = semel_stream::engine::InProcessEngine::new(Finisher::of(spec).around(renderer()));
+    Run::open(spec, &mut renderer())?.finish(&engine)
 }

@@ -18,7 +18,7 @@ use crate::delivery::{Carrier, Deliveries, Dispatcher, Envelope};
 use crate::event::{Consent, Event, Forwarder, Listener};
 use crate::input::Input;
 use crate::output::Output;
-use crate::{DocumentDate, Error, Spec};
+use crate::{DocumentDate, Error, Finisher, Spec, unlock};
 
 /// A run that has its output to itself, and has issued nothing yet.
 pub struct Run<'a> {
@@ -80,6 +80,7 @@ impl<'a> Run<'a> {
     pub(crate) fn open_in(output: Output, spec: &'a Spec, renderer: &'a mut dyn Renderer) -> Result<Self, Error> {
         let (address, state) = output.ledger(spec.state.as_deref())?;
         let carrier = Carrier::of(spec)?;
+        Finisher::of(spec).check_key(!spec.dry_run)?;
         let mut input = Input::open(spec, renderer)?;
         let mut options = RunOptions::default();
         options.overwrite = spec.overwrite;
@@ -183,7 +184,12 @@ impl<'a> Run<'a> {
 
     /// Issues and delivers every document, and leaves the proof in the output.
     pub fn finish(mut self, engine: &dyn RenderEngine) -> Result<Report, Error> {
-        let spec = self.spec;
+        let (spec, committer) = (self.spec, Arc::clone(&self.committer));
+        let local = LocalIssuer::new(engine, &*committer).with_warnings_denied(spec.deny_warnings).with_unlock(unlock);
+        let local = if spec.dry_run { local.without_signing() } else { local };
+        if let Some(survey) = self.input.survey_exports(spec, &local)? {
+            self.options.survey = Some(survey);
+        }
         if spec.deny_warnings {
             self.engine_limits.push_str(" deny-warnings");
         }
@@ -201,8 +207,6 @@ impl<'a> Run<'a> {
             None => None,
         };
 
-        let committer = Arc::clone(&self.committer);
-        let local = LocalIssuer::new(engine, &*committer).with_warnings_denied(spec.deny_warnings);
         let fleet = self.connect_fleet(local)?;
         let mut processor = match spec.dry_run {
             true => Processor::volatile(local, &mut self.ledger, self.renderer),

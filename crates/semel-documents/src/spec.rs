@@ -4,6 +4,7 @@ use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
 use jiff::SignedDuration;
+use semel_stream::Inputs;
 use semel_stream::run::Unrecorded;
 use serde::{Deserialize, Serialize};
 
@@ -45,6 +46,23 @@ pub struct Spec {
     pub pdf_standard: Option<String>,
     /// The language of text for which the template sets none.
     pub locale: Option<String>,
+    /// How each record also reaches the template as `sys.inputs`.
+    pub inputs: Option<Inputs>,
+
+    /// Make each document an e-invoice: `factur-x`, `xrechnung` or `peppol`. Like all finishing, it takes an engine
+    /// whose renderer is wrapped by [`Finisher::around`](crate::Finisher::around).
+    pub e_invoice: Option<String>,
+    /// The PKCS#12 or PEM file to sign with, whose password is in [`SIGN_PASSWORD_VARIABLE`](crate::SIGN_PASSWORD_VARIABLE).
+    /// With `sign_command`, it holds only the certificates.
+    pub sign: Option<PathBuf>,
+    /// A shell command that prints the signature of what it reads, as `openssl dgst -sha256 -sign KEY` does.
+    pub sign_command: Option<String>,
+    /// The RFC 3161 server that stamps each signature.
+    pub timestamp_url: Option<String>,
+    /// The pattern of each document's password, such as `{pin}`. Its fields are taken out of the record.
+    pub password: Option<String>,
+    /// A shell command that reads each PDF and prints the one to issue. It may be run more than once for a document.
+    pub finish: Option<String>,
 
     /// Read and render everything, and write and deliver nothing.
     pub dry_run: bool,
@@ -101,6 +119,10 @@ impl Spec {
     pub(crate) fn reading_options(&self) -> semel_rows::Options {
         let mut options = self.reading.clone();
         options.format = options.format.or(self.template.is_none().then_some(semel_rows::Format::JsonLines));
+        // Scratch copies of the input hold its passwords, so they stay in memory.
+        if cfg!(target_os = "linux") && self.password.is_some() && std::env::var_os("TMPDIR").is_none() {
+            options.spill_dir.get_or_insert_with(|| "/dev/shm".into());
+        }
         options
     }
 

@@ -72,6 +72,11 @@ impl Fields {
         }
     }
 
+    /// Whether the file is a table in which `typed` names a column, of its own or joined.
+    pub fn has_column(&self, typed: &str) -> bool {
+        self.0.columns.is_some() && !matches!(self.name(typed), Err(Error::NoColumn { .. }))
+    }
+
     /// The exact number in `value`, which a record holds under `name`; `None` if it is empty or null, or is a
     /// merged cell that an earlier row has already given.
     ///

@@ -6,7 +6,7 @@ pub const MANIFEST_INVALID: &str = "SPEC-MANIFEST-INVALID";
 pub const RENDER_EXCEPTION: &str = "SPEC-RENDER-EXCEPTION";
 /// The document has a warning, and warnings were denied.
 pub const RENDER_WARNING: &str = "SPEC-RENDER-WARNING";
-/// Rendering took longer than allowed. The only failure that is retried.
+/// Rendering took longer than allowed. It is tried again.
 pub const ENGINE_TIMEOUT: &str = "SPEC-ENGINE-TIMEOUT";
 /// The file name is taken by other bytes, or the record would alter a document that was issued.
 pub const COMMIT_CONFLICT: &str = "SPEC-COMMIT-409";
@@ -20,3 +20,11 @@ pub const DUPLICATE_KEY: &str = "SPEC-KEY-DUPLICATE";
 pub const VOID: &str = "SPEC-KEY-VOID";
 /// Two keys lead to one file name.
 pub const NAME_TAKEN: &str = "SPEC-NAME-TAKEN";
+/// The invoice breaks a rule of the e-invoice format.
+pub const E_INVOICE_INVALID: &str = "SPEC-EINVOICE-INVALID";
+/// The filter, the encryption or the signature failed on this document.
+pub const FINISH_FAILED: &str = "SPEC-FINISH-FAILED";
+/// Something that finishing depends on is away, such as a time-stamp server. It is tried again.
+pub const FINISH_OUTAGE: &str = "SPEC-FINISH-OUTAGE";
+/// The worker lacks the key, the time-stamp server or the filter that the manifest asks for.
+pub const FINISH_UNEQUIPPED: &str = "SPEC-FINISH-UNEQUIPPED";

@@ -66,6 +66,12 @@ impl OutputKey {
         Self(name.into())
     }
 
+    /// The name of the XML that stands beside this PDF.
+    pub(crate) fn xml(&self) -> Option<Self> {
+        let (stem, extension) = self.0.rsplit_once('.')?;
+        extension.eq_ignore_ascii_case("pdf").then(|| Self(format!("{stem}.xml")))
+    }
+
     /// The path as text.
     pub fn as_str(&self) -> &str {
         &self.0

@@ -52,6 +52,7 @@ pub mod code;
 pub mod commit;
 pub mod engine;
 mod failure;
+pub mod finish;
 #[cfg(feature = "fleet")]
 pub mod fleet;
 mod key;
@@ -66,7 +67,7 @@ mod tests;
 
 pub use failure::Failure;
 pub use key::{KeyError, OutputKey};
-pub use manifest::{CONFORMANCE_PROFILES, MAX_VARIABLES_BYTES, Manifest, ManifestError};
+pub use manifest::{CONFORMANCE_PROFILES, Inputs, MAX_VARIABLES_BYTES, Manifest, ManifestError};
 pub use renderer::{Document, Finding, FindingKind, Renderer, SharedFiles, Sources};
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;

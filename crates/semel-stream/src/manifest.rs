@@ -8,6 +8,7 @@ use semel_core::Digest;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use crate::finish::{E_INVOICE_FORMATS, Extent, Password, SIGNED, TIME_STAMPED, Terms};
 use crate::{Failure, KeyError, OutputKey};
 
 /// The most JSON that one manifest's variables may hold: 16 MiB.
@@ -38,7 +39,7 @@ pub struct Manifest {
     /// Profiles from [`CONFORMANCE_PROFILES`] with commas between them, such as `a-2a,ua-1`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub conformance: Option<String>,
-    /// The signature policy. Only `none` is allowed, so a request for a signature never gets an unsigned document.
+    /// The signature policy: `none`, [`SIGNED`] or [`TIME_STAMPED`]. It never gets less than it asks for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signature: Option<String>,
     /// The day that the template sees as today, and the PDF's creation date. Rendering reads no clock.
@@ -56,6 +57,31 @@ pub struct Manifest {
     /// The [digest](crate::Sources::digest) of the template, fonts and engine that a queue worker must have.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub template_digest: Option<String>,
+    /// One of [`E_INVOICE_FORMATS`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub e_invoice: Option<String>,
+    /// What opens the document, which is then encrypted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub password: Option<Password>,
+    /// The digest of the filter that the PDF goes through. A worker runs only a filter of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub filter: Option<Digest>,
+    /// How the record also reaches the template as its inputs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inputs: Option<Inputs>,
+    #[serde(default, skip_serializing_if = "Terms::is_plain")]
+    pub(crate) terms: Terms,
+}
+
+/// The ways to give a record to a template that reads inputs, which are texts by name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Inputs {
+    /// One for each field. A list or an object is its JSON.
+    Fields,
+    /// One, `data`, with the whole record as JSON.
+    Json,
 }
 
 /// The first rule that a manifest breaks.
@@ -83,12 +109,21 @@ pub enum ManifestError {
     /// A conformance profile is not in [`CONFORMANCE_PROFILES`].
     #[error("the PDF standard {:?} is not one of {}", .0, CONFORMANCE_PROFILES.join(", "))]
     Conformance(String),
-    /// A signature was asked for.
-    #[error("the signature policy {0:?} is not supported; use `none` and sign the committed files")]
+    /// The signature policy is unknown.
+    #[error("the signature policy {0:?} is not one of none, {SIGNED}, {TIME_STAMPED}")]
     Signature(String),
     /// The named field is not a SHA-256.
     #[error("`{0}` must be a SHA-256 written as 64 lower-case hex digits")]
     Digest(&'static str),
+    /// The e-invoice format is not in [`E_INVOICE_FORMATS`].
+    #[error("the e-invoice format {:?} is not one of {}", .0, E_INVOICE_FORMATS.join(", "))]
+    EInvoice(String),
+    /// The password is empty.
+    #[error("its password is empty")]
+    EmptyPassword,
+    /// Two options exclude each other, as the text says.
+    #[error("{0}")]
+    Contradiction(&'static str),
 }
 
 impl Manifest {
@@ -112,6 +147,11 @@ impl Manifest {
             content_hash: None,
             idempotency_key: None,
             template_digest: None,
+            e_invoice: None,
+            password: None,
+            filter: None,
+            inputs: None,
+            terms: Terms::default(),
         }
     }
 
@@ -122,9 +162,47 @@ impl Manifest {
         self.idempotency_key.as_deref().unwrap_or(&self.output_key)
     }
 
-    /// The conformance profiles asked for.
+    /// The conformance profiles asked for. Factur-X implies PDF/A-3.
     pub fn profiles(&self) -> impl Iterator<Item = &str> {
-        self.conformance.iter().flat_map(|list| list.split(',')).map(str::trim)
+        let named = self.conformance.iter().flat_map(|list| list.split(',')).map(str::trim);
+        let is_implied = self.embeds_invoice() && !named.clone().any(|profile| profile.starts_with("a-"));
+        named.chain(is_implied.then_some("a-3b"))
+    }
+
+    /// The signature policy, unless it is `none`.
+    pub fn signature_policy(&self) -> Option<&str> {
+        self.signature.as_deref().filter(|&policy| policy != "none")
+    }
+
+    /// Whether it asks for an e-invoice, a filter, a signature or a password.
+    pub fn needs_finishing(&self) -> bool {
+        self.e_invoice.is_some()
+            || self.filter.is_some()
+            || self.signature_policy().is_some()
+            || self.password.is_some()
+    }
+
+    /// How much of that this render needs.
+    pub fn extent(&self) -> Extent {
+        self.terms.extent
+    }
+
+    /// Each step of its finishing as text that may be stored, in an order that never changes.
+    pub(crate) fn finishing(&self) -> [Option<String>; 4] {
+        [
+            self.e_invoice.clone(),
+            self.filter.map(|digest| digest.to_string()),
+            self.signature_policy().map(String::from),
+            self.password.as_ref().map(|_| "encrypted".into()),
+        ]
+    }
+
+    pub(crate) fn has_xml_beside(&self) -> bool {
+        self.e_invoice.is_some() && !self.embeds_invoice()
+    }
+
+    fn embeds_invoice(&self) -> bool {
+        self.e_invoice.as_deref() == Some(E_INVOICE_FORMATS[0])
     }
 
     /// A manifest with which [`Renderer::check`](crate::Renderer::check) judges this one's template and nothing else.
@@ -159,15 +237,39 @@ impl Manifest {
         if let Some(profile) = self.profiles().find(|profile| !CONFORMANCE_PROFILES.contains(profile)) {
             return Err(ManifestError::Conformance(profile.into()));
         }
-        if let Some(policy) = self.signature.as_ref().filter(|&policy| policy != "none") {
-            return Err(ManifestError::Signature(policy.clone()));
-        }
+        self.validate_finishing(&output_key)?;
         for (field, digest) in [("content_hash", &self.content_hash), ("template_digest", &self.template_digest)] {
             if digest.as_ref().is_some_and(|text| text.parse::<Digest>().is_err()) {
                 return Err(ManifestError::Digest(field));
             }
         }
         Ok(output_key)
+    }
+
+    fn validate_finishing(&self, name: &OutputKey) -> Result<(), ManifestError> {
+        if let Some(policy) = self.signature_policy().filter(|policy| ![SIGNED, TIME_STAMPED].contains(policy)) {
+            return Err(ManifestError::Signature(policy.into()));
+        }
+        if let Some(format) = self.e_invoice.as_deref().filter(|format| !E_INVOICE_FORMATS.contains(format)) {
+            return Err(ManifestError::EInvoice(format.into()));
+        }
+        if self.password.as_ref().is_some_and(|password| password.text().is_some_and(|text| text.trim().is_empty())) {
+            return Err(ManifestError::EmptyPassword);
+        }
+        let archival = self.profiles().find(|profile| profile.starts_with("a-"));
+        let stands_alone = self.has_xml_beside();
+        Err(ManifestError::Contradiction(match (self.password.is_some(), archival) {
+            (true, _) if self.embeds_invoice() => "Factur-X is PDF/A, which forbids a password; leave one of them out",
+            (true, Some(_)) => "PDF/A forbids a password; leave one of them out",
+            (true, _) if stands_alone => {
+                "the e-invoice's XML would show all that the password hides; leave one of them out"
+            }
+            (_, Some(profile)) if self.embeds_invoice() && !profile.starts_with("a-3") => {
+                "Factur-X is PDF/A-3; leave out the PDF standard, or ask for a-3b, a-3u or a-3a"
+            }
+            _ if stands_alone && name.xml().is_none() => "the file name must end in .pdf, so that its XML has a name",
+            _ => return Ok(()),
+        }))
     }
 }
 

@@ -8,12 +8,15 @@ use std::{fmt, io};
 use semel_core::Digest;
 use serde::{Deserialize, Serialize};
 
+use crate::finish::{Extent, Finish, unfinished};
+use crate::record::Exports;
 use crate::{Failure, Manifest};
 
 /// Renders one document at a time. `semel-typst` implements it.
 ///
 /// The bytes must depend on nothing but the manifest and the [`Sources`] reported with them, and rendering must have
-/// no side effect: a record may be rendered any number of times, on any machine.
+/// no side effect: a record may be rendered any number of times, on any machine. Only
+/// [finishing](crate::finish) may give other bytes each time.
 pub trait Renderer: Send {
     /// Renders a manifest that has passed [`Manifest::validate`].
     fn render(&mut self, manifest: &Manifest) -> Result<Document, Failure>;
@@ -48,6 +51,11 @@ pub trait Renderer: Send {
     /// A renderer that reads nothing but these sources, each with what [`source_files`](Self::source_files) gave.
     fn revived(&self, _sources: BTreeMap<String, Vec<Vec<u8>>>) -> Option<Box<dyn Renderer>> {
         None
+    }
+
+    /// Whether `template` may [export](Document::exports) a value under `name`, as far as reading it can tell.
+    fn may_export(&mut self, _template: &str, _name: &str) -> bool {
+        false
     }
 
     /// Another renderer that sees the same versions of the same files, if there can be one.
@@ -89,6 +97,21 @@ pub struct Document {
     /// What looks wrong on this document's pages.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Finding>,
+    /// What its template has computed for sums, patterns and the archive.
+    #[serde(default, skip_serializing_if = "Exports::is_empty")]
+    pub exports: Exports,
+    /// What its template says of the invoices on its pages, if the manifest asks for an e-invoice. The bytes must differ
+    /// whenever this does. Serialising a document leaves it out.
+    #[serde(skip)]
+    pub invoices: Vec<serde_json::Value>,
+    /// The e-invoice that is issued beside it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub xml: Option<String>,
+    /// The digest that it had before it was finished.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) render_sha256: Option<Digest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) finish: Option<Finish>,
 }
 
 /// Text on a page that cannot be read.
@@ -138,7 +161,27 @@ impl Document {
             sources: Sources::default(),
             warnings: Vec::new(),
             findings: Vec::new(),
+            exports: Exports::new(),
+            invoices: Vec::new(),
+            xml: None,
+            render_sha256: None,
+            finish: None,
         }
+    }
+
+    /// The same document, finished as its manifest asks and to its [extent](Manifest::extent).
+    #[must_use]
+    pub fn finished_as(self, bytes: Vec<u8>) -> Self {
+        let render_sha256 = self.render_sha256.or(Some(self.sha256));
+        Self { sha256: Digest::of(&bytes), bytes, render_sha256, ..self }
+    }
+
+    /// A renderer that knows nothing of finishing must not answer a request for a signature with an unsigned document.
+    pub(crate) fn require_finish(&self, manifest: &Manifest) -> Result<(), Failure> {
+        if self.render_sha256.is_some() || !manifest.needs_finishing() || manifest.extent() == Extent::Render {
+            return Ok(());
+        }
+        Err(unfinished())
     }
 }
 

@@ -9,32 +9,25 @@ use typst::syntax::ast::{self, Arg, Expr};
 use typst::syntax::package::{PackageManifest, PackageSpec};
 use typst::syntax::{FileId, RootedPath, Span, SyntaxKind, SyntaxNode, VirtualPath, VirtualRoot};
 
-use crate::builtin;
 use crate::files::Files;
 use crate::world::Template;
+use crate::{builtin, metadata};
 
 /// The functions whose first argument is a path.
 const LOADERS: [&str; 10] = ["bibliography", "cbor", "csv", "image", "json", "plugin", "read", "toml", "xml", "yaml"];
 
 /// Parses the template and all that it imports or includes by a literal path, in packages too, through `files`.
 pub(crate) fn check(template: Template, manifest: &Manifest, files: &Files) -> SourceResult<()> {
-    let mut walk = Walk {
-        template,
-        files,
-        has_date: manifest.date.is_some(),
-        may_set_date: false,
-        pending: vec![(template.main, Span::detached(), true)],
-    };
-    let mut seen = HashSet::new();
-    while let Some((id, named_at, certain)) = walk.pending.pop() {
-        if seen.insert((id, certain)) {
-            walk.file(id, named_at, certain)?;
-        }
-    }
+    let walk = Walk::through(template, manifest.date.is_some(), None, files)?;
     if !walk.has_date && !walk.may_set_date && manifest.profiles().any(|profile| profile.starts_with("a-")) {
         bail!(Span::detached(), "PDF/A error: missing document date");
     }
     Ok(())
+}
+
+/// Whether the same files may export `name`.
+pub(crate) fn may_export(template: Template, name: &str, files: &Files) -> bool {
+    Walk::through(template, true, Some(name), files).is_ok_and(|walk| walk.may_export)
 }
 
 /// Throughout, `certain` means that the code runs whatever the record. Only then is a missing file or date a fault.
@@ -44,10 +37,25 @@ struct Walk<'a> {
     has_date: bool,
     /// The template gives the document a date, or runs code that was not looked at.
     may_set_date: bool,
+    export: Option<&'a str>,
+    /// Whether it may have that export.
+    may_export: bool,
     pending: Vec<(FileId, Span, bool)>,
 }
 
-impl Walk<'_> {
+impl<'a> Walk<'a> {
+    fn through(template: Template, has_date: bool, export: Option<&'a str>, files: &'a Files) -> SourceResult<Self> {
+        let pending = vec![(template.main, Span::detached(), true)];
+        let mut walk = Self { template, files, has_date, may_set_date: false, export, may_export: false, pending };
+        let mut seen = HashSet::new();
+        while let Some((id, named_at, certain)) = walk.pending.pop() {
+            if seen.insert((id, certain)) {
+                walk.file(id, named_at, certain)?;
+            }
+        }
+        Ok(walk)
+    }
+
     fn file(&mut self, id: FileId, named_at: Span, certain: bool) -> SourceResult<()> {
         let source = match self.files.source(id) {
             Err(_) if !certain => return Ok(()),
@@ -67,6 +75,7 @@ impl Walk<'_> {
     }
 
     fn node(&mut self, node: &SyntaxNode, file: FileId, certain: bool) -> SourceResult<()> {
+        self.may_export |= self.export.is_some_and(|name| metadata::may_export(node, file, name));
         match node.cast::<Expr>() {
             Some(Expr::ModuleImport(import)) => self.import(import.source(), node.span(), file, certain)?,
             Some(Expr::ModuleInclude(include)) => self.import(include.source(), node.span(), file, certain)?,
@@ -82,6 +91,8 @@ impl Walk<'_> {
 
     fn import(&mut self, source: Expr, span: Span, file: FileId, certain: bool) -> SourceResult<()> {
         let Expr::Str(path) = source else {
+            self.may_export |=
+                !matches!(source, Expr::Ident(_) | Expr::FieldAccess(_)) && *file.root() == VirtualRoot::Project;
             self.may_set_date = true;
             return Ok(());
         };

@@ -9,6 +9,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use semel_core::Digest;
 use semel_stream::{Document, Failure, Manifest, Renderer, SharedFiles, Sources};
 use typst::World;
+use typst::foundations::Smart;
 use typst_layout::PagedDocument;
 
 use crate::files::Files;
@@ -19,7 +20,7 @@ use crate::report::Report;
 use crate::revived::Revived;
 use crate::snapshot::Snapshot;
 use crate::world::{DocumentWorld, Template};
-use crate::{check, glyphs, legibility};
+use crate::{check, glyphs, inputs, legibility, metadata};
 
 const FONTS_SOURCE: &str = "<fonts>";
 const TYPST_SOURCE: &str = "<typst>";
@@ -132,13 +133,17 @@ impl TypstRenderer {
     fn compile(&mut self, manifest: &Manifest, fonts: &Fonts, spaces_tabs: bool) -> Result<Document, Failure> {
         let started = Instant::now();
         let (template, record) = (self.template(&manifest.template)?, manifest.variables.get());
-        let pdf_options = options::pdf_options(manifest)?;
+        let mut pdf_options = options::pdf_options(manifest)?;
         let library = self.libraries.get(options::locale(manifest)?, spaces_tabs);
+        let with_inputs = manifest.inputs.map(|how| inputs::library_with(library, record, how)).transpose()?;
+        let library = with_inputs.as_ref().unwrap_or(library);
         let fonts = fonts.catalogue()?;
         let world = DocumentWorld::new(template, manifest, library, &self.files, &fonts.store);
 
         let compiled = typst::compile::<PagedDocument>(&world);
-        let report = Report { template, files: &self.files, record, was_record_read: world.was_record_read() };
+        let was_record_read = world.was_record_read() || manifest.inputs.is_some();
+        let has_password = manifest.password.is_some();
+        let report = Report { template, files: &self.files, record, was_record_read, has_password };
         if let Some(family) = world.lost_font.get() {
             return Err(Failure::render(format!("a file of the font {family:?} changed during the run; run again")));
         }
@@ -149,12 +154,19 @@ impl TypstRenderer {
             return Err(Failure::render([vec![report.failure(&[missing]).message], warnings].concat().join("\n")));
         }
         let findings = legibility::findings(&pages, record);
+        let (exports, mut invoices) = (metadata::exports(&pages)?, Vec::new());
+        if let Some(format) = &manifest.e_invoice {
+            invoices = metadata::invoices(&pages)?;
+            // The PDF's id then changes with any value of the invoice, also with one that no page shows.
+            pdf_options.ident = Smart::Custom(serde_json::json!([format, invoices]).to_string());
+        }
 
         let laid_out = Instant::now();
         let bytes = typst_pdf::pdf(&pages, &pdf_options).map_err(|errors| report.failure(&errors))?;
         let mut document = Document::new(bytes, pages.pages().len().try_into().unwrap_or(u32::MAX));
         document.timings = [("layout".into(), laid_out - started), ("export".into(), laid_out.elapsed())].into();
         (document.warnings, document.findings) = (warnings, findings);
+        (document.exports, document.invoices) = (exports, invoices);
         Ok(document)
     }
 
@@ -186,7 +198,8 @@ impl Renderer for TypstRenderer {
         options::locale(manifest)?;
         let fonts = self.fonts(&manifest.template)?;
         let checked = self.template(&manifest.template).and_then(|template| {
-            let report = Report { template, files: &self.files, record: "", was_record_read: false };
+            let report =
+                Report { template, files: &self.files, record: "", was_record_read: false, has_password: false };
             check::check(template, manifest, &self.files).map_err(|errors| report.failure(&errors))
         });
         let sources = self.finish_document(&fonts);
@@ -212,6 +225,12 @@ impl Renderer for TypstRenderer {
     fn revived(&self, sources: BTreeMap<String, Vec<Vec<u8>>>) -> Option<Box<dyn Renderer>> {
         let files = Arc::new(Revived::new(sources, FONTS_SOURCE).ok()?);
         Some(Box::new(Self::new("", Vec::new()).with_tabs_as_spaces().pinned_to(files)))
+    }
+
+    fn may_export(&mut self, template: &str, name: &str) -> bool {
+        let may_export = self.template(template).is_ok_and(|template| check::may_export(template, name, &self.files));
+        self.files.finish_document();
+        may_export
     }
 
     fn is_engine(&self, source: &str) -> bool {

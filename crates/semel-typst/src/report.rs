@@ -17,7 +17,8 @@ const MAX_ERRORS: usize = 5;
 const MAX_TRACE: usize = 4;
 const MAX_FAMILIES: usize = 20;
 const RECORD_HINT: &str = "read the record with `#let data = json(\"data.json\")`, from the template's own folder; \
-                           `sys.inputs` is empty";
+                           `sys.inputs` is empty unless you pass `--inputs fields` or `--inputs json`";
+const PASSWORD_HINT: &str = "the fields that the password is made from are taken out of the record";
 const UNKNOWN_FAMILY: &str = "unknown font family: ";
 
 pub(crate) struct Report<'a> {
@@ -25,6 +26,7 @@ pub(crate) struct Report<'a> {
     pub(crate) files: &'a Files,
     pub(crate) record: &'a str,
     pub(crate) was_record_read: bool,
+    pub(crate) has_password: bool,
 }
 
 impl Report<'_> {
@@ -84,7 +86,10 @@ impl Report<'_> {
             if !self.was_record_read {
                 return vec![format!("the template has not read data.json; {RECORD_HINT}")];
             }
-            fields::hints(self.record.as_bytes(), rest.rsplit_once('"').map_or(rest, |(field, _)| field))
+            let mut hints =
+                fields::hints(self.record.as_bytes(), rest.rsplit_once('"').map_or(rest, |(field, _)| field));
+            hints.extend(self.has_password.then(|| PASSWORD_HINT.into()));
+            hints
         } else if let Some(name) = message.strip_prefix("file not found (searched at ") {
             self.missing_file(name.strip_suffix(')').unwrap_or(name)).into_iter().collect()
         } else if message.ends_with("would escape the project root") {

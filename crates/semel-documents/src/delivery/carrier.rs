@@ -27,6 +27,9 @@ pub struct Envelope {
     pub key: String,
     /// The file's path, or its `s3://` address.
     pub path: String,
+    /// The same for the e-invoice that stands beside it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub xml_path: Option<String>,
     /// 1, and one more for each reissue, which is delivered once more.
     pub revision: u32,
     /// The receipt in the ledger.
@@ -93,6 +96,7 @@ impl Carrier {
                 let command = Command::shell(line)
                     .stdin(stdin)
                     .env("SEMEL_DOCUMENT", &envelope.path)
+                    .env("SEMEL_DOCUMENT_XML", envelope.xml_path.as_deref().unwrap_or_default())
                     .env("SEMEL_DOCUMENT_KEY", &envelope.key)
                     .env("SEMEL_REVISION", envelope.revision.to_string())
                     .keep_tail(KEPT_OUTPUT_BYTES)

@@ -115,14 +115,18 @@ impl Dispatcher {
             Err(error) => return Verdict::Blocked(error.to_string()),
         }
         // A run reuses a file by its size. That is too little for a delivery, which cannot be taken back.
-        let name = &receipt.target.key;
-        match self.committer.digest(name.as_str()) {
-            Ok(found) if found == Some(receipt.sha256) => {}
-            Ok(None) => return Verdict::Failed(format!("{name} is missing")),
-            Ok(_) => {
-                return Verdict::Failed(format!("{name} is not what was issued; move it away, and it is made again"));
+        let xml = receipt.xml.iter().map(|xml| (&xml.key, xml.sha256));
+        for (name, sha256) in [(&receipt.target.key, receipt.sha256)].into_iter().chain(xml) {
+            match self.committer.digest(name.as_str()) {
+                Ok(found) if found == Some(sha256) => {}
+                Ok(None) => return Verdict::Failed(format!("{name} is missing")),
+                Ok(_) => {
+                    return Verdict::Failed(format!(
+                        "{name} is not what was issued; move it away, and it is made again"
+                    ));
+                }
+                Err(error) => return Verdict::Blocked(error.to_string()),
             }
-            Err(error) => return Verdict::Blocked(error.to_string()),
         }
         let operation = Operation::new(&self.scope, &key, receipt.sha256.into())
             .and_then(|operation| operation.with_retention(Retention::Forever));
@@ -185,9 +189,11 @@ impl Dispatcher {
         let (grant, granted) = oneshot::channel();
         let _ = leave.send(grant);
         granted.await.map_err(|_| Failure::Retryable(Setback::NotStarted))?;
+        let path = |name| format!("{}/{name}", self.committer.location().trim_end_matches('/'));
         let envelope = Envelope {
             key: manifest.key().into(),
-            path: format!("{}/{}", self.committer.location().trim_end_matches('/'), receipt.target.key),
+            path: path(&receipt.target.key),
+            xml_path: receipt.xml.as_ref().map(|xml| path(&xml.key)),
             revision: *revision,
             receipt: receipt.clone(),
             record: Arc::clone(&manifest.variables),

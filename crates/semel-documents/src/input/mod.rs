@@ -2,8 +2,10 @@
 
 mod ahead;
 mod choice;
+mod exports;
 mod query;
 mod reading;
+mod secrets;
 mod shape;
 mod source;
 mod survey;
@@ -11,24 +13,28 @@ mod survey;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
+use std::sync::Arc;
 
 use semel_core::Digest;
 use semel_rows::{Fields, Rows};
 use semel_stream::audit::Provenance;
+use semel_stream::finish::Password;
 use semel_stream::ledger::RunId;
-use semel_stream::record::{NamePattern, Pattern, Sums};
-use semel_stream::run::{BoxError, Item, Survey};
+use semel_stream::record::{NamePattern, PasswordPattern, Pattern, PatternError, Sums};
+use semel_stream::run::{BoxError, Item, LocalIssuer, Survey};
 use semel_stream::{Manifest, Renderer};
 use serde_json::json;
 use serde_json::value::RawValue;
 
 use self::ahead::read_ahead;
 use self::choice::TemplateChoice;
+use self::exports::Summable;
+pub(crate) use self::exports::TOO_EARLY;
 pub(crate) use self::reading::Reading;
 use self::reading::{Hashing, LateDigest};
 use self::shape::Shape;
 use self::source::Source;
-use crate::{DocumentDate, Error, Spec};
+use crate::{DocumentDate, Error, Finisher, Spec};
 
 /// The input, with all that is known of it before the first document.
 pub(crate) struct Input {
@@ -38,13 +44,29 @@ pub(crate) struct Input {
     /// Each template's digest, with its files and fonts.
     pub templates: BTreeMap<String, Digest>,
     pub survey: Option<Survey>,
+    summable: Summable,
+    /// Present while the survey waits for an engine, because an export's sum is expected.
+    unsurveyed: Option<Source>,
 }
 
 impl Input {
     pub(crate) fn open(spec: &Spec, renderer: &mut dyn Renderer) -> Result<Self, Error> {
+        Self::read(spec, renderer).map_err(|error| match (error, spec.locate_template()) {
+            (Error::Rows(error), Ok((_, Some(template)))) => match &error {
+                semel_rows::Error::NoColumn { name, .. } if renderer.may_export(&template, name) => {
+                    Error::ExportTooEarly(error)
+                }
+                _ => error.into(),
+            },
+            (error, _) => error,
+        })
+    }
+
+    fn read(spec: &Spec, renderer: &mut dyn Renderer) -> Result<Self, Error> {
         let (folder, template) = spec.locate_template()?;
         let (model, options) = (model_of(spec, template.as_deref()), spec.reading_options());
         let mut templates = BTreeMap::new();
+        check_finishing(spec, &model)?;
         match &template {
             None if spec.number.is_some() => return Err(Error::NotForManifests("a pattern for numbers")),
             None if matches!(spec.date, Some(DocumentDate::Field(_))) => {
@@ -71,10 +93,24 @@ impl Input {
             Rows::from_reader(Hashing::new(open_stream(spec)?, &digest), &options)?
         };
 
-        let fit = |pattern| fitted(pattern, spec, &rows.fields());
+        let mut used = Vec::new();
+        let mut fit = |mut pattern: Pattern| {
+            used.extend(pattern.fields_mut().map(|field| field.clone()));
+            fitted(pattern, spec, &rows.fields())
+        };
         let name = Pattern::new(spec.name.as_deref().unwrap_or("{key}"))?;
         let names = NamePattern::try_from(fit(if spec.number.is_some() { name.with_number() } else { name })?)?;
-        let mut shape = Shape::new(model, template.as_ref().map(|_| names), options.group);
+        let mut shape = Shape::new(model, template.as_ref().map(|_| names), options.group, Finisher::of(spec));
+        if let Some(text) = &spec.password {
+            // An error would quote the pattern, which may be a password by mistake.
+            let pattern = Pattern::new(text).map_err(|_| PatternError::PublicPassword)?;
+            secrets::check_uses(
+                shape.password.insert(PasswordPattern::try_from(fit(pattern)?)?),
+                spec,
+                &rows.fields(),
+            )?;
+            shape.has_passwords = Arc::new(true.into());
+        }
         shape.numbers = spec.number.as_ref().map(|text| fit(Pattern::new(text)?.with_counter()?)).transpose()?;
         if let Some(DocumentDate::Field(field)) = &spec.date {
             shape.dates = Some(fit(Pattern::new(&format!("{{{field}:%F}}"))?)?);
@@ -84,6 +120,12 @@ impl Input {
             shape.choice =
                 Some(TemplateChoice::new(pattern, source.rows()?, &folder, &shape.model, renderer, &mut templates)?);
         }
+
+        let names: Vec<_> = templates.keys().map(String::as_str).collect();
+        used.retain(|field| names.iter().any(|template| renderer.may_export(template, field)));
+        shape.exports = used;
+        let summed = spec.sum.iter().chain(&spec.by).cloned().chain(survey::expected_fields(spec).map(String::from));
+        let summable = Summable::new(rows.fields(), summed.collect(), &names, renderer);
 
         let mut provenance = Provenance::default();
         Source::describe(source.as_ref(), spec, &mut provenance);
@@ -95,24 +137,38 @@ impl Input {
             ("date", json!(spec.date)),
             ("pdf_standard", json!(shape.model.conformance)),
             ("locale", json!(shape.model.locale)),
+            ("inputs", json!(shape.model.inputs)),
+            ("e_invoice", json!(shape.model.e_invoice)),
+            ("filter", json!(shape.model.filter)),
+            ("signature", json!(shape.model.signature)),
+            ("password_fields", json!(shape.password.as_ref().map(PasswordPattern::fields))),
         ];
         provenance.options.extend(
             shaping.into_iter().filter(|(_, value)| !value.is_null()).map(|(name, value)| (name.into(), value)),
         );
-        let survey = source.map(|source| survey::survey(spec, &source, &rows, &shape)).transpose()?.flatten();
+        let is_late = survey::expected_fields(spec).any(|name| summable.is_export(name));
+        let (source, unsurveyed) = if is_late { (None, source) } else { (source, None) };
+        let survey = source.map(|it| survey::survey(spec, &it, &rows, &shape, &summable, None)).transpose()?.flatten();
         provenance.notes.extend(survey.as_ref().and_then(survey::note));
-        let reading = Reading::new(rows.progress(), digest, provenance);
-        Ok(Self { rows, shape, reading, templates, survey })
+        let reading = Reading::new(rows.progress(), digest, provenance, Arc::clone(&shape.has_passwords));
+        Ok(Self { rows, shape, reading, templates, survey, summable, unsurveyed })
+    }
+
+    /// The survey that had to wait, because it renders every record.
+    pub(crate) fn survey_exports(&mut self, spec: &Spec, issuer: &LocalIssuer<'_>) -> Result<Option<Survey>, Error> {
+        let Some(source) = self.unsurveyed.take() else { return Ok(None) };
+        let survey = survey::survey(spec, &source, &self.rows, &self.shape, &self.summable, Some(issuer))?;
+        self.reading.add_notes(survey.as_ref().and_then(survey::note));
+        Ok(survey)
     }
 
     pub(crate) fn sums(&self, spec: &Spec) -> Result<Option<Sums>, Error> {
-        let fields: Fields = self.rows.fields();
-        let summed: Vec<_> = spec.sum.iter().map(|name| fields.name(name)).collect::<Result<_, _>>()?;
-        let by = spec.by.as_ref().map(|name| fields.name(name)).transpose()?;
-        Ok(sums_of(summed, by, fields))
+        let summed = spec.sum.iter().map(|name| self.summable.name(name)).collect::<Result<_, _>>()?;
+        let by = spec.by.as_ref().map(|name| self.summable.name(name)).transpose()?;
+        Ok(self.summable.sums(summed, by))
     }
 
-    /// Covers all that decides which records are rejected. `None` for a pipe, whose content is not known in advance.
+    /// Covers all that decides which records are rejected. `None` for an input without a digest, such as a pipe.
     pub(crate) fn run_id(&self, spec: &Spec, engine_limits: &str) -> Option<RunId> {
         let input = self.reading.provenance();
         let identity =
@@ -156,7 +212,24 @@ fn model_of(spec: &Spec, template: Option<&str>) -> Manifest {
     });
     model.locale.clone_from(&spec.locale);
     model.conformance = spec.pdf_standard.as_ref().map(|profiles| profiles.to_lowercase().replace("pdf/", ""));
+    model.inputs = spec.inputs;
+    model.e_invoice = spec.e_invoice.as_ref().map(|format| format.to_lowercase());
+    let finisher = Finisher::of(spec);
+    (model.filter, model.signature) = (finisher.filter_digest(), finisher.signature_policy().map(String::from));
     model
+}
+
+/// Refuses options that contradict each other, or that this build lacks.
+fn check_finishing(spec: &Spec, model: &Manifest) -> Result<(), Error> {
+    if spec.e_invoice.is_some() && !cfg!(feature = "e-invoice") {
+        return Err(Error::Feature("e-invoice"));
+    }
+    let mut sample = Manifest::new("check", "check", RawValue::NULL.to_owned(), "check.pdf");
+    (sample.e_invoice, sample.conformance) = (model.e_invoice.clone(), model.conformance.clone());
+    sample.password = spec.password.as_ref().map(|_| Password::new("check"));
+    Ok(if sample.needs_finishing() {
+        sample.validate().map(drop)?
+    })
 }
 
 /// Has `pattern` spell its fields and read its dates as the input does.
@@ -166,14 +239,6 @@ fn fitted(mut pattern: Pattern, spec: &Spec, fields: &Fields) -> Result<Pattern,
     }
     let spelling = spec.reading.spelling;
     Ok(pattern.with_date_reader(move |_, text| spelling.date(text).map_err(|error| error.to_string())))
-}
-
-fn sums_of(summed: Vec<String>, by: Option<String>, fields: Fields) -> Option<Sums> {
-    let read = move |name: &str, value: &RawValue| match fields.decimal(name, value) {
-        Ok(decimal) => Ok(decimal.map(|decimal| decimal.to_string())),
-        Err(error) => Err(error.to_string()),
-    };
-    (!summed.is_empty()).then(|| Sums::new(summed, by).with_reader(read))
 }
 
 fn open_stream(spec: &Spec) -> Result<Box<dyn Read + Send>, Error> {

@@ -1,13 +1,15 @@
 //! What stays of the input while a run takes its items: how far it has come, and where it came from.
 
 use std::io::{self, Read};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use semel_core::Digest;
 use semel_rows::Progress;
 use semel_stream::audit::Provenance;
 use sha2::{Digest as _, Sha256};
+
+use super::secrets::without_values;
 
 /// A file's digest is known beforehand, and a pipe's once it has ended.
 pub(super) type LateDigest = Arc<OnceLock<Digest>>;
@@ -19,11 +21,22 @@ pub(crate) struct Reading {
     rows: Arc<AtomicU64>,
     digest: LateDigest,
     provenance: Provenance,
+    /// The input then has no digest, against which passwords could be guessed.
+    has_passwords: Arc<AtomicBool>,
 }
 
 impl Reading {
-    pub(super) fn new(progress: Progress, digest: LateDigest, provenance: Provenance) -> Self {
-        Self { progress, items: Arc::default(), rows: Arc::default(), digest, provenance }
+    pub(super) fn new(
+        progress: Progress,
+        digest: LateDigest,
+        provenance: Provenance,
+        has_passwords: Arc<AtomicBool>,
+    ) -> Self {
+        Self { progress, items: Arc::default(), rows: Arc::default(), digest, provenance, has_passwords }
+    }
+
+    pub(super) fn add_notes(&mut self, notes: impl IntoIterator<Item = String>) {
+        self.provenance.notes.extend(notes);
     }
 
     pub(super) fn count_item(&self) {
@@ -45,10 +58,13 @@ impl Reading {
     }
 
     pub(crate) fn provenance(&self) -> Provenance {
-        let mut provenance = self.provenance.clone();
-        provenance.sha256 = self.digest.get().copied();
+        let (mut provenance, has_passwords) = (self.provenance.clone(), self.has_passwords.load(Ordering::Relaxed));
+        provenance.sha256 = self.digest.get().copied().filter(|_| !has_passwords);
         provenance.rows = self.rows.load(Ordering::Relaxed);
         provenance.notes.splice(0..0, self.progress.notes());
+        if has_passwords {
+            provenance.notes.iter_mut().for_each(|note| *note = without_values(note));
+        }
         provenance
     }
 }

@@ -1,13 +1,19 @@
 //! How a row becomes a manifest. No I/O.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use semel_rows::Record;
-use semel_stream::record::{NamePattern, Pattern};
+use semel_stream::record::{NamePattern, PasswordPattern, Pattern};
 use semel_stream::run::Item;
 use semel_stream::{Failure, Manifest};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::choice::TemplateChoice;
+use super::exports::TOO_EARLY;
+use super::secrets::without_values;
+use crate::Finisher;
 
 pub(super) struct Shape {
     /// The options of the spec. For whole manifests they are the defaults.
@@ -19,29 +25,58 @@ pub(super) struct Shape {
     /// It gives a date like `2026-12-31`.
     pub dates: Option<Pattern>,
     pub choice: Option<TemplateChoice>,
+    pub password: Option<PasswordPattern>,
+    /// Set once the input is known to hold passwords. Whole manifests may bring their own.
+    pub has_passwords: Arc<AtomicBool>,
+    /// The fields of patterns that the template may also export.
+    pub exports: Vec<String>,
+    finisher: Finisher,
 }
 
 impl Shape {
-    pub(super) fn new(model: Manifest, names: Option<NamePattern>, is_grouped: bool) -> Self {
-        Self { model, names, is_grouped, numbers: None, dates: None, choice: None }
+    pub(super) fn new(model: Manifest, names: Option<NamePattern>, is_grouped: bool, finisher: Finisher) -> Self {
+        let (password, has_passwords, exports) = Default::default();
+        Self {
+            model,
+            names,
+            is_grouped,
+            numbers: None,
+            dates: None,
+            choice: None,
+            password,
+            has_passwords,
+            exports,
+            finisher,
+        }
     }
 
     pub(super) fn item(&self, item: semel_rows::Item) -> Item {
         match item {
             semel_rows::Item::Record(record) => self.record(record),
             semel_rows::Item::Reject(row) => {
-                Item::unreadable(row.line, row.key, Failure::new(row.code.as_str(), row.cause))
+                let cause =
+                    if self.has_passwords.load(Ordering::Relaxed) { without_values(&row.cause) } else { row.cause };
+                Item::unreadable(row.line, row.key, Failure::new(row.code.as_str(), cause))
             }
         }
     }
 
     fn record(&self, Record { line, key, data, .. }: Record) -> Item {
         let Some(names) = &self.names else { return self.whole_manifest(line, &data) };
-        self.document(line, &key, data, names).unwrap_or_else(|failure| Item::unreadable(line, Some(key), failure))
+        self.document(line, &key, data, names).unwrap_or_else(|mut failure| {
+            if self.exports.iter().any(|name| failure.message.contains(&format!("no field `{name}`"))) {
+                failure.message += &format!("; {TOO_EARLY}");
+            }
+            Item::unreadable(line, Some(key), failure)
+        })
     }
 
-    fn document(&self, line: u64, key: &str, data: Box<RawValue>, names: &NamePattern) -> Result<Item, Failure> {
+    fn document(&self, line: u64, key: &str, mut data: Box<RawValue>, names: &NamePattern) -> Result<Item, Failure> {
         let mut manifest = self.model.clone();
+        if let Some(pattern) = &self.password {
+            let (password, rest) = pattern.take(key, &data, self.is_grouped)?;
+            (manifest.password, data) = (Some(password), rest);
+        }
         manifest.output_key = names.name_for(key, &data)?;
         if let Some(choice) = &self.choice {
             manifest.template = choice.template_for(key, &data)?;
@@ -57,12 +92,18 @@ impl Shape {
     }
 
     fn whole_manifest(&self, line: u64, data: &RawValue) -> Item {
+        if data.get().contains("\"password\"") {
+            self.has_passwords.store(true, Ordering::Relaxed);
+        }
         match serde_json::from_str::<Manifest>(data.get()) {
             Ok(mut manifest) => {
                 manifest.date = manifest.date.or(self.model.date);
                 manifest.locale = manifest.locale.or_else(|| self.model.locale.clone());
                 manifest.conformance = manifest.conformance.or_else(|| self.model.conformance.clone());
-                Item::document(line, manifest)
+                match self.add_finishing(&mut manifest) {
+                    Ok(()) => Item::document(line, manifest),
+                    Err(failure) => Item::unreadable(line, Some(manifest.key().into()), failure),
+                }
             }
             Err(error) => {
                 let fields: Value = serde_json::from_str(data.get()).unwrap_or_default();
@@ -74,5 +115,17 @@ impl Shape {
                 )
             }
         }
+    }
+
+    fn add_finishing(&self, manifest: &mut Manifest) -> Result<(), Failure> {
+        manifest.inputs = manifest.inputs.or(self.model.inputs);
+        manifest.filter = manifest.filter.or(self.model.filter);
+        manifest.e_invoice = manifest.e_invoice.take().or_else(|| self.model.e_invoice.clone());
+        manifest.signature = manifest.signature.take().or_else(|| self.model.signature.clone());
+        if let Some(pattern) = self.password.as_ref().filter(|_| manifest.password.is_none()) {
+            let (password, rest) = pattern.take(manifest.key(), &manifest.variables, false)?;
+            (manifest.password, manifest.variables) = (Some(password), rest.into());
+        }
+        self.finisher.lack(manifest).map_or(Ok(()), |lack| Err(Failure::invalid(lack)))
     }
 }

@@ -27,7 +27,7 @@ impl Source {
         let (mut options, mut origins) = (spec.reading_options(), Vec::new());
         let address = query::address(&spec.rows).map(semel_once::postgres::redact);
         let (joins, joined): (Vec<_>, Vec<_>) =
-            spec.join.iter().map(|text| join(text, &options)).collect::<Result<_, _>>()?;
+            spec.join.iter().map(|text| join(text, &options, spec.password.is_some())).collect::<Result<_, _>>()?;
         origins.extend((!joins.is_empty()).then(|| ("join", json!(joined))));
 
         let is_stdin = spec.rows.as_os_str() == "-";
@@ -70,15 +70,16 @@ impl Source {
     }
 }
 
-/// Opens `FILE=COLUMN` or `FILE=COLUMN:KEY`, and describes it.
-fn join(text: &str, options: &Options) -> Result<(Join, Value), Error> {
+/// Opens `FILE=COLUMN` or `FILE=COLUMN:KEY`, and describes it. A digest of passwords could be guessed.
+fn join(text: &str, options: &Options, may_hold_passwords: bool) -> Result<(Join, Value), Error> {
     let (path, columns) = text.rsplit_once('=').unwrap_or_default();
     let (column, key) = columns.split_once(':').unwrap_or((columns, columns));
     if [path, column, key].iter().any(|part| part.trim().is_empty()) {
         return Err(Error::Join(text.into()));
     }
     let join = Join::open(path, column.trim(), key.trim(), options)?;
-    let description = json!({"name": name_of(Path::new(path)), "column": columns, "sha256": join.digest()});
+    let sha256 = (!may_hold_passwords).then(|| join.digest());
+    let description = json!({"name": name_of(Path::new(path)), "column": columns, "sha256": sha256});
     Ok((join, description))
 }
 

@@ -4,11 +4,11 @@ use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 
 use semel_rows::{Item, Rows, Spelling};
-use semel_stream::run::{BoxError, RunError, Survey};
+use semel_stream::run::{BoxError, LocalIssuer, RunError, Survey};
 
+use super::exports::Summable;
 use super::shape::Shape;
 use super::source::Source;
-use super::sums_of;
 use crate::{Error, Spec};
 
 /// Whether a pipe must be read to its end first. A limit would hide the rival of a record that is to be reissued.
@@ -20,11 +20,23 @@ fn has_expectations(spec: &Spec) -> bool {
     spec.expect_documents.is_some() || !spec.expect_sum.is_empty()
 }
 
+/// The fields whose sums are expected, as they were typed.
+pub(super) fn expected_fields(spec: &Spec) -> impl Iterator<Item = &str> {
+    spec.expect_sum.iter().filter_map(|text| Some(text.rsplit_once('=')?.0.trim()))
+}
+
 /// Fails if the input is not what `spec` expects. `None` if there is nothing to find out.
 ///
-/// `rows` is a reading of `source` that has not begun.
-pub(super) fn survey(spec: &Spec, source: &Source, rows: &Rows, shape: &Shape) -> Result<Option<Survey>, Error> {
-    let expected = spec.expect_sum.iter().map(|text| ExpectedSum::new(text, rows, spec.reading.spelling));
+/// `rows` is a reading of `source` that has not begun. Only with an `issuer` are exports added up.
+pub(super) fn survey(
+    spec: &Spec,
+    source: &Source,
+    rows: &Rows,
+    shape: &Shape,
+    summable: &Summable,
+    issuer: Option<&LocalIssuer<'_>>,
+) -> Result<Option<Survey>, Error> {
+    let expected = spec.expect_sum.iter().map(|text| ExpectedSum::new(text, summable, spec.reading.spelling));
     let expected = expected.collect::<Result<Vec<_>, _>>()?;
     let read = || source.rows();
     // A manifest's key is known only once it is parsed.
@@ -41,7 +53,12 @@ pub(super) fn survey(spec: &Spec, source: &Source, rows: &Rows, shape: &Shape) -
         progress = rows.progress();
         Ok::<_, BoxError>(rows.map(|item| Ok::<_, BoxError>(shape.item(item?))))
     };
-    let survey = Survey::of(items, sums_of(fields, None, rows.fields()).as_ref()).map_err(|error| match error {
+    let sums = summable.sums(fields, None);
+    let survey = match issuer {
+        Some(issuer) => Survey::rendering(items, sums.as_ref(), issuer),
+        None => Survey::of(items, sums.as_ref()),
+    };
+    let survey = survey.map_err(|error| match error {
         RunError::Input(error) => {
             error.downcast().map_or_else(|other| RunError::Input(other).into(), |it| Error::Rows(*it))
         }
@@ -96,12 +113,12 @@ struct ExpectedSum {
 
 impl ExpectedSum {
     /// The amount may be spelt in any way that can mean one thing, or else as the file's are.
-    fn new(text: &str, rows: &Rows, spelling: Spelling) -> Result<Self, Error> {
+    fn new(text: &str, summable: &Summable, spelling: Spelling) -> Result<Self, Error> {
         let malformed = |cause: String| Error::Expectation { text: text.into(), cause };
         let (field, amount) = text.rsplit_once('=').ok_or_else(|| malformed("write it like amount=1234.50".into()))?;
         let amount = Spelling::default().decimal(amount).or_else(|_| spelling.decimal(amount));
         let amount = amount.map_err(|error| malformed(error.to_string()))?.to_string();
-        Ok(Self { field: rows.fields().name(field.trim())?, amount })
+        Ok(Self { field: summable.name(field.trim())?, amount })
     }
 
     /// The difference, if there is one.

@@ -35,7 +35,8 @@ fn no_history_doubles_hides_alters_or_forgets_a_document() {
     }
     println!("{seen:?}");
     let of_runs = ["sent", "reissued", "fenced", "rival refused", "unrecorded", "resolved", "crashed", "restored"];
-    for what in of_runs.into_iter().chain(["numbered", "number in doubt", "voided", "erased", "made again"]) {
+    let of_archives = ["numbered", "number in doubt", "voided", "erased", "made again"];
+    for what in of_runs.into_iter().chain(of_archives).chain(["finished", "finishing switched"]) {
         assert!(count < 100 || seen.contains_key(what), "no history had: {what}");
     }
 }

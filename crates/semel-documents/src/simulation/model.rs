@@ -46,7 +46,7 @@ struct Issue {
 }
 
 fn key_of(name: &str) -> &str {
-    name.rsplit('/').next().unwrap().trim_end_matches(".pdf")
+    name.rsplit('/').next().unwrap().split('.').next().unwrap()
 }
 
 impl Model {
@@ -132,6 +132,7 @@ impl Model {
         self.tell(format!("    sums: {:?}", sums.lines().map(|line| [&line[..6], &line[66..]]).collect::<Vec<_>>()));
         let mut entries: BTreeMap<&str, Digest> =
             sums.lines().map(|line| (&line[66..], line[..64].parse().unwrap())).collect();
+        entries.retain(|name, _| !name.ends_with(".xml"));
         let mut faults = Vec::new();
         for (name, history) in &mut self.files {
             let listed = entries.remove(name.as_str());

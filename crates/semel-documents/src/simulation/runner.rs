@@ -5,6 +5,7 @@ use std::fs;
 use std::io::Read;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use rusqlite::Connection;
@@ -13,6 +14,7 @@ use semel_stream::archive::{Archive, ArchiveError};
 use semel_stream::audit::SUMS_FILE;
 use semel_stream::commit::{Commit, CommitError, Committer, FolderCommitter, Receipt, Refusal, RunLock};
 use semel_stream::engine::InProcessEngine;
+use semel_stream::finish::Extent;
 use semel_stream::ledger::{Access, Ledger};
 use semel_stream::{Document, Manifest, OutputKey, Renderer, Sources};
 use serde_json::Value;
@@ -21,7 +23,8 @@ use super::model::Model;
 use crate::output::Output;
 use crate::{Envelope, Error, Event, Failure, Report, Run, Spec};
 
-/// Prints its number, its style and the record without `note`, in the manner of its engine's version.
+/// Prints its number, its style and the record without `note`, in the manner of its engine's version. It
+/// finishes as a signature does, with other bytes each time, and an e-invoice's XML has the same text as its render.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Printer {
     pub style: u8,
@@ -35,9 +38,16 @@ impl Renderer for Printer {
             return Err(semel_stream::Failure::render("on purpose"));
         }
         let number = record["number"].as_str().unwrap_or("-");
-        let mut document = Document::new(format!("{number} {self:?} {} {}", record["id"], record["amount"]).into(), 1);
-        document.sources = self.check(manifest)?;
-        Ok(document)
+        let (sources, kind) = (self.check(manifest)?, manifest.e_invoice.as_deref().unwrap_or("-"));
+        let text = |seal: &str| format!("{number} {seal}{kind} {self:?} {} {}", record["id"], record["amount"]);
+        let mut document = Document::new(text("").into(), 1);
+        document.sources = sources;
+        document.xml = manifest.e_invoice.as_ref().map(|_| text(""));
+        if !manifest.needs_finishing() || manifest.extent() == Extent::Render {
+            return Ok(document);
+        }
+        static SEALS: AtomicU64 = AtomicU64::new(0);
+        Ok(document.finished_as(text(&format!("<sealed {:012}>", SEALS.fetch_add(1, Ordering::Relaxed))).into()))
     }
 
     fn check(&mut self, _: &Manifest) -> Result<Sources, semel_stream::Failure> {
@@ -273,9 +283,15 @@ impl Committer for Outside {
             let name = commit.target.key.as_str();
             let before = self.folder.digest(name)?;
             let answer = self.folder.commit(commit.clone())?;
+            if is_xml(name) && answer.as_ref().is_ok_and(|receipt| !receipt.reused) {
+                before.into_iter().for_each(|before| self.expect_copy(name, before));
+            }
             if is_document(name) && answer.as_ref().is_ok_and(|receipt| !receipt.reused) {
                 before.into_iter().for_each(|before| self.expect_copy(name, before));
                 let mut model = self.runner.model.lock().unwrap();
+                if str::from_utf8(commit.bytes).unwrap().contains("<sealed") {
+                    model.note("finished");
+                }
                 model.written(name, commit.sha256, self.runner.spec.overwrite);
                 if let Ok(number) = str::from_utf8(commit.bytes).unwrap().split(' ').next().unwrap().parse() {
                     model.numbered(name, number);
@@ -296,7 +312,9 @@ impl Committer for Outside {
             self.folder.remove(key, expected)?;
             if is_document(key.as_str()) {
                 self.runner.model.lock().unwrap().vacated(key.as_str(), expected);
-                was_there.then(|| self.expect_copy(key.as_str(), expected));
+            }
+            if was_there && (is_document(key.as_str()) || is_xml(key.as_str())) {
+                self.expect_copy(key.as_str(), expected);
             }
             Ok(())
         })
@@ -345,6 +363,10 @@ impl Committer for Outside {
     fn lock_run(&self) -> Result<RunLock, CommitError> {
         self.folder.lock_run()
     }
+}
+
+fn is_xml(name: &str) -> bool {
+    name.ends_with(".xml") && !name.starts_with(".semel/")
 }
 
 fn is_document(name: &str) -> bool {

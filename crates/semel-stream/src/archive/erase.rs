@@ -46,6 +46,9 @@ impl Archive {
             if is_theirs {
                 keys.extend(binding.key().map(String::from));
                 changes.remove(Table::Name, &folded);
+                if binding.has_xml() {
+                    names.extend(OutputKey::reserved(&folded).xml().map(String::from));
+                }
                 names.insert(folded);
             } else {
                 others.extend(binding.key().map(String::from));

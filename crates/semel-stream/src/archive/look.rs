@@ -13,7 +13,7 @@ use crate::ledger::archive::Recipe;
 use crate::ledger::marks::Marks;
 use crate::ledger::numbers::{Allotment, grant_row, spelling_row};
 use crate::ledger::{Binding, Entry, Ledger, LedgerError, Origin, Table};
-use crate::record::{Number, Outline, field};
+use crate::record::{Number, Outline, field, with_exports};
 
 const PAGE: usize = 200;
 
@@ -98,7 +98,7 @@ impl Archive {
         recipes.resize(found.len(), None);
         let mut matching = Vec::new();
         for ((key, entry), recipe) in found.into_iter().zip(recipes) {
-            let record = recipe.map(|recipe| recipe.manifest(key)).transpose()?.map(|manifest| manifest.variables);
+            let record = recipe.map(|recipe| recipe.record(key)).transpose()?;
             *unknown += u64::from(record.is_none() && !query.conditions.is_empty());
             let value = |name: &String| value_of(record.as_ref()?, name);
             if query.conditions.iter().all(|(name, wanted)| value(name).as_ref() == Some(wanted)) {
@@ -164,12 +164,15 @@ impl Archive {
                 sha256: receipt.sha256,
                 size_bytes: receipt.size_bytes,
                 issued_at: receipt.committed_at,
-                manifest: recipe.map(|recipe| recipe.manifest(key)).transpose()?,
+                xml: receipt.xml,
+                finish: receipt.finish,
+                manifest: recipe.as_ref().map(|recipe| recipe.manifest(key)).transpose()?,
+                exports: recipe.map(|recipe| recipe.exports).unwrap_or_default(),
                 sources: set.map(|set| self.ledger.get_one(Table::Sources, &set)).transpose()?.flatten(),
                 changed: None,
             };
             this.changed = dossier.revisions.last().and_then(|before| changes(before, &this));
-            dossier.record = this.manifest.as_ref().map(|manifest| manifest.variables.clone());
+            dossier.record = this.manifest.as_ref().map(|manifest| with_exports(&manifest.variables, &this.exports));
             let record = self.ledger.deliveries(&[Ledger::delivery_key(key, revision, this.sha256)])?.pop().flatten();
             dossier.deliveries.extend(record.map(|record| Delivery::of(revision, record)));
             dossier.revisions.push(this);

@@ -9,6 +9,7 @@ use super::look::borrowed;
 use super::{Archive, ArchiveError, Query, Status};
 use crate::audit::refresh_proof;
 use crate::commit::{Commit, Receipt, Target, digests, read_all};
+use crate::finish::Extent;
 use crate::ledger::archive::{Kept, Recipe};
 use crate::ledger::{Changes, Entry, Table};
 use crate::{OutputKey, Renderer, Sources};
@@ -35,6 +36,26 @@ struct Workshop<'a> {
     revived: Option<(Digest, Box<dyn Renderer>)>,
 }
 
+/// One file of a revision.
+struct Part {
+    name: OutputKey,
+    sha256: Digest,
+    is_xml: bool,
+}
+
+impl Part {
+    /// The PDF, and then its XML.
+    fn all_of(receipt: Receipt) -> impl Iterator<Item = Self> {
+        let pdf = Self { name: receipt.target.key, sha256: receipt.sha256, is_xml: false };
+        [pdf].into_iter().chain(receipt.xml.map(|xml| Self { name: xml.key, sha256: xml.sha256, is_xml: true }))
+    }
+
+    /// Where its copy is, once it has been superseded.
+    fn copy(&self, key: &str) -> OutputKey {
+        Kept::planned(key, &self.name, self.sha256).name()
+    }
+}
+
 impl Archive {
     /// The bytes of a revision, by default the current one. `renderer` only has to be of the kind that made them.
     pub fn bytes(
@@ -43,6 +64,26 @@ impl Archive {
         revision: Option<u32>,
         renderer: &dyn Renderer,
     ) -> Result<Vec<u8>, ArchiveError> {
+        Ok(self.part(key, revision, false, renderer)?.unwrap_or_default())
+    }
+
+    /// The same for the e-invoice that was issued beside it, if there is one.
+    pub fn xml(
+        &mut self,
+        key: &str,
+        revision: Option<u32>,
+        renderer: &dyn Renderer,
+    ) -> Result<Option<Vec<u8>>, ArchiveError> {
+        self.part(key, revision, true, renderer)
+    }
+
+    fn part(
+        &mut self,
+        key: &str,
+        revision: Option<u32>,
+        is_xml: bool,
+        renderer: &dyn Renderer,
+    ) -> Result<Option<Vec<u8>>, ArchiveError> {
         let entry = self.entry(key)?;
         let wanted = revision.unwrap_or(entry.revision);
         let Some((_, receipt)) = self.receipts(key, &entry)?.into_iter().find(|(revision, _)| *revision == wanted)
@@ -52,7 +93,8 @@ impl Archive {
                 _ => ArchiveError::NoRevision { key: key.into(), last: entry.revision },
             });
         };
-        self.obtain(key, wanted, &receipt, &mut Workshop { model: renderer, revived: None })
+        let part = Part::all_of(receipt).find(|part| part.is_xml == is_xml);
+        part.map(|part| self.obtain(key, wanted, &part, &mut Workshop { model: renderer, revived: None })).transpose()
     }
 
     /// Puts back each missing or altered file of these documents, or of all for none. Altered bytes are kept.
@@ -73,20 +115,22 @@ impl Archive {
                 let Some((_, entry)) = entry else { continue };
                 let earlier = if entry.revision > 1 { self.receipts(key, &entry)? } else { Vec::new() };
                 for (revision, receipt) in earlier.into_iter().filter(|(revision, _)| *revision < entry.revision) {
-                    let name = Kept::planned(key, receipt.sha256).name();
-                    if self.ledger.get_one::<Kept>(Table::Kept, name.as_str())?.is_some_and(|kept| kept.is_made) {
-                        files.push((key, revision, name, receipt));
+                    for part in Part::all_of(receipt) {
+                        let name = part.copy(key);
+                        if self.ledger.get_one::<Kept>(Table::Kept, name.as_str())?.is_some_and(|kept| kept.is_made) {
+                            files.push((key, revision, name, part));
+                        }
                     }
                 }
-                files.push((key, entry.revision, entry.receipt.target.key.clone(), entry.receipt));
+                files.extend(Part::all_of(entry.receipt).map(|part| (key, entry.revision, part.name.clone(), part)));
             }
             let found = digests(&*self.committer, &files.iter().map(|file| file.2.as_str()).collect::<Vec<_>>())?;
-            for ((key, revision, name, receipt), found) in files.into_iter().zip(found) {
-                if found == Some(receipt.sha256) {
+            for ((key, revision, name, part), found) in files.into_iter().zip(found) {
+                if found == Some(part.sha256) {
                     done.intact += 1;
                     continue;
                 }
-                match self.obtain(key, revision, &receipt, &mut workshop) {
+                match self.obtain(key, revision, &part, &mut workshop) {
                     Ok(bytes) => self.put_back(key, name, &bytes, found, &mut done)?,
                     Err(error @ ArchiveError::Lost { .. }) => done.failed.push(error.to_string()),
                     Err(error) => return Err(error),
@@ -105,7 +149,7 @@ impl Archive {
         found: Option<Digest>,
         done: &mut Restoration,
     ) -> Result<(), ArchiveError> {
-        if let Some(kept) = found.map(|found| Kept::planned(key, found)) {
+        if let Some(kept) = found.map(|found| Kept::planned(key, &name, found)) {
             let mut changes = Changes::new();
             kept.announce(&mut self.ledger, &mut changes)?;
             self.ledger.commit(&changes)?;
@@ -135,13 +179,11 @@ impl Archive {
         &mut self,
         key: &str,
         revision: u32,
-        receipt: &Receipt,
+        part: &Part,
         workshop: &mut Workshop<'_>,
     ) -> Result<Vec<u8>, ArchiveError> {
-        for name in [&receipt.target.key, &Kept::planned(key, receipt.sha256).name()] {
-            if let Some(bytes) =
-                read_all(&*self.committer, name.as_str())?.filter(|it| Digest::of(it) == receipt.sha256)
-            {
+        for name in [&part.name, &part.copy(key)] {
+            if let Some(bytes) = read_all(&*self.committer, name.as_str())?.filter(|it| Digest::of(it) == part.sha256) {
                 return Ok(bytes);
             }
         }
@@ -150,7 +192,17 @@ impl Archive {
         let recipe =
             recipe.ok_or_else(|| lost("its record is not in the archive; run the input that it was made from"))?;
         let mut manifest = recipe.manifest(key)?;
-        manifest.content_hash = Some(receipt.sha256.to_string());
+        if part.is_xml {
+            manifest.terms.extent = Extent::Render;
+        } else if manifest.signature_policy().is_some() || manifest.password.is_some() {
+            return Err(lost(
+                "a signed or encrypted file has other bytes each time; put it back from a backup, or reissue it",
+            ));
+        } else if manifest.filter.is_some() {
+            return Err(lost("it went through a filter, which the archive does not keep; run its input again"));
+        } else {
+            manifest.content_hash = Some(part.sha256.to_string());
+        }
         let (_, renderer) = match workshop.revived.take().filter(|(set, _)| *set == recipe.sources) {
             Some(same) => workshop.revived.insert(same),
             None => {
@@ -168,8 +220,11 @@ impl Archive {
                 workshop.revived.insert((recipe.sources, renderer))
             }
         };
-        match renderer.render(&manifest) {
-            Ok(document) if document.sha256 == receipt.sha256 => Ok(document.bytes),
+        match renderer
+            .render(&manifest)
+            .map(|it| if part.is_xml { it.xml.unwrap_or_default().into() } else { it.bytes })
+        {
+            Ok(bytes) if Digest::of(&bytes) == part.sha256 => Ok(bytes),
             Ok(_) => Err(lost("this version renders it with other bytes")),
             Err(failure) => Err(lost(&failure.message)),
         }

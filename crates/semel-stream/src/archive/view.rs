@@ -12,6 +12,8 @@ use serde_json::value::RawValue;
 
 use super::Status;
 use crate::OutputKey;
+use crate::finish::{Companion, Finish};
+use crate::record::Exports;
 
 /// How the stored failure of a delivery begins if its carrier had no address.
 pub const NO_ADDRESS: &str = "no address in the record";
@@ -53,7 +55,7 @@ pub struct Dossier {
     pub note: Option<String>,
     /// The number that the ledger gave it. It has one and no revision if its file could not be committed.
     pub number: Option<String>,
-    /// The record of its current revision, if that was archived.
+    /// The record of its current revision, with its exports as further fields, if that was archived.
     pub record: Option<Arc<RawValue>>,
     /// Oldest first.
     pub revisions: Vec<Revision>,
@@ -73,12 +75,21 @@ pub struct Revision {
     pub sha256: Digest,
     /// How many bytes it has.
     pub size_bytes: u64,
+    /// The e-invoice that was issued beside it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub xml: Option<Companion>,
+    /// How it was finished.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub finish: Option<Finish>,
     /// When it was committed.
     pub issued_at: Timestamp,
     /// What it was made from, if that was archived.
     pub manifest: Option<crate::Manifest>,
     /// The files and fonts that it was made with, likewise.
     pub sources: Option<crate::Sources>,
+    /// What its template exported, likewise.
+    #[serde(skip_serializing_if = "Exports::is_empty")]
+    pub exports: Exports,
     /// The fields, options and files in which it differs from the revision before, if both were archived.
     pub changed: Option<Vec<String>>,
 }

@@ -1,4 +1,4 @@
-//! The lists beside the documents: their sums, their numbers, the rejects, and what was withdrawn.
+//! The lists beside the documents: their sums, their numbers, their seals, the rejects, and what was withdrawn.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -8,8 +8,10 @@ use semel_core::Digest;
 use serde_json::json;
 use tempfile::NamedTempFile;
 
-use super::{NUMBERS_FILE, REJECTS_FILE, SUMS_FILE, WITHDRAWN_FILE, write_rejects};
+use super::{FINISHED_FILE, NUMBERS_FILE, REJECTS_FILE, SUMS_FILE, WITHDRAWN_FILE, write_rejects};
+use crate::OutputKey;
 use crate::commit::Committer;
+use crate::finish::FINISHED_HEADING;
 use crate::ledger::archive::Kept;
 use crate::ledger::balance::{Balance, Hasher, Tail};
 use crate::ledger::marks::MarksFile;
@@ -30,6 +32,7 @@ pub(super) fn write(
     };
     files.insert(SUMS_FILE.into(), balance.sums.sha256);
     files.extend(balance.numbers.as_ref().map(|tail| (NUMBERS_FILE.into(), tail.sha256)));
+    files.extend(balance.finished.as_ref().map(|tail| (FINISHED_FILE.into(), tail.sha256)));
     let rejects = publish(committer, REJECTS_FILE, |out| Ok(write_rejects(out, &ledger.dead_letters()?)?))?;
     files.insert(REJECTS_FILE.into(), rejects);
     for row in ledger.scan::<Kept>(Table::Kept, "") {
@@ -52,23 +55,27 @@ pub(crate) fn write_marks(ledger: &mut Ledger, committer: &dyn Committer) -> Res
 
 /// `None` if the lists must be written whole after all.
 fn append(ledger: &mut Ledger, committer: &dyn Committer, balance: Balance) -> Result<Option<Balance>, RunError> {
-    let [sums_added, numbers_added] = &balance.added;
+    let [sums_added, numbers_added, finished_added] = &balance.added;
     let Some(sums) = balance.sums.extended(sums_added.as_bytes()) else { return Ok(None) };
     ledger.announce_sums(Some(balance.sums.sha256), sums.sha256)?;
-    let mut numbers = balance.numbers.clone();
-    if !numbers_added.is_empty() {
-        let Some(old) = numbers else { return Ok(None) };
-        numbers = old.extended(numbers_added.as_bytes());
-        if numbers.is_none() || !committer.append(NUMBERS_FILE, old.size_bytes, numbers_added.as_bytes())? {
-            return Ok(None);
+    let (mut numbers, mut finished) = (balance.numbers.clone(), balance.finished.clone());
+    for (name, tail, added) in
+        [(NUMBERS_FILE, &mut numbers, numbers_added), (FINISHED_FILE, &mut finished, finished_added)]
+    {
+        if !added.is_empty() {
+            let Some(old) = tail.take() else { return Ok(None) };
+            *tail = old.extended(added.as_bytes());
+            if tail.is_none() || !committer.append(name, old.size_bytes, added.as_bytes())? {
+                return Ok(None);
+            }
         }
     }
     let is_done =
         sums_added.is_empty() || committer.append(SUMS_FILE, balance.sums.size_bytes, sums_added.as_bytes())?;
-    Ok(is_done.then(|| Balance { sums, numbers, added: Default::default(), ..balance }))
+    Ok(is_done.then(|| Balance { sums, numbers, finished, added: Default::default(), ..balance }))
 }
 
-/// The numbers go first, so that no document is listed without its number.
+/// The numbers and seals go first, so that no document is listed without them.
 fn rewrite(ledger: &mut Ledger, committer: &dyn Committer) -> Result<Balance, RunError> {
     let (mut has_numbers, mut issued) = (false, 0);
     let (file, numbers) = draft(|out| {
@@ -82,17 +89,40 @@ fn rewrite(ledger: &mut Ledger, committer: &dyn Committer) -> Result<Balance, Ru
     if has_numbers {
         ledger.publish_held(committer, NUMBERS_FILE, file.path())?;
     }
+    let mut has_seals = committer.sizes(&[&OutputKey::reserved(FINISHED_FILE)])? != [None];
     let (file, sums) = draft(|out| {
         for row in ledger.scan::<Binding>(Table::Name, "") {
             if let Some(listing) = row?.1.issued {
                 issued += 1;
-                writeln!(out, "{}  {}", listing.sha256, listing.name)?;
+                has_seals |= listing.finish.is_some();
+                out.write_all(listing.sums_lines().as_bytes())?;
             }
         }
         Ok(())
     })?;
+    let finished = has_seals.then(|| write_seals(ledger, committer)).transpose()?;
     ledger.publish_sums(committer, file.path(), sums.sha256)?;
-    Ok(Balance { issued, totals: None, sums, numbers: has_numbers.then_some(numbers), added: Default::default() })
+    Ok(Balance {
+        issued,
+        totals: None,
+        sums,
+        numbers: has_numbers.then_some(numbers),
+        finished,
+        added: Default::default(),
+    })
+}
+
+fn write_seals(ledger: &mut Ledger, committer: &dyn Committer) -> Result<Tail, RunError> {
+    let (file, tail) = draft(|out| {
+        writeln!(out, "{FINISHED_HEADING}")?;
+        for row in ledger.scan::<Binding>(Table::Name, "") {
+            let line = row?.1.issued.and_then(|listing| listing.finished_line());
+            out.write_all(line.unwrap_or_default().as_bytes())?;
+        }
+        Ok(())
+    })?;
+    ledger.publish_held(committer, FINISHED_FILE, file.path())?;
+    Ok(tail)
 }
 
 pub(super) fn publish(

@@ -9,8 +9,9 @@ pub(crate) use lists::write_marks;
 pub(crate) use proof::refresh_proof;
 pub use proof::{Provenance, write_csv_row, write_proof, write_rejects};
 pub(crate) use reports::scrub as scrub_reports;
-pub use verify::{Verification, VerifyError, verify};
+pub use verify::{Verification, VerifyError, verify, verify_with};
 
+pub use crate::finish::FINISHED_FILE;
 pub use crate::ledger::marks::WITHDRAWN_FILE;
 pub use crate::ledger::numbers::NUMBERS_FILE;
 pub use crate::sums::SUMS_FILE;

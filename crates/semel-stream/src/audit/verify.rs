@@ -1,13 +1,15 @@
 //! Compares an output with its own `SHA256SUMS`.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io::BufReader;
 
 use semel_core::Digest;
 use serde::{Deserialize, Serialize};
 
-use super::{NUMBERS_FILE, REJECTS_FILE, REPORT_FILE, REPORT_FORMAT_VERSION, SUMS_FILE, WITHDRAWN_FILE};
-use crate::commit::{CommitError, Committer, digests};
+use super::{FINISHED_FILE, NUMBERS_FILE, REJECTS_FILE, REPORT_FILE, REPORT_FORMAT_VERSION, SUMS_FILE, WITHDRAWN_FILE};
+use crate::OutputKey;
+use crate::commit::{CommitError, Committer, digests, in_parallel, read_all};
+use crate::finish::FinishedLine;
 use crate::ledger::marks::{MarksFile, Status};
 use crate::ledger::numbers::{Allotment, Fate};
 use crate::sums::SumsFile;
@@ -36,7 +38,14 @@ pub struct Verification {
     /// How many numbers are listed.
     #[serde(skip_serializing_if = "is_zero")]
     pub numbers: u64,
-    /// Each number that is missing, repeated or without its document, and each void or erasure that does not hold.
+    /// How many XML e-invoices are there, with their digests, beside documents.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub xml: u64,
+    /// For each signer, how many documents have a signature of theirs that holds.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub signed: BTreeMap<String, u64>,
+    /// Each number that is missing, repeated or without its document, and each signature, void or erasure that does not
+    /// hold.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub faults: Vec<String>,
 }
@@ -76,8 +85,11 @@ pub fn verify(committer: &dyn Committer) -> Result<Verification, VerifyError> {
     let listed = read_sums(committer)?;
     let mut found = Verification::default();
     let names: Vec<_> = listed.iter().map(|(name, _)| name.as_str()).collect();
+    let companions: HashSet<String> =
+        names.iter().filter_map(|&name| Some(OutputKey::reserved(name).xml()?.into())).collect();
     for ((name, expected), actual) in listed.iter().zip(digests(committer, &names)?) {
-        found.intact += u64::from(found.compare(name, *expected, actual));
+        let is_intact = found.compare(name, *expected, actual);
+        *if companions.contains(name) { &mut found.xml } else { &mut found.intact } += u64::from(is_intact);
     }
     let own = check_report(committer, &mut found)?;
     check_marks(committer, &listed, &mut found)?;
@@ -90,6 +102,26 @@ pub fn verify(committer: &dyn Committer) -> Result<Verification, VerifyError> {
     found.extra = present.into_iter().collect();
     found.missing.sort();
     found.altered.sort();
+    Ok(found)
+}
+
+/// Like [`verify`], and has `signer_of` check each document that was issued with a signature: it gives the signer's name,
+/// or says why the signature does not hold.
+pub fn verify_with(
+    committer: &dyn Committer,
+    signer_of: &(dyn Fn(&[u8]) -> Result<String, String> + Sync),
+) -> Result<Verification, VerifyError> {
+    let mut found = verify(committer)?;
+    let mut signed = FinishedLine::listed(committer)?;
+    signed.retain(|line| line.finish.is_signed);
+    let check = |line: &FinishedLine| Ok(read_all(committer, line.file.as_str())?.map(|pdf| signer_of(&pdf)));
+    for (line, verdict) in signed.iter().zip(in_parallel(&signed, check)?) {
+        match verdict {
+            Some(Ok(signer)) => *found.signed.entry(signer).or_default() += 1,
+            Some(Err(cause)) => found.faults.push(format!("the signature of {} does not hold: {cause}", line.file)),
+            None => {}
+        }
+    }
     Ok(found)
 }
 
@@ -172,7 +204,7 @@ fn check_report(committer: &dyn Committer, found: &mut Verification) -> Result<V
     struct Report {
         format_version: u32,
         #[serde(default)]
-        files: std::collections::BTreeMap<String, Digest>,
+        files: BTreeMap<String, Digest>,
     }
 
     match committer.read(REPORT_FILE)?.map(|report| serde_json::from_reader::<_, Report>(BufReader::new(report))) {
@@ -186,7 +218,10 @@ fn check_report(committer: &dyn Committer, found: &mut Verification) -> Result<V
             for ((name, &expected), actual) in report.files.iter().zip(digests(committer, &names)?) {
                 found.superseded += u64::from(found.compare(name, expected, actual) && name.ends_with(".pdf"));
             }
-            return Ok([NUMBERS_FILE, WITHDRAWN_FILE].into_iter().filter(|name| names.contains(name)).collect());
+            return Ok([NUMBERS_FILE, WITHDRAWN_FILE, FINISHED_FILE]
+                .into_iter()
+                .filter(|name| names.contains(name))
+                .collect());
         }
         Some(_) => found.altered.push(REPORT_FILE.into()),
     }

@@ -21,6 +21,7 @@ pub use preview::PreviewCommitter;
 #[cfg(feature = "s3")]
 pub use s3::S3Committer;
 
+use crate::finish::{Companion, Finish};
 use crate::{Failure, OutputKey, code};
 
 /// A place where documents are published. Several threads and processes may use one place at once.
@@ -103,14 +104,22 @@ pub(crate) fn read_all(committer: &dyn Committer, name: &str) -> Result<Option<V
 
 /// The digest of each name, read on several threads.
 pub(crate) fn digests(committer: &dyn Committer, names: &[&str]) -> Result<Vec<Option<Digest>>, CommitError> {
+    in_parallel(names, |name| committer.digest(name))
+}
+
+/// What `read` gives for each item, in their order.
+pub(crate) fn in_parallel<T: Sync, R: Send>(
+    items: &[T],
+    read: impl Fn(&T) -> Result<R, CommitError> + Sync,
+) -> Result<Vec<R>, CommitError> {
     /// Enough to hide the latency of an object store, and to fill the cores on a local disk.
     const PARALLEL_READS: usize = 16;
-    let read = |names: &[&str]| names.iter().map(|name| committer.digest(name)).collect::<Result<Vec<_>, _>>();
+    let read = |items: &[T]| items.iter().map(&read).collect::<Result<Vec<_>, _>>();
     std::thread::scope(|scope| {
-        let shares = names.chunks(names.len().div_ceil(PARALLEL_READS).max(1));
-        let readers: Vec<_> = shares.map(|names| scope.spawn(|| read(names))).collect();
+        let shares = items.chunks(items.len().div_ceil(PARALLEL_READS).max(1));
+        let readers: Vec<_> = shares.map(|items| scope.spawn(|| read(items))).collect();
         let joined = readers.into_iter().map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        Ok(joined.collect::<Result<Vec<_>, _>>()?.concat())
+        Ok(joined.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
     })
 }
 
@@ -202,6 +211,8 @@ impl<'a> Commit<'a> {
             size_bytes: self.bytes.len() as u64,
             reused: action == Action::Reuse,
             committed_at,
+            xml: None,
+            finish: None,
         }
     }
 }
@@ -234,6 +245,19 @@ pub struct Receipt {
     pub reused: bool,
     /// When this receipt was made, also for a reused document.
     pub committed_at: Timestamp,
+    /// The e-invoice that is in place beside it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub xml: Option<Companion>,
+    /// How it was finished, if it was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub finish: Option<Finish>,
+}
+
+impl Receipt {
+    /// Whether both speak for the same bytes under the same names.
+    pub(crate) fn has_files_of(&self, other: &Self) -> bool {
+        (&self.target.key, self.sha256, &self.xml) == (&other.target.key, other.sha256, &other.xml)
+    }
 }
 
 /// Why one document was not committed. The rest of its batch is not affected.

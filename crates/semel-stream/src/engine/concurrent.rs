@@ -10,7 +10,8 @@ use crate::Manifest;
 pub struct Unit {
     /// Its position in the batch.
     pub index: usize,
-    /// What to render.
+    /// What to render. Unlike any other serialised manifest, it has its password.
+    #[serde(serialize_with = "crate::finish::with_password")]
     pub manifest: Manifest,
 }
 

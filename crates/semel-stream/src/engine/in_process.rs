@@ -51,5 +51,6 @@ pub(super) fn render_one(renderer: &mut impl Renderer, manifest: &Manifest) -> (
             Err(Failure::render(format!("the renderer panicked on this record: {}", text.unwrap_or("no message"))))
         })
     });
+    let outcome = outcome.and_then(|document| document.require_finish(manifest).map(|()| document));
     (RenderResult { job_id: manifest.job_id.clone(), outcome }, !panicked && !renderer.is_spent())
 }

@@ -24,6 +24,8 @@ pub struct PoolOptions {
     pub program: PathBuf,
     /// Its arguments.
     pub arguments: Vec<OsString>,
+    /// Variables that it gets besides ours, for what should not show among its arguments.
+    pub variables: Vec<(OsString, OsString)>,
     /// How many run at once. The default is one for each core.
     pub workers: usize,
     /// How long one document may take. The default is 60 s, and `None` waits for ever.
@@ -43,6 +45,7 @@ impl PoolOptions {
         Self {
             program: program.into(),
             arguments: arguments.into_iter().map(Into::into).collect(),
+            variables: Vec::new(),
             workers: thread::available_parallelism().map_or(1, NonZero::get),
             timeout: Some(Duration::from_secs(60)),
             memory_limit_bytes: Some(2 << 30),
@@ -221,7 +224,8 @@ impl Supervisor {
             Err(Silence::Garbled(error)) => Err(EngineError::Worker(error.to_string())),
             Err(Silence::TimedOut) => {
                 let limit = options.timeout.unwrap_or_default();
-                let message = format!("not rendered within {limit:?}; look for a loop, or raise the timeout");
+                let cause = if manifest.needs_finishing() { "a loop or a command that hangs" } else { "a loop" };
+                let message = format!("not rendered within {limit:?}; look for {cause}, or raise the timeout");
                 Ok(RenderResult::timed_out(&manifest.job_id, message))
             }
             Err(Silence::Died) if !task.has_lost_a_worker => {

@@ -64,6 +64,7 @@ impl WorkerProcess {
         let stderr = tempfile::tempfile()?;
         let child = Command::new(&options.program)
             .args(&options.arguments)
+            .envs(options.variables.iter().cloned())
             .stdin(OwnedFd::from(theirs.try_clone()?))
             .stdout(OwnedFd::from(theirs))
             .stderr(stderr.try_clone()?)

@@ -302,7 +302,11 @@ fn verdict<T: DeserializeOwned>(outcome: JobOutcome) -> Verdict<T> {
             }
         }
         JobOutcome::Failed(error) => decode_failure(&error).map_or(Verdict::Lost(error), |failure| {
-            let attempts = if failure.code == code::ENGINE_TIMEOUT { RetryPolicy::default().max_attempts() } else { 1 };
+            let attempts = if [code::ENGINE_TIMEOUT, code::FINISH_OUTAGE].contains(&failure.code.as_str()) {
+                RetryPolicy::default().max_attempts()
+            } else {
+                1
+            };
             Verdict::Settled(Outcome::Rejected(failure, NonZero::new(attempts).unwrap_or(NonZero::<u32>::MIN)).into())
         }),
         JobOutcome::Gone => Verdict::None,

@@ -11,6 +11,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use semel_core::Digest;
 use serde::{Deserialize, Serialize};
 
+use crate::finish::with_password;
 use crate::{Document, Manifest, Sources};
 
 /// The name of a job whose producer answers a [`Question`].
@@ -24,6 +25,7 @@ const MAX_DRAFT_BYTES: usize = 7 << 20;
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Order {
+    #[serde(serialize_with = "with_password")]
     pub manifest: Manifest,
     pub sources: Sources,
     pub denies_warnings: bool,
@@ -37,6 +39,7 @@ impl Order {
     /// more than its manifest is that manifest, which a worker of any version reads.
     pub(super) fn encode(&self) -> String {
         let is_plain = !self.denies_warnings && !self.is_draft && self.sources == Sources::default();
+        let is_plain = is_plain && self.manifest.password.is_none();
         let json = if is_plain { serde_json::to_string(&self.manifest) } else { serde_json::to_string(self) };
         json.expect("an order has text keys and no fallible field")
     }
@@ -58,8 +61,10 @@ pub(super) struct Draft {
 
 impl Draft {
     pub(super) fn of(document: &Document) -> Self {
-        let pdf = if document.bytes.len() <= MAX_DRAFT_BYTES { BASE64.encode(&document.bytes) } else { String::new() };
-        Self { document: document.clone(), pdf }
+        let (mut document, xml_bytes) = (document.clone(), document.xml.as_ref().map_or(0, String::len));
+        let fits = document.bytes.len() + 2 * xml_bytes <= MAX_DRAFT_BYTES;
+        document.xml.take_if(|_| !fits);
+        Self { pdf: if fits { BASE64.encode(&document.bytes) } else { String::new() }, document }
     }
 
     /// `None` unless the bytes have come whole.

@@ -12,7 +12,7 @@ use super::notices::{Notices, Notify};
 use super::order::{CONFIRMING_JOB, Doubt, Draft, Order, doubt};
 use super::{encode_failure, lock};
 use crate::run::{Issuer, Outcome, RunError, deny_warnings};
-use crate::{Document, Failure, Renderer, Sources};
+use crate::{Document, Failure, Renderer, Sources, code};
 
 /// One more than a local run keeps in flight, so that a record that hangs does not starve the pool.
 const BATCHES: usize = 4;
@@ -184,6 +184,12 @@ impl Batcher<'_> {
                 (Err(error), _) => Err(self.hand_back(&error.to_string())),
                 (_, Some(Doubt::Differs(name))) => Err(self.mismatch(&format!("{name} differs on the worker"))),
                 (_, Some(Doubt::Unconfirmed(question))) => payload(&question),
+                // The coordinator has what this worker lacks, and so may another worker.
+                (Ok(Some(Outcome::Rejected(failure, _))), None)
+                    if failure.code == code::FINISH_UNEQUIPPED && request.run.is_some() =>
+                {
+                    Err(self.hand_back(&failure.message))
+                }
                 (Ok(outcome), None) => {
                     drafts.get(&index).map_or_else(|| result_of(outcome.unwrap_or(Outcome::Abandoned)), payload)
                 }

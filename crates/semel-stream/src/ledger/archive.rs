@@ -1,6 +1,7 @@
 //! What the ledger keeps so that a document can be made again: its manifest, its sources, and files that were replaced.
 
 use std::io::{Read, Write};
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -9,9 +10,11 @@ use flate2::read::DeflateDecoder;
 use flate2::write::DeflateEncoder;
 use semel_core::Digest;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use super::{Changes, Ledger, LedgerError, Table};
 use crate::commit::{Commit, CommitError, Committer, Target};
+use crate::record::{Exports, with_exports};
 use crate::{Manifest, OutputKey};
 
 const CHUNK_BYTES: usize = 1 << 20;
@@ -22,11 +25,13 @@ pub(crate) struct Recipe {
     /// Names a row of [`Table::Sources`].
     pub sources: Digest,
     manifest: Packed,
+    #[serde(default, skip_serializing_if = "Exports::is_empty")]
+    pub exports: Exports,
 }
 
 impl Recipe {
-    pub(crate) fn new(manifest: &Manifest, sources: Digest) -> Self {
-        Self { sources, manifest: Packed::of(super::to_json(manifest).as_bytes()) }
+    pub(crate) fn new(manifest: &Manifest, sources: Digest, exports: &Exports) -> Self {
+        Self { sources, manifest: Packed::of(super::to_json(manifest).as_bytes()), exports: exports.clone() }
     }
 
     pub(crate) fn row(key: &str, revision: u32) -> String {
@@ -35,6 +40,11 @@ impl Recipe {
 
     pub(crate) fn manifest(&self, key: &str) -> Result<Manifest, LedgerError> {
         super::parse(Table::Recipe.name(), key, &self.manifest.unpack())
+    }
+
+    /// Its record with its exports, as conditions and patterns see it.
+    pub(crate) fn record(&self, key: &str) -> Result<Arc<RawValue>, LedgerError> {
+        Ok(with_exports(&self.manifest(key)?.variables, &self.exports))
     }
 }
 
@@ -112,15 +122,18 @@ pub(crate) struct Kept {
     pub sha256: Digest,
     /// False while the copy may not have been made.
     pub is_made: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_xml: bool,
 }
 
 impl Kept {
-    pub(crate) fn planned(key: &str, sha256: Digest) -> Self {
-        Self { owner: Digest::of(key), sha256, is_made: false }
+    pub(crate) fn planned(key: &str, original: &OutputKey, sha256: Digest) -> Self {
+        Self { owner: Digest::of(key), sha256, is_made: false, is_xml: original.as_str().ends_with(".xml") }
     }
 
     pub(crate) fn name(&self) -> OutputKey {
-        OutputKey::reserved(&format!("{}-{}.pdf", Self::stem(self.owner), self.sha256))
+        let extension = if self.is_xml { "xml" } else { "pdf" };
+        OutputKey::reserved(&format!("{}-{}.{extension}", Self::stem(self.owner), self.sha256))
     }
 
     /// What the names of all of an owner's copies have before their hyphen.

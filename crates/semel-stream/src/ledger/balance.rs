@@ -13,6 +13,7 @@ use super::owner::BEHIND_ROW;
 use super::{Changes, Ledger, LedgerError, NUMBERS_FILE, Table};
 use crate::OutputKey;
 use crate::commit::Committer;
+use crate::finish::FINISHED_FILE;
 use crate::record::Totals;
 use crate::sums::SUMS_FILE;
 
@@ -24,9 +25,11 @@ pub(crate) struct Balance {
     pub totals: Option<Totals>,
     pub sums: Tail,
     pub numbers: Option<Tail>,
-    /// The lines that this run has to add to the two lists.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub finished: Option<Tail>,
+    /// The lines that this run has to add to the three lists.
     #[serde(skip)]
-    pub added: [String; 2],
+    pub added: [String; 3],
 }
 
 /// What it takes to know a file's digest after more has been added to it.
@@ -73,8 +76,9 @@ impl Ledger {
     pub(crate) fn take_balance(&mut self, committer: &dyn Committer) -> Result<Option<Balance>, LedgerError> {
         let Some(balance) = self.get_one::<Balance>(Table::Output, ROW)? else { return Ok(None) };
         self.commit(Changes::new().remove(Table::Output, ROW))?;
-        let sizes = committer.sizes(&[&OutputKey::reserved(SUMS_FILE), &OutputKey::reserved(NUMBERS_FILE)])?;
-        let expected = [Some(balance.sums.size_bytes), balance.numbers.as_ref().map(|tail| tail.size_bytes)];
+        let sizes = committer.sizes(&[SUMS_FILE, NUMBERS_FILE, FINISHED_FILE].map(OutputKey::reserved).each_ref())?;
+        let tails = [Some(&balance.sums), balance.numbers.as_ref(), balance.finished.as_ref()];
+        let expected = tails.map(|tail| tail.map(|tail| tail.size_bytes));
         Ok((sizes == expected && self.get_one::<bool>(Table::Output, BEHIND_ROW)?.is_none()).then_some(balance))
     }
 

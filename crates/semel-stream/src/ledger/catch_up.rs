@@ -10,6 +10,7 @@ use super::owner::BEHIND_ROW;
 use super::{Binding, Changes, Entry, Ledger, LedgerError, Listing, Origin, Table};
 use crate::OutputKey;
 use crate::commit::{Committer, Receipt, digests};
+use crate::finish::{Companion, FinishedLine};
 use crate::key::{fold, is_reserved};
 use crate::record::Amounts;
 use crate::sums::{SUMS_FILE, SumsFile};
@@ -35,7 +36,7 @@ impl Ledger {
             && !self.known_sums()?.contains(&sums.digest())
         {
             let listed = self.listed(committer, &sums, had_names && behind.is_none())?;
-            let adopted = self.adopt(committer, listed, &mut changes)?;
+            let adopted = self.adopt(committer, listings(committer, listed)?, &mut changes)?;
             if adopted > 0 && had_names {
                 self.notices.push(format!(
                     "the ledger is an older copy: {SUMS_FILE} lists {adopted} document(s) or reissue(s) that it did \
@@ -125,7 +126,7 @@ impl Ledger {
     fn adopt(
         &mut self,
         committer: &dyn Committer,
-        listed: Vec<(OutputKey, Digest)>,
+        listed: Vec<Listing>,
         changes: &mut Changes,
     ) -> Result<usize, LedgerError> {
         let mut superseded = HashSet::new();
@@ -134,9 +135,10 @@ impl Ledger {
         }
         let mut adopted = 0;
         for batch in listed.chunks(LOOKUP_BATCH) {
-            let names: Vec<_> = batch.iter().map(|(name, _)| fold(name.as_str())).collect();
+            let names: Vec<_> = batch.iter().map(|listing| fold(listing.name.as_str())).collect();
             let bindings = self.get::<Binding>(Table::Name, &names.iter().map(String::as_str).collect::<Vec<_>>())?;
-            for ((entry @ (name, sha256), folded), binding) in batch.iter().zip(&names).zip(bindings) {
+            for ((theirs @ Listing { name, sha256, .. }, folded), binding) in batch.iter().zip(&names).zip(bindings) {
+                let entry = &(name.clone(), *sha256);
                 let ours = binding.and_then(|binding| binding.issued);
                 if ours.as_ref().is_some_and(|ours| ours.sha256 == *sha256) {
                     continue;
@@ -149,7 +151,7 @@ impl Ledger {
                         continue;
                     }
                 }
-                let listing = Listing { key: ours.and_then(|ours| ours.key), name: name.clone(), sha256: *sha256 };
+                let listing = Listing { key: ours.and_then(|ours| ours.key), ..theirs.clone() };
                 let revision = self.adopt_reissue(committer, &listing, changes)?;
                 changes.put(
                     Table::Name,
@@ -172,9 +174,20 @@ impl Ledger {
     ) -> Result<u32, LedgerError> {
         let Some(key) = &listing.key else { return Ok(1) };
         let Some((_, old)) = self.entries(&[key])?.pop().flatten() else { return Ok(1) };
-        let size_bytes = committer.sizes(&[&listing.name])?.pop().flatten().unwrap_or_default();
-        let receipt =
-            Receipt { sha256: listing.sha256, size_bytes, committed_at: Timestamp::now(), ..old.receipt.clone() };
+        let size_of = |name| Ok::<_, LedgerError>(committer.sizes(&[name])?.pop().flatten().unwrap_or_default());
+        let xml_name = listing.name.xml();
+        let xml = match xml_name.as_ref().zip(listing.xml) {
+            Some((name, sha256)) => Some(Companion { key: name.clone(), sha256, size_bytes: size_of(name)? }),
+            None => None,
+        };
+        let receipt = Receipt {
+            sha256: listing.sha256,
+            size_bytes: size_of(&listing.name)?,
+            committed_at: Timestamp::now(),
+            xml,
+            finish: listing.finish,
+            ..old.receipt.clone()
+        };
         let entry = Entry { date: old.date, number: old.number, ..Entry::bare(receipt, old.revision + 1) };
         let history = [self.history(key)?, vec![old.receipt]].concat();
         changes.put_entry(key, Digest::of([]), &entry).put(Table::History, key, &history);
@@ -221,4 +234,18 @@ impl Ledger {
         }
         Ok(changes)
     }
+}
+
+/// Joins to each PDF in the list of sums its XML, and what the output says of its finishing.
+fn listings(committer: &dyn Committer, listed: Vec<(OutputKey, Digest)>) -> Result<Vec<Listing>, LedgerError> {
+    let finishes: HashMap<_, _> =
+        FinishedLine::listed(committer)?.into_iter().map(|it| ((it.file, it.sha256), it.finish)).collect();
+    let companions: HashSet<_> = listed.iter().filter_map(|(name, _)| name.xml()).collect();
+    let (xmls, documents): (Vec<_>, Vec<_>) = listed.into_iter().partition(|(name, _)| companions.contains(name));
+    let xmls: HashMap<_, _> = xmls.into_iter().collect();
+    let listing = |(name, sha256): (OutputKey, Digest)| {
+        let xml = name.xml().and_then(|name| xmls.get(&name).copied());
+        Listing { key: None, finish: finishes.get(&(name.clone(), sha256)).copied(), name, sha256, xml }
+    };
+    Ok(documents.into_iter().map(listing).collect())
 }

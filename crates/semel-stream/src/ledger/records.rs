@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::commit::Receipt;
+use crate::finish::{Finish, FinishedLine};
 use crate::record::Number;
 use crate::{Failure, OutputKey};
 
@@ -165,12 +166,24 @@ pub(crate) struct Entry {
     pub date: Option<Date>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub number: Option<Number>,
+    /// Whether its template exported anything. Only a `Recipe` has the values.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_exports: bool,
 }
 
 impl Entry {
     /// Of a document that is known by its receipt alone.
     pub(crate) fn bare(receipt: Receipt, revision: u32) -> Self {
-        Self { receipt, revision, sources: None, findings: Vec::new(), is_archived: false, date: None, number: None }
+        Self {
+            receipt,
+            revision,
+            sources: None,
+            findings: Vec::new(),
+            is_archived: false,
+            date: None,
+            number: None,
+            has_exports: false,
+        }
     }
 }
 
@@ -193,6 +206,9 @@ pub(crate) struct Claim {
     /// What the document is dated, which a later run could not tell from its own clock.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub date: Option<Date>,
+    /// Whether an XML is to follow the file.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_xml: bool,
 }
 
 impl Binding {
@@ -203,6 +219,11 @@ impl Binding {
 
     pub(crate) fn origin_of(&self, revision: u32) -> Origin {
         if revision > self.revision { Origin::Known } else { self.origin }
+    }
+
+    /// Whether the XML beside the file, if there is one, is the document's and not someone else's.
+    pub(crate) fn has_xml(&self) -> bool {
+        self.issued.as_ref().is_some_and(|it| it.xml.is_some()) || self.claim.as_ref().is_some_and(|it| it.has_xml)
     }
 
     pub(crate) fn key(&self) -> Option<&str> {
@@ -225,6 +246,35 @@ pub(crate) struct Listing {
     pub key: Option<String>,
     pub name: OutputKey,
     pub sha256: Digest,
+    /// The digest of the XML beside it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub xml: Option<Digest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub finish: Option<Finish>,
+}
+
+impl Listing {
+    pub(crate) fn of(key: Option<String>, receipt: &Receipt) -> Self {
+        let Receipt { target, sha256, xml, finish, .. } = receipt;
+        Self {
+            key,
+            name: target.key.clone(),
+            sha256: *sha256,
+            xml: xml.as_ref().map(|xml| xml.sha256),
+            finish: *finish,
+        }
+    }
+
+    /// What `SHA256SUMS` has of it.
+    pub(crate) fn sums_lines(&self) -> String {
+        let xml = self.xml.and_then(|sha256| Some(format!("{sha256}  {}\n", self.name.xml()?)));
+        format!("{}  {}\n{}", self.sha256, self.name, xml.unwrap_or_default())
+    }
+
+    pub(crate) fn finished_line(&self) -> Option<String> {
+        let line = FinishedLine { finish: self.finish?, file: self.name.clone(), sha256: self.sha256 };
+        Some(super::to_json(&line) + "\n")
+    }
 }
 
 /// Whether the ledger can speak for what happened to a file before now.

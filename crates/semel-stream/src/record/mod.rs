@@ -1,9 +1,11 @@
 //! Reading a record's JSON without changing the order of its fields or the spelling of its numbers.
 
+mod exports;
 mod name;
 mod number;
 mod outline;
 mod pattern;
+mod secret;
 mod sums;
 
 use std::borrow::Cow;
@@ -13,13 +15,16 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
+pub use exports::Exports;
+pub(crate) use exports::with_exports;
 pub use name::NamePattern;
 pub use number::Series;
 pub(crate) use number::{Number, awaits_number};
-pub(crate) use outline::{Outline, identity};
+pub(crate) use outline::{Outline, PASSWORD_OPTION, identity};
 pub use pattern::{Pattern, PatternError};
-pub(crate) use sums::Amounts;
+pub use secret::PasswordPattern;
 pub use sums::{Amount, Sums, Totals};
+pub(crate) use sums::{Amounts, check_exports};
 
 /// The field of a grouped record that holds its rows.
 const LINES: &str = "lines";

@@ -15,8 +15,20 @@ use crate::{Failure, Manifest};
 const MAX_FIELDS: usize = 256;
 const OTHER_FIELDS: &str = "other fields";
 /// The names under which a manifest's options stand among its record's fields. They are stored.
-const OPTIONS: [&str; 5] =
-    ["the template's name", "the file name", "the locale", "the PDF standard", "the document date"];
+const OPTIONS: [&str; 10] = [
+    "the template's name",
+    "the file name",
+    "the locale",
+    "the PDF standard",
+    "the document date",
+    "the template's inputs",
+    "the e-invoice format",
+    "the filter",
+    "the signature",
+    PASSWORD_OPTION,
+];
+/// Its digest says only that there is one.
+pub(crate) const PASSWORD_OPTION: &str = "the password";
 
 /// The digest of a record, in which the order of a group's rows plays no part.
 pub(crate) fn identity(record: &RawValue, is_grouped: bool) -> Digest {
@@ -62,8 +74,9 @@ impl Outline {
             manifest.locale.clone(),
             manifest.conformance.clone(),
             manifest.date.map(|date| date.to_string()),
+            manifest.inputs.map(|inputs| serde_json::json!(inputs).to_string()),
         ];
-        let options = OPTIONS.into_iter().zip(values);
+        let options = OPTIONS.into_iter().zip(values.into_iter().chain(manifest.finishing()));
         outline.fields.extend(options.filter_map(|(name, value)| Some((name.into(), short(&value?)))));
         Ok(outline)
     }

@@ -57,6 +57,9 @@ pub enum PatternError {
     /// A pattern for numbers lacks its counter, or has two.
     #[error("the number pattern {0:?} needs one counter, written {{n}}, or {{n:05}} for five digits")]
     Counter(String),
+    /// A pattern for passwords names no field. It is not quoted, since it may be a password itself.
+    #[error("the password must come from a field, written in braces like {{pin}}")]
+    PublicPassword,
 }
 
 impl Pattern {

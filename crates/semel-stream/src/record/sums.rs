@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{LINES, Object, is_empty, items, text};
+use super::{Exports, LINES, Object, is_empty, items, text, with_exports};
 use crate::Failure;
+use crate::finish::Terms;
 
 /// On each side of the point. An `i128` then holds the sum of 100,000,000 of the largest amounts.
 const MAX_DIGITS: usize = 15;
@@ -72,16 +74,29 @@ pub struct Sums {
     fields: Vec<String>,
     by: Option<String>,
     read: Box<ReadDecimal>,
+    exportable: Vec<String>,
 }
 
 impl Sums {
     /// Sums of `fields`, whose values are numbers or strings written like `-1234.50`.
     pub fn new(fields: Vec<String>, by: Option<String>) -> Self {
-        let read = |_: &str, value: &RawValue| match text(value) {
-            Some(text) => Ok((!text.is_empty()).then(|| text.into_owned())),
-            None => Err("it is a list or object".to_owned()),
-        };
-        Self { fields, by, read: Box::new(read) }
+        Self { fields, by, read: Box::new(read_plain), exportable: Vec::new() }
+    }
+
+    /// Takes each of these from what a document's template [exports](Exports), where its record has no such field.
+    #[must_use]
+    pub fn with_exports(self, exportable: Vec<String>) -> Self {
+        Self { exportable, ..self }
+    }
+
+    /// The amounts, and the field to keep them apart by, that only a render of this record can give.
+    pub(crate) fn awaited(&self, record: &RawValue) -> (Vec<String>, Option<String>) {
+        if self.exportable.is_empty() {
+            return Default::default();
+        }
+        let record = Object::of(record);
+        let is_awaited = |name: &&String| self.exportable.contains(name) && !record.has_root_of(name);
+        (self.fields.iter().filter(is_awaited).cloned().collect(), self.by.as_ref().filter(is_awaited).cloned())
     }
 
     /// Reads other spellings: `read` gets a field's name and value, and returns it written like `-1234.50`.
@@ -97,12 +112,26 @@ impl Sums {
         Totals { fields: self.fields.clone(), by: self.by.clone(), documents: 0, sums: BTreeMap::new() }
     }
 
-    pub(crate) fn of(&self, record: &RawValue, is_grouped: bool) -> Result<Amounts, Failure> {
+    /// Without `exports`, it finds the faults of the record's own fields, and awaited ones add nothing.
+    pub(crate) fn of(
+        &self,
+        record: &Arc<RawValue>,
+        exports: Option<&Exports>,
+        is_grouped: bool,
+    ) -> Result<Amounts, Failure> {
         let mut totals = Totals { documents: 1, ..self.zero() };
-        let record = Object::of(record);
+        let (summed, by) = self.awaited(record);
+        let export = |name: &String| {
+            let text = exports.map_or(Ok(""), |exports| exported(exports, name))?;
+            Ok((name.clone(), text.to_owned()))
+        };
+        let record = with_exports(record, &summed.iter().chain(&by).map(export).collect::<Result<_, Failure>>()?);
+        let record = Object::of(&record);
         for field in &self.fields {
-            let path = if is_grouped { format!("{LINES}.{field}") } else { field.clone() };
-            self.collect(&mut totals, field, &record, &path, None)
+            let is_export = summed.contains(field);
+            let path = if is_grouped && !is_export { format!("{LINES}.{field}") } else { field.clone() };
+            let read: &ReadDecimal = if is_export { &read_plain } else { &self.read };
+            self.collect(&mut totals, (field, read), &record, &path, None)
                 .map_err(|cause| Failure::invalid(format!("`{field}` cannot be added up: {cause}")))?;
         }
         Ok(Amounts(totals))
@@ -112,7 +141,7 @@ impl Sums {
     fn collect(
         &self,
         totals: &mut Totals,
-        field: &str,
+        (field, read): (&str, &ReadDecimal),
         at: &Object<'_>,
         path: &str,
         by: Option<&RawValue>,
@@ -127,9 +156,9 @@ impl Sums {
             let objects = items(inner).unwrap_or_else(|| vec![inner]);
             return objects
                 .into_iter()
-                .try_for_each(|object| self.collect(totals, field, &Object::of(object), rest, by));
+                .try_for_each(|object| self.collect(totals, (field, read), &Object::of(object), rest, by));
         };
-        let Some(decimal) = (self.read)(field, value)? else { return Ok(()) };
+        let Some(decimal) = read(field, value)? else { return Ok(()) };
         let amount = Amount::parse(&decimal, MAX_DIGITS).ok_or_else(|| {
             format!("{value} is not a decimal with at most {MAX_DIGITS} digits on each side of the point")
         })?;
@@ -139,6 +168,32 @@ impl Sums {
         };
         totals.add_amount(&class, field, amount).ok_or_else(|| "the sum is too large".into())
     }
+}
+
+fn read_plain(_: &str, value: &RawValue) -> Result<Option<String>, String> {
+    match text(value) {
+        Some(text) => Ok((!text.is_empty()).then(|| text.into_owned())),
+        None => Err("it is a list or object".to_owned()),
+    }
+}
+
+fn exported<'a>(exports: &'a Exports, name: &str) -> Result<&'a str, Failure> {
+    exports.get(name).map(String::as_str).ok_or_else(|| {
+        let names =
+            if exports.is_empty() { "nothing".into() } else { Vec::from_iter(exports.keys().cloned()).join(", ") };
+        Failure::invalid(format!("the sums need `{name}`, which is no field, and the template exports {names}"))
+    })
+}
+
+/// Finds, before a document is committed, what would keep it out of the sums.
+pub(crate) fn check_exports(terms: &Terms, exports: &Exports) -> Result<(), Failure> {
+    terms.by.iter().try_for_each(|name| exported(exports, name).map(drop))?;
+    terms.summed.iter().try_for_each(|name| match exported(exports, name)? {
+        text if text.is_empty() || Amount::parse(text, MAX_DIGITS).is_some() => Ok(()),
+        text => Err(Failure::invalid(format!(
+            "`{name}` cannot be added up: the template exports {text:?}, and not a decimal like -1234.50"
+        ))),
+    })
 }
 
 /// Sums over some documents.
@@ -196,8 +251,11 @@ mod tests {
     use super::*;
 
     fn sums(field: &str, by: Option<&str>, record: &str, is_grouped: bool) -> Result<serde_json::Value, String> {
-        let amounts =
-            Sums::new(vec![field.into()], by.map(String::from)).of(serde_json::from_str(record).unwrap(), is_grouped);
+        let amounts = Sums::new(vec![field.into()], by.map(String::from)).of(
+            &RawValue::from_string(record.into()).unwrap().into(),
+            None,
+            is_grouped,
+        );
         amounts.map(|Amounts(totals)| json!(totals.sums)).map_err(|failure| failure.message)
     }
 

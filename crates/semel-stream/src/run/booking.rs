@@ -3,15 +3,15 @@
 use semel_core::Digest;
 use serde::{Deserialize, Serialize};
 
-use super::Records;
 use super::task::{Job, Prior};
+use super::{Issued, Records, RunOptions};
 use crate::commit::Receipt;
 use crate::key::fold;
 use crate::ledger::archive::{Kept, Recipe};
 use crate::ledger::numbers::{Allotment, Fate, grant_row};
 use crate::ledger::{Binding, Changes, Entry, Listing, Origin, Table, first_revision};
 use crate::record::{Amounts, Outline};
-use crate::{Finding, Manifest, OutputKey, Sources};
+use crate::{Manifest, OutputKey, Sources};
 
 /// A reissue stores it beforehand, as its intent.
 #[derive(Serialize, Deserialize)]
@@ -35,25 +35,25 @@ pub(super) struct Booking {
     /// The files that a reissue replaces or removes, and their copies.
     #[serde(default)]
     pub kept: Vec<(OutputKey, Kept)>,
+    /// The XML that must follow a reissue's PDF, and the digest of the one that it replaces.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub xml: Option<(String, Option<Digest>)>,
+    /// The XML files of superseded PDFs that no new one replaces.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stale_xml: Vec<(OutputKey, Digest)>,
 }
 
 impl Booking {
     /// Bytes that were issued before keep their receipt. `replaces_a_file` tells of one that has no receipt.
-    pub(super) fn new(
-        job: &Job,
-        receipt: Receipt,
-        sources: Sources,
-        findings: Vec<Finding>,
-        replaces_a_file: bool,
-        records: Records,
-    ) -> Self {
+    pub(super) fn new(job: &Job, issued: &Issued, replaces_a_file: bool, options: &RunOptions) -> Self {
+        let (Issued { receipt, sources, findings, exports, .. }, records) = (issued.clone(), options.records);
         let binding = job.binding.clone().unwrap_or(Binding::announced(Origin::Known));
         let listed = binding.issued.as_ref().map(|listing| listing.sha256);
         // Such bytes come from a run that this ledger has missed, which may have delivered them.
         let was_there_first = receipt.reused || listed == Some(receipt.sha256);
         let (receipt, revision) = match (job.prior.entry(), &job.prior) {
-            (Some(old), _) if job.prior.issued() == Some((&receipt.target.key, receipt.sha256)) => {
-                (old.receipt.clone(), old.revision)
+            (Some(old), _) if old.receipt.has_files_of(&receipt) => {
+                (Receipt { finish: receipt.finish, ..old.receipt.clone() }, old.revision)
             }
             (Some(old), _) => (receipt, old.revision + 1),
             // What it supersedes was issued under a ledger that is lost.
@@ -63,22 +63,34 @@ impl Booking {
         };
         let is_new = job.prior.entry().is_none_or(|old| old.revision < revision);
         let was_adopted = job.prior.entry().is_some_and(|old| old.sources.is_none());
-        let recipe = (records == Records::Archived).then(|| Recipe::new(&job.manifest, sources.digest()));
+        let recipe = (records == Records::Archived).then(|| Recipe::new(&job.manifest, sources.digest(), &exports));
         let is_archived = recipe.is_some() || (!is_new && job.prior.entry().is_some_and(|old| old.is_archived));
-        let (date, number) = (job.manifest.date, job.number.clone());
+        let (date, number, has_exports) = (job.manifest.date, job.number.clone(), !exports.is_empty());
+        let exported = || options.sums.as_ref()?.of(&job.manifest.variables, Some(&exports), job.is_grouped).ok();
         Self {
             key: job.manifest.key().into(),
-            entry: Entry { receipt, revision, sources: Some(sources.digest()), findings, is_archived, date, number },
+            entry: Entry {
+                receipt,
+                revision,
+                sources: Some(sources.digest()),
+                findings,
+                is_archived,
+                date,
+                number,
+                has_exports,
+            },
             fingerprint: job.fingerprint,
             outline: job.outline.clone(),
             sources,
-            amounts: job.amounts.clone(),
+            amounts: job.amounts.clone().or_else(exported),
             origin: binding.origin,
             origin_revision: if is_new && was_there_first { revision } else { binding.revision },
             history: Vec::new(),
             manifest: ((is_new || was_adopted) && records != Records::Never).then(|| job.manifest.clone()),
             recipe,
             kept: Vec::new(),
+            xml: None,
+            stale_xml: Vec::new(),
         }
     }
 
@@ -88,8 +100,7 @@ impl Booking {
     }
 
     pub(super) fn binding(&self) -> Binding {
-        let Receipt { target, sha256, .. } = &self.entry.receipt;
-        let listing = Listing { key: Some(self.key.clone()), name: target.key.clone(), sha256: *sha256 };
+        let listing = Listing::of(Some(self.key.clone()), &self.entry.receipt);
         Binding { origin: self.origin, revision: self.origin_revision, issued: Some(listing), claim: None }
     }
 

@@ -18,7 +18,8 @@ use super::{
 use crate::key::fold;
 use crate::ledger::archive::Recipe;
 use crate::ledger::{
-    BatchState, Binding, Changes, Checkpoint, DeadLetter, Entry, Ledger, LedgerError, Origin, RunId, Table, to_json,
+    BatchState, Binding, Changes, Checkpoint, DeadLetter, Entry, Ledger, LedgerError, Listing, Origin, RunId, Table,
+    to_json,
 };
 use crate::record::Amounts;
 use crate::{Failure, Manifest, Sources, code};
@@ -127,7 +128,8 @@ impl<'a> Books<'a> {
             };
             match (&job.step, &job.prior) {
                 (Step::Reuse, Prior::Intact(entry)) => {
-                    self.accept(&place, &job, entry, job.origin_of(entry.revision), settlement)?;
+                    let origin = job.origin_of(entry.revision);
+                    self.accept(&place, &job, (entry, job.amounts.as_ref()), origin, settlement)?;
                     self.summary.counts.reused += 1;
                     if self.options.records == Records::Archived && !entry.is_archived {
                         archive_late(&job, entry, &mut settlement.changes);
@@ -147,7 +149,7 @@ impl<'a> Books<'a> {
                     self.conclude(&place, &job, Outcome::Rejected(failure.clone(), *attempts), settlement)?;
                 }
                 (Step::Issue | Step::Number, _) => {
-                    let outcome = to_booking(&job, issued.next().unwrap_or(Outcome::Abandoned), self.options.records);
+                    let outcome = to_booking(&job, issued.next().unwrap_or(Outcome::Abandoned), self.options);
                     self.conclude(&place, &job, outcome, settlement)?;
                 }
                 (Step::Reissue, _) => {
@@ -216,7 +218,8 @@ impl<'a> Books<'a> {
             Outcome::Done((booking, issued)) => {
                 self.book(settlement.ledger, &booking, &mut settlement.changes)?;
                 let revision = booking.entry.revision;
-                self.accept(place, job, &booking.entry, booking.binding().origin_of(revision), settlement)?;
+                let origin = booking.binding().origin_of(revision);
+                self.accept(place, job, (&booking.entry, booking.amounts.as_ref()), origin, settlement)?;
                 let counts = &mut self.summary.counts;
                 if issued.receipt.reused {
                     counts.reused += 1;
@@ -238,7 +241,7 @@ impl<'a> Books<'a> {
         &mut self,
         place: &Place,
         job: &Job,
-        entry: &Entry,
+        (entry, amounts): (&Entry, Option<&Amounts>),
         origin: Origin,
         settlement: &mut Settlement<'_>,
     ) -> Result<(), RunError> {
@@ -246,7 +249,7 @@ impl<'a> Books<'a> {
         if let Some(set) = entry.sources {
             self.sources.entry(set).or_default();
         }
-        if let (Some(totals), Some(amounts)) = (&mut self.summary.input_totals, &job.amounts) {
+        if let (Some(totals), Some(amounts)) = (&mut self.summary.input_totals, amounts) {
             totals.add(amounts).ok_or(RunError::TotalTooLarge)?;
         }
         self.note_findings(place, entry);
@@ -359,7 +362,7 @@ impl<'a> Books<'a> {
 }
 
 /// An issued document is rendered against its digest, so other bytes come back as a failure of integrity.
-fn to_booking(job: &Job, outcome: Outcome, records: Records) -> Outcome<(Booking, Issued)> {
+fn to_booking(job: &Job, outcome: Outcome, options: &RunOptions) -> Outcome<(Booking, Issued)> {
     match (outcome, job.prior.issued()) {
         (Outcome::Rejected(failure, _), Some((name, _))) if failure.code == code::COMMIT_INTEGRITY => {
             Outcome::rejected(altered(&job.prior, name))
@@ -371,17 +374,14 @@ fn to_booking(job: &Job, outcome: Outcome, records: Records) -> Outcome<(Booking
             );
             Outcome::rejected(Failure::new(code::COMMIT_CONFLICT, message))
         }
-        (outcome, _) => outcome.and_then(|issued| {
-            let Issued { receipt, sources, findings, .. } = issued.clone();
-            Outcome::Done((Booking::new(job, receipt, sources, findings, false, records), issued))
-        }),
+        (outcome, _) => outcome.and_then(|issued| Outcome::Done((Booking::new(job, &issued, false, options), issued))),
     }
 }
 
 /// Gives its record to a document that was issued without the archive.
 fn archive_late(job: &Job, entry: &Entry, changes: &mut Changes) {
     let (key, Some(sources)) = (job.manifest.key(), entry.sources) else { return };
-    changes.put(Table::Recipe, &Recipe::row(key, entry.revision), &Recipe::new(&job.manifest, sources));
+    changes.put(Table::Recipe, &Recipe::row(key, entry.revision), &Recipe::new(&job.manifest, sources, &job.exports));
     changes.put_entry(key, job.fingerprint, &Entry { is_archived: true, date: job.manifest.date, ..entry.clone() });
 }
 
@@ -391,9 +391,10 @@ fn carry_balance(ledger: &mut Ledger, job: &Job, outcome: &Outcome<(Booking, Iss
     let is_new = job.binding.as_ref().is_none_or(|binding| binding.issued.is_none()) && job.prior.entry().is_none();
     match outcome {
         Outcome::Done((booking, _)) if is_new && (job.step == Step::Number || job.number.is_none()) => {
-            let receipt = &booking.entry.receipt;
+            let listing = Listing::of(None, &booking.entry.receipt);
             balance.issued += 1;
-            balance.added[0] += &format!("{}  {}\n", receipt.sha256, receipt.target.key);
+            balance.added[0] += &listing.sums_lines();
+            balance.added[2].extend(listing.finished_line());
             balance.added[1].extend(booking.allotment().map(|allotment| to_json(&allotment) + "\n"));
             if let Some((totals, amounts)) = balance.totals.as_mut().zip(booking.amounts.as_ref()) {
                 totals.add(amounts).ok_or(RunError::TotalTooLarge)?;

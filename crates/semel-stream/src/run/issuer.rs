@@ -3,12 +3,14 @@
 use std::num::NonZero;
 use std::thread;
 
-use semel_core::RetryPolicy;
+use semel_core::{Digest, RetryPolicy};
 use serde::{Deserialize, Serialize};
 
 use super::RunError;
 use crate::commit::{Commit, Committer, Receipt, Refusal, Target};
 use crate::engine::{EngineError, RenderEngine};
+use crate::finish::{Companion, Extent, Unlock};
+use crate::record::{Exports, check_exports};
 use crate::{Document, Failure, Finding, Manifest, OutputKey, Sources, code};
 
 /// Turns manifests into committed documents without replacing any. Several threads may call it at once.
@@ -86,6 +88,9 @@ pub struct Issued {
     /// What looks wrong on its pages.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Finding>,
+    /// What its template has exported.
+    #[serde(default, skip_serializing_if = "Exports::is_empty")]
+    pub exports: Exports,
 }
 
 /// The issuer that renders with an engine and commits with a committer, retrying timeouts.
@@ -95,6 +100,8 @@ pub struct LocalIssuer<'a> {
     pub(crate) committer: &'a dyn Committer,
     retry: RetryPolicy,
     pub(crate) denies_warnings: bool,
+    pub(super) unlock: Option<Unlock>,
+    extent: Extent,
 }
 
 /// A rendered document, and where it may go.
@@ -108,16 +115,36 @@ impl Rendered {
         Commit::new(&manifest.job_id, self.target.clone(), &self.document.bytes, self.document.sha256)
     }
 
-    pub(super) fn issued(self, receipt: Receipt) -> Issued {
-        let Document { page_count, sources, warnings, findings, .. } = self.document;
-        Issued { receipt, page_count, sources, warnings, findings }
+    pub(super) fn xml(&self) -> Option<Companion> {
+        let text = self.document.xml.as_ref()?;
+        Some(Companion { key: self.target.key.xml()?, sha256: Digest::of(text), size_bytes: text.len() as u64 })
+    }
+
+    /// `receipt` is that of the PDF alone.
+    pub(super) fn issued(&self, receipt: Receipt) -> Issued {
+        let Document { page_count, sources, warnings, findings, exports, finish, .. } = &self.document;
+        Issued {
+            receipt: Receipt { xml: self.xml(), finish: *finish, ..receipt },
+            page_count: *page_count,
+            sources: sources.clone(),
+            warnings: warnings.clone(),
+            findings: findings.clone(),
+            exports: exports.clone(),
+        }
     }
 }
 
 impl<'a> LocalIssuer<'a> {
     /// An issuer with the default [`RetryPolicy`].
     pub fn new(engine: &'a dyn RenderEngine, committer: &'a dyn Committer) -> Self {
-        Self { engine, committer, retry: RetryPolicy::default(), denies_warnings: false }
+        Self {
+            engine,
+            committer,
+            retry: RetryPolicy::default(),
+            denies_warnings: false,
+            unlock: None,
+            extent: Extent::Whole,
+        }
     }
 
     /// Sets how timeouts are retried. Each wait is between half and all of the policy's.
@@ -130,13 +157,42 @@ impl<'a> LocalIssuer<'a> {
         Self { denies_warnings, ..self }
     }
 
-    /// Renders, and tries again what timed out. Bytes other than a manifest's `content_hash` are rejected.
+    /// Lets it issue documents that have a password.
+    pub fn with_unlock(self, unlock: Unlock) -> Self {
+        Self { unlock: Some(unlock), ..self }
+    }
+
+    /// Leaves out signatures, for a dry run. It has no effect with a committer that is durable.
+    pub fn without_signing(self) -> Self {
+        if self.committer.is_durable() { self } else { Self { extent: Extent::Unsigned, ..self } }
+    }
+
+    /// A finished document whose file is there already has that file's bytes. Bytes other than a manifest's
+    /// `content_hash` are rejected.
     pub(super) fn render(&self, manifests: &[Manifest]) -> Result<Vec<Outcome<Rendered>>, RunError> {
+        let recognised = self.recognise(manifests)?;
+        let open = manifests.iter().zip(&recognised).filter(|(_, outcome)| outcome.is_none());
+        let mut rendered = self.attempt(open.map(|(manifest, _)| manifest), self.extent)?.into_iter();
+        let conclude = |(manifest, outcome): (&Manifest, Option<Outcome<Document>>)| {
+            let outcome = outcome.or_else(|| rendered.next()).unwrap_or(Outcome::Abandoned);
+            outcome.and_then(|document| self.approve(manifest, document).map_or_else(Outcome::rejected, Outcome::Done))
+        };
+        Ok(manifests.iter().zip(recognised).map(conclude).collect())
+    }
+
+    /// Renders, and tries again what timed out or met an outage.
+    pub(super) fn attempt<'m>(
+        &self,
+        manifests: impl Iterator<Item = &'m Manifest>,
+        extent: Extent,
+    ) -> Result<Vec<Outcome<Document>>, RunError> {
+        let manifests: Vec<_> = manifests.collect();
         let mut outcomes: Vec<_> = manifests.iter().map(|_| Outcome::Abandoned).collect();
         let mut waiting: Vec<usize> = (0..manifests.len()).collect();
         let mut attempt = NonZero::<u32>::MIN;
         while !waiting.is_empty() {
-            let batch: Vec<_> = waiting.iter().map(|&index| manifests[index].clone()).collect();
+            let mut batch: Vec<_> = waiting.iter().map(|&index| manifests[index].clone()).collect();
+            batch.iter_mut().filter(|it| it.needs_finishing()).for_each(|manifest| manifest.terms.extent = extent);
             let results = match self.engine.render_batch(&batch) {
                 Err(EngineError::Interrupted) => break,
                 Ok(results) if results.len() < batch.len() => {
@@ -146,12 +202,13 @@ impl<'a> LocalIssuer<'a> {
                 results => results?,
             };
             for (index, result) in std::mem::take(&mut waiting).into_iter().zip(results) {
-                if result.status().is_retryable() && self.retry.should_retry(attempt.get()) {
+                let is_outage = result.outcome.as_ref().is_err_and(|failure| failure.code == code::FINISH_OUTAGE);
+                if (result.status().is_retryable() || is_outage) && self.retry.should_retry(attempt.get()) {
                     waiting.push(index);
                     continue;
                 }
-                outcomes[index] = match result.outcome.and_then(|document| self.approve(&manifests[index], document)) {
-                    Ok(rendered) => Outcome::Done(rendered),
+                outcomes[index] = match result.outcome {
+                    Ok(document) => Outcome::Done(document),
                     Err(failure) => Outcome::Rejected(failure, attempt),
                 };
             }
@@ -170,25 +227,37 @@ impl<'a> LocalIssuer<'a> {
 
     pub(super) fn commit(
         &self,
-        rendered: Vec<Outcome<Rendered>>,
+        mut rendered: Vec<Outcome<Rendered>>,
         manifests: &[Manifest],
     ) -> Result<Vec<Outcome>, RunError> {
+        self.check_xml(&mut rendered)?;
+        self.announce_seals(&rendered)?;
         let commits: Vec<_> = (rendered.iter().zip(manifests))
             .filter_map(|(outcome, manifest)| Some(outcome.done()?.commit(manifest)))
             .collect();
         let mut answers = self.committer.commit_batch(&commits)?.into_iter();
-        let outcomes = rendered.into_iter().map(|outcome| {
-            outcome.and_then(|rendered| match answers.next() {
-                Some(Ok(receipt)) => Outcome::Done(rendered.issued(receipt)),
+        let mut placed = Vec::new();
+        for (mut outcome, manifest) in rendered.into_iter().zip(manifests) {
+            let mut answer = outcome.done().and_then(|_| answers.next());
+            if let (Outcome::Done(rendered), Some(Err(Refusal::Conflict { .. }))) = (&mut outcome, &answer)
+                && rendered.document.finish.is_some()
+            {
+                answer = self.commit_found(manifest, rendered)?.map(Ok).or(answer);
+            }
+            placed.push(outcome.and_then(|rendered| match answer {
+                Some(Ok(receipt)) => Outcome::Done((rendered, receipt)),
                 Some(Err(refusal)) => Outcome::rejected(refusal),
                 None => Outcome::Abandoned,
-            })
-        });
-        Ok(outcomes.collect())
+            }));
+        }
+        self.commit_xml(&mut placed)?;
+        let issued = |(rendered, receipt): (Rendered, Receipt)| Outcome::Done(rendered.issued(receipt));
+        Ok(placed.into_iter().map(|outcome| outcome.and_then(issued)).collect())
     }
 
     fn approve(&self, manifest: &Manifest, document: Document) -> Result<Rendered, Failure> {
         let key: OutputKey = manifest.validate()?;
+        let document = self.seal(manifest, document)?;
         match manifest.content_hash.as_ref().and_then(|hash| hash.parse().ok()) {
             Some(declared) if declared != document.sha256 => {
                 Err(Refusal::Integrity { key, declared, actual: document.sha256 }.into())
@@ -197,7 +266,8 @@ impl<'a> LocalIssuer<'a> {
                 if self.denies_warnings {
                     deny_warnings(manifest, &document)?;
                 }
-                Ok(Rendered { document, target: Target::new(self.committer.scheme(), key) })
+                check_exports(&manifest.terms, &document.exports)?;
+                Ok(Rendered { document, target: self.target(key) })
             }
         }
     }

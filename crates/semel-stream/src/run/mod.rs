@@ -13,6 +13,8 @@ mod booking;
 mod books;
 mod closing;
 mod drafting;
+mod finished;
+mod intact;
 mod issuer;
 mod numbering;
 mod pipeline;

@@ -19,6 +19,7 @@ use super::{
 };
 use crate::ledger::marks::{Marks, MarksFile, Status};
 use crate::ledger::{Changes, Ledger};
+use crate::{Failure, code};
 
 /// A batch ends at this much record text, however few records that is.
 const BATCH_BYTES: usize = 8 << 20;
@@ -75,14 +76,20 @@ pub(super) fn run(
         unrecorded::settle(local.committer, ledger, assumption)?;
     }
 
-    let earlier_rejects = books.earlier_letters.range(..=books.resumed_from).map(|(&at, letter)| (at, letter.clone()));
+    // What finishing depends on may be back, or mended, with nothing in the run's id to show it.
+    let is_final = |failure: &Failure| {
+        ![code::FINISH_OUTAGE, code::FINISH_FAILED, code::FINISH_UNEQUIPPED].contains(&failure.code.as_str())
+    };
+    let earlier_rejects = (books.earlier_letters.range(..=books.resumed_from))
+        .filter(|(_, letter)| is_final(&letter.failure))
+        .map(|(&at, letter)| (at, letter.clone()));
     let mut marks = ledger.marks()?;
     // A dry run cannot store those that its ledger has missed.
     if !ledger.is_durable() {
         marks.0.extend(MarksFile::read(local.committer)?.into_iter().map(|mark| (mark.key_sha256, mark)));
     }
     let marks = &marks;
-    let planner = Planner::new(local.committer, options, renderer, marks, earlier_rejects.collect());
+    let planner = Planner::new(local, options, renderer, marks, earlier_rejects.collect());
     let (numbering, archivist) =
         (Numbering::new(options.number_from), Archivist::new(options.records == Records::Archived));
     let mut pipeline =
@@ -197,7 +204,7 @@ impl Pipeline<'_, '_> {
         let next = |job: &&Job| if job.step == Step::Issue { issued.next() } else { numbered.next() };
         let issued: Vec<_> = new.iter().map(next).map(|outcome| outcome.unwrap_or(Outcome::Abandoned)).collect();
         let changing = with_step(|step| *step == Step::Reissue);
-        let rendered = self.local.render(&changing.iter().map(|job| job.manifest.clone()).collect::<Vec<_>>())?;
+        let rendered = self.local.render(&changing.iter().map(|job| job.manifest_with_terms()).collect::<Vec<_>>())?;
 
         let mut late = Vec::new();
         for job in with_step(|step| *step == Step::Reuse) {
@@ -212,7 +219,7 @@ impl Pipeline<'_, '_> {
             .chain(late.iter().map(|(job, sources)| (*job, sources)));
         self.archivist.keep(self.planner.renderer, self.ledger, sets.map(|(job, it)| (&*job.manifest.template, it)))?;
 
-        let reissued = reissue::reissue(&self.local, self.ledger, &changing, rendered, self.books.options.records)?;
+        let reissued = reissue::reissue(&self.local, self.ledger, &changing, rendered, self.books.options)?;
         self.books.settle(self.ledger, &mut self.seen, tasks, issued, reissued)
     }
 

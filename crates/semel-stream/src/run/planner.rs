@@ -7,8 +7,7 @@ use semel_core::Digest;
 use super::rules::{Circumstances, NameOwner, OnChange, decide};
 use super::seen::Seen;
 use super::task::{Content, Job, Place, Prior, Step, Task};
-use super::{Records, RunError, RunOptions};
-use crate::commit::Committer;
+use super::{LocalIssuer, Records, RunError, RunOptions, intact};
 use crate::key::fold;
 use crate::ledger::marks::{Marks, Status};
 use crate::ledger::numbers::{Allotment, allotment_row, grant_row};
@@ -17,7 +16,7 @@ use crate::record::{Number, Outline, awaits_number};
 use crate::{Failure, OutputKey, Renderer, Sources, code};
 
 pub(super) struct Planner<'a> {
-    committer: &'a dyn Committer,
+    local: LocalIssuer<'a>,
     options: &'a RunOptions,
     pub renderer: &'a mut dyn Renderer,
     marks: &'a Marks,
@@ -29,13 +28,13 @@ pub(super) struct Planner<'a> {
 
 impl<'a> Planner<'a> {
     pub(super) fn new(
-        committer: &'a dyn Committer,
+        local: LocalIssuer<'a>,
         options: &'a RunOptions,
         renderer: &'a mut dyn Renderer,
         marks: &'a Marks,
         earlier_rejects: BTreeMap<u64, DeadLetter>,
     ) -> Self {
-        Self { committer, options, renderer, marks, changed_sources: HashMap::new(), earlier_rejects }
+        Self { local, options, renderer, marks, changed_sources: HashMap::new(), earlier_rejects }
     }
 
     /// Sets each job's step, and announces in the ledger the names that are about to be written.
@@ -97,15 +96,18 @@ impl<'a> Planner<'a> {
                 (job.name, job.manifest.output_key) = (issued.clone(), issued.to_string());
             }
         }
-        let sizes = self.committer.sizes(&jobs.iter().map(|job| &job.name).collect::<Vec<_>>())?;
+        let sizes = self.local.committer.sizes(&jobs.iter().map(|job| &job.name).collect::<Vec<_>>())?;
         for ((job, entry), size_bytes) in jobs.iter_mut().zip(entries).zip(sizes) {
             job.has_file = size_bytes.is_some();
+            job.awaited =
+                self.options.sums.as_ref().map(|sums| sums.awaited(&job.manifest.variables)).unwrap_or_default();
             job.prior = match entry {
                 None if job.has_file => Prior::FileOnly,
                 None => Prior::Nothing,
                 Some((fingerprint, entry)) => self.compare(ledger, job, fingerprint, entry, size_bytes)?,
             };
         }
+        intact::confirm(&self.local, ledger, self.options, jobs)?;
 
         // A plain repeat of a finished run needs neither bindings nor outlines.
         let is_intact = |job: &Job| matches!(job.prior, Prior::Intact(_));
@@ -126,7 +128,7 @@ impl<'a> Planner<'a> {
                 job.redate(claim.date);
             }
             if job.needs_number() && job.has_file {
-                job.found = self.committer.digest(job.name.as_str())?;
+                job.found = self.local.committer.digest(job.name.as_str())?;
             }
             job.binding = binding;
         }
@@ -141,7 +143,9 @@ impl<'a> Planner<'a> {
         let describe = |job: &mut &mut Job| {
             let issued = if is_outdated(job) { outlines.next().flatten() } else { None };
             let sums = self.options.sums.as_ref();
-            job.amounts = sums.map(|sums| sums.of(&job.manifest.variables, job.is_grouped)).transpose()?;
+            let exports = Some(&job.exports).filter(|_| is_intact(job));
+            let amounts = sums.map(|sums| sums.of(&job.manifest.variables, exports, job.is_grouped)).transpose()?;
+            job.amounts = amounts.filter(|_| is_intact(job) || !job.awaits_exports());
             if is_intact(job) && issued.is_none() { Ok(()) } else { outline(job, issued) }
         };
         Ok(jobs.iter_mut().map(describe).zip(strays).map(|(result, stray)| result.err().or(stray)).collect())
@@ -224,7 +228,8 @@ impl<'a> Planner<'a> {
 
 /// Says in the ledger that the job is about to write its file, unless that is known.
 pub(super) fn announce(job: &mut Job, folded: &str, changes: &mut Changes) {
-    let claim = Some(Claim { key_sha256: Digest::of(job.manifest.key()), date: job.manifest.date });
+    let (date, has_xml) = (job.manifest.date, job.manifest.has_xml_beside());
+    let claim = Some(Claim { key_sha256: Digest::of(job.manifest.key()), date, has_xml });
     let binding =
         job.binding.get_or_insert(Binding::announced(if job.has_file { Origin::Found } else { Origin::Known }));
     if binding.issued.is_none() && binding.claim != claim && (binding.claim.is_none() || !job.has_file) {

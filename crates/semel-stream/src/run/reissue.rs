@@ -1,16 +1,19 @@
 //! Replacing issued documents on purpose: intent first, and only the digest expected.
 
+use std::collections::BTreeSet;
 use std::io::Read;
 
 use jiff::Timestamp;
+use semel_core::Digest;
 
 use super::booking::Booking;
 use super::issuer::Rendered;
 use super::task::Job;
-use super::{Issued, LocalIssuer, Outcome, Records, RunError};
-use crate::commit::{Action, Commit, CommitError, Committer, Receipt};
+use super::{Issued, LocalIssuer, Outcome, RunError, RunOptions};
+use crate::OutputKey;
+use crate::commit::{Action, Commit, CommitError, Committer, Receipt, Refusal, Target};
 use crate::ledger::archive::Kept;
-use crate::ledger::{Changes, Ledger, Table};
+use crate::ledger::{Binding, Changes, Ledger, Table};
 
 /// Commits what was `rendered` for `jobs`, and answers in their order. Their intents stay until they are booked.
 pub(super) fn reissue(
@@ -18,7 +21,7 @@ pub(super) fn reissue(
     ledger: &mut Ledger,
     jobs: &[&Job],
     rendered: Vec<Outcome<Rendered>>,
-    records: Records,
+    options: &RunOptions,
 ) -> Result<Vec<Outcome<(Booking, Issued)>>, RunError> {
     if jobs.is_empty() {
         return Ok(Vec::new());
@@ -29,22 +32,27 @@ pub(super) fn reissue(
         let mut commit = rendered.commit(&job.manifest);
         commit.replaces = local.committer.digest(commit.target.key.as_str())?;
         let action = commit.decide(commit.replaces).unwrap_or(Action::Replace);
-        let (receipt, sources) = (commit.receipt(action, Timestamp::now()), rendered.document.sources.clone());
-        let mut booking =
-            Booking::new(job, receipt, sources, rendered.document.findings.clone(), action == Action::Replace, records);
+        let issued = rendered.issued(commit.receipt(action, Timestamp::now()));
+        let mut booking = Booking::new(job, &issued, action == Action::Replace, options);
         if let Some(old) = job.prior.entry().filter(|old| old.revision < booking.entry.revision) {
             booking.history = ledger.history(&booking.key)?;
             booking.history.push(old.receipt.clone());
         }
         let mut leaving =
             Vec::from_iter(commit.replaces.filter(|_| action == Action::Replace).map(|old| (job.name.clone(), old)));
-        if let Some(old) = booking.vacated()
-            && local.committer.digest(old.target.key.as_str())? == Some(old.sha256)
-        {
-            leaving.push((old.target.key.clone(), old.sha256));
+        if let Some((xml, text)) = issued.receipt.xml.zip(rendered.document.xml.clone()) {
+            let replaces = local.committer.digest(xml.key.as_str())?;
+            leaving.extend(replaces.filter(|&old| old != xml.sha256).map(|old| (xml.key, old)));
+            booking.xml = Some((text, replaces));
+        }
+        booking.stale_xml = stale_xml(local.committer, job, &booking.entry.receipt)?;
+        for (name, sha256) in vacated(&booking) {
+            if local.committer.digest(name.as_str())? == Some(sha256) {
+                leaving.push((name.clone(), sha256));
+            }
         }
         for (name, sha256) in leaving {
-            let kept = Kept::planned(&booking.key, sha256);
+            let kept = Kept::planned(&booking.key, &name, sha256);
             kept.announce(ledger, &mut intents)?;
             booking.kept.push((name, kept));
         }
@@ -55,6 +63,7 @@ pub(super) fn reissue(
     ledger.commit(&intents)?;
     ledger.check_hold()?;
     Kept::make(local.committer, &bookings.iter().flat_map(|booking| &booking.kept).collect::<Vec<_>>())?;
+    local.announce_seals(&rendered)?;
     let mut answers = local.committer.commit_batch(&commits)?.into_iter().zip(bookings);
 
     let conclude = |outcome: Outcome<Rendered>| {
@@ -65,11 +74,11 @@ pub(super) fn reissue(
         })
     };
     let outcomes: Vec<_> = rendered.into_iter().map(conclude).collect();
-    for outcome in &outcomes {
-        if let Outcome::Done((booking, _)) = outcome {
-            vacate(local.committer, booking)?;
-        }
+    let done: Vec<_> = outcomes.iter().filter_map(|outcome| Some(&outcome.done()?.0)).collect();
+    if let Some(refusal) = commit_xml(local.committer, &done)? {
+        return Err(CommitError::storage("reissue into", local.committer.location(), refusal).into());
     }
+    done.into_iter().try_for_each(|booking| vacate(local.committer, booking))?;
     Ok(outcomes)
 }
 
@@ -89,6 +98,8 @@ pub(super) fn recover(
             changes.remove(Table::Intent, &key);
         } else if is_in_place(committer, &booking.entry.receipt)? {
             changes.remove(Table::Intent, &key);
+            // The reissue has happened, so a refusal must not keep it from its receipt. It shows when the XML is checked.
+            commit_xml(committer, &[&booking])?;
             vacate(committer, &booking)?;
             finished.push(booking);
         }
@@ -114,6 +125,37 @@ fn is_in_place(committer: &dyn Committer, receipt: &Receipt) -> Result<bool, Com
     Ok(committer.commit(Commit::new(&receipt.job_id, receipt.target.clone(), &bytes, receipt.sha256))?.is_ok())
 }
 
+/// Commits the XML of reissues whose PDFs are in place. Returns the first refusal.
+fn commit_xml(committer: &dyn Committer, bookings: &[&Booking]) -> Result<Option<Refusal>, CommitError> {
+    let mut commits = Vec::new();
+    for booking in bookings {
+        if let Some((xml, (text, replaces))) = booking.entry.receipt.xml.as_ref().zip(booking.xml.as_ref()) {
+            let target = Target::new(committer.scheme(), xml.key.clone());
+            commits.push(Commit { replaces: *replaces, ..Commit::new("", target, text.as_bytes(), xml.sha256) });
+        }
+    }
+    Ok(if commits.is_empty() { None } else { committer.commit_batch(&commits)?.into_iter().find_map(Result::err) })
+}
+
+/// An XML must not stay beside a PDF that says something else, also if it never got a receipt.
+fn stale_xml(committer: &dyn Committer, job: &Job, new: &Receipt) -> Result<Vec<(OutputKey, Digest)>, CommitError> {
+    let booked = job.prior.entry().and_then(|old| Some(old.receipt.xml.as_ref()?.key.clone()));
+    let beside = job.name.xml().filter(|_| job.binding.as_ref().is_some_and(Binding::has_xml));
+    let mut stale = Vec::new();
+    for name in BTreeSet::from_iter(booked.into_iter().chain(beside)) {
+        if new.xml.as_ref().is_none_or(|xml| xml.key != name) {
+            stale.extend(committer.digest(name.as_str())?.map(|found| (name, found)));
+        }
+    }
+    Ok(stale)
+}
+
+/// The superseded files that no new one replaces.
+fn vacated(booking: &Booking) -> impl Iterator<Item = (&OutputKey, Digest)> {
+    let pdf = booking.vacated().map(|old| (&old.target.key, old.sha256));
+    pdf.into_iter().chain(booking.stale_xml.iter().map(|(name, sha256)| (name, *sha256)))
+}
+
 fn vacate(committer: &dyn Committer, booking: &Booking) -> Result<(), CommitError> {
-    booking.vacated().map_or(Ok(()), |old| committer.remove(&old.target.key, old.sha256))
+    vacated(booking).try_for_each(|(name, sha256)| committer.remove(name, sha256))
 }

@@ -54,6 +54,7 @@ pub(super) fn decide(job: &Job, circumstances: Circumstances<'_>) -> Step {
         (OnChange::Reissue, ..) if !is_contested => Step::Reissue,
         (.., Some((name, sha256)))
             if job.prior.entry().is_some() && *name != job.name
+                || cannot_give_the_issued_file(job)
                 || job.manifest.content_hash.as_ref().is_some_and(|hash| *hash != sha256.to_string()) =>
         {
             Step::reject(altered(&job.prior, name))
@@ -63,8 +64,28 @@ pub(super) fn decide(job: &Job, circumstances: Circumstances<'_>) -> Step {
     }
 }
 
+/// Whether that is plain without a render, and so without a signature made in vain.
+fn cannot_give_the_issued_file(job: &Job) -> bool {
+    let finish = job.prior.finish();
+    // A ledger that took the document over may not know how it was finished.
+    let is_certain = finish.is_some() || job.prior.entry().is_some_and(|entry| entry.sources.is_some());
+    (is_certain && finish.is_some() != job.manifest.needs_finishing())
+        || (!job.has_file && finish.is_some_and(|finish| finish.is_unique()))
+}
+
 /// The rejection of a record that would alter what was issued as `name`.
 pub(super) fn altered(prior: &Prior, name: &OutputKey) -> Failure {
+    let is_unchanged = match prior {
+        Prior::Outdated { changes, has_same_record, .. } => *has_same_record && changes.is_empty(),
+        _ => true,
+    };
+    if is_unchanged && prior.finish().is_some() {
+        let message = format!(
+            "{name} is missing or damaged, and finishing it again gives other bytes than were issued; put it back from \
+             a backup, or reissue it"
+        );
+        return Failure::new(code::COMMIT_CONFLICT, message);
+    }
     let changed = match prior {
         Prior::Outdated { changes, .. } if changes.is_empty() => "the order or spelling of its values".into(),
         Prior::Outdated { changes, .. } => changes.join(", "),

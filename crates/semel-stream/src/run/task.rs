@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::seen::{Seen, Sighting};
 use super::{Body, Item};
+use crate::finish::{Finish, IssuedAs, Terms};
 use crate::ledger::{Binding, Entry, Listing, Origin};
-use crate::record::{Amounts, Number, Outline, Series, identity};
+use crate::record::{Amounts, Exports, Number, Outline, Series, identity};
 use crate::{Failure, Manifest, OutputKey, code};
 
 /// Keys that come with a fault may be of any length.
@@ -69,6 +70,12 @@ pub(super) struct Job {
     pub binding: Option<Binding>,
     #[serde(skip)]
     pub amounts: Option<Amounts>,
+    /// The exports that its sums wait for.
+    #[serde(skip)]
+    pub awaited: (Vec<String>, Option<String>),
+    /// Those of an intact document, if its sums need them.
+    #[serde(skip)]
+    pub exports: Exports,
     /// Empty for an intact document, which needs none.
     #[serde(skip)]
     pub outline: Outline,
@@ -126,6 +133,14 @@ impl Prior {
         }
     }
 
+    /// How what was issued was finished.
+    pub(super) fn finish(&self) -> Option<Finish> {
+        match self {
+            Self::ListedOnly(listing) => listing.finish,
+            _ => self.entry()?.receipt.finish,
+        }
+    }
+
     /// The name and digest of what was issued.
     pub(super) fn issued(&self) -> Option<(&OutputKey, Digest)> {
         match self {
@@ -139,13 +154,18 @@ impl Task {
     pub(super) fn of(Item { line, body, series }: Item, offset: u64, seen: &mut Seen) -> Self {
         let (job_id, key, record, job) = match body {
             Body::Unreadable { key, failure } => (String::new(), key, Digest::of(offset.to_be_bytes()), Err(failure)),
-            Body::Document { manifest, is_grouped } => {
+            Body::Document { mut manifest, is_grouped } => {
+                manifest.terms = Terms::default();
                 let (job_id, key) = (manifest.job_id.clone(), manifest.key().to_owned());
                 let fingerprint = fingerprint(&manifest, is_grouped);
+                // It tells two rows apart that differ only in their passwords, and never leaves memory.
+                let password = manifest.password.as_ref().and_then(|password| password.text());
+                let record =
+                    password.map_or(fingerprint, |text| Digest::of_parts(&[fingerprint.as_bytes(), text.as_bytes()]));
                 let job = manifest
                     .validate()
                     .map(|name| Job { series, ..Job::new(*manifest, is_grouped, name, fingerprint) });
-                (job_id, key, fingerprint, job.map_err(Failure::from))
+                (job_id, key, record, job.map_err(Failure::from))
             }
         };
         let [job_id, key] = [job_id, key].map(|mut text| {
@@ -192,6 +212,8 @@ impl Job {
             has_file: false,
             binding: None,
             amounts: None,
+            awaited: Default::default(),
+            exports: Exports::new(),
             outline,
         }
     }
@@ -207,9 +229,27 @@ impl Job {
         }
     }
 
+    pub(super) fn awaits_exports(&self) -> bool {
+        self.awaited != Default::default()
+    }
+
+    /// Its manifest, with what the issuer must know of the ledger and the sums.
+    pub(super) fn manifest_with_terms(&self) -> Manifest {
+        let mut manifest = self.manifest.clone();
+        (manifest.terms.summed, manifest.terms.by) = self.awaited.clone();
+        if manifest.needs_finishing() {
+            let booked = self.prior.entry().map(|entry| Listing::of(None, &entry.receipt));
+            let listing = booked.as_ref().or(self.binding.as_ref().and_then(|binding| binding.issued.as_ref()));
+            let issued = |it: &Listing| IssuedAs { sha256: it.sha256, seal: it.finish.map(|it| it.seal), xml: it.xml };
+            manifest.terms.issued = listing.map(issued);
+            manifest.terms.may_replace = self.step == Step::Reissue;
+        }
+        manifest
+    }
+
     /// For a document that was issued, only the same bytes will do.
     pub(super) fn pinned_manifest(&self) -> Manifest {
-        let mut manifest = self.manifest.clone();
+        let mut manifest = self.manifest_with_terms();
         if let Some((_, sha256)) = self.prior.issued() {
             manifest.content_hash = Some(sha256.to_string());
         }
@@ -240,5 +280,10 @@ fn fingerprint(manifest: &Manifest, is_grouped: bool) -> Digest {
         [&manifest.locale, &manifest.conformance, &date, &manifest.content_hash]
             .map(|text| text.as_deref().unwrap_or("").as_bytes());
     let (template, name) = (manifest.template.as_bytes(), manifest.output_key.as_bytes());
-    Digest::of_parts(&[record.as_bytes(), template, name, locale, conformance, date, content_hash])
+    let digest = Digest::of_parts(&[record.as_bytes(), template, name, locale, conformance, date, content_hash]);
+    if !manifest.needs_finishing() && manifest.inputs.is_none() {
+        return digest;
+    }
+    let later_options = serde_json::json!([manifest.inputs, manifest.finishing()]).to_string();
+    Digest::of_parts(&[digest.as_bytes(), later_options.as_bytes()])
 }

@@ -35,7 +35,7 @@ fn validation_fails_closed() {
         Some(ManifestError::VariablesTooLarge(_))
     ));
     assert!(matches!(fault("metadata", json!({"a": "x".repeat(70_000)})), Some(ManifestError::MetadataTooLarge(_))));
-    assert!(matches!(fault("signature", "pades-b-b"), Some(ManifestError::Signature(_))));
+    assert!(matches!(fault("signature", "pades-b-lta"), Some(ManifestError::Signature(_))));
     assert!(matches!(fault("output_key", "s3://bucket/a.pdf"), Some(ManifestError::OutputKey(_))));
     for profile in ["", "a-9z", "1.7", "a-2b,"] {
         assert!(matches!(fault("conformance", profile), Some(ManifestError::Conformance(_))), "{profile}");

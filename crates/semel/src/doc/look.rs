@@ -49,6 +49,9 @@ pub(super) struct GetArgs {
     /// Which revision [default: the current one]
     #[arg(long, value_name = "N")]
     revision: Option<u32>,
+    /// Give the e-invoice that stands beside the PDF
+    #[arg(long)]
+    xml: bool,
     /// The file to write, which must not exist yet
     #[arg(long, value_name = "FILE")]
     to: Option<PathBuf>,
@@ -128,6 +131,15 @@ fn describe(dossier: &Dossier) -> Result<String, std::fmt::Error> {
         "status",
         Some(if is_reserved { "its number is reserved, and it has no receipt".into() } else { name(dossier.status) }),
     );
+    if let Some(current) = dossier.revisions.last() {
+        let steps = current.finish.iter().flat_map(|it| [(it.is_signed, "signed"), (it.is_encrypted, "encrypted")]);
+        let format = current.manifest.as_ref().and_then(|manifest| manifest.e_invoice.as_deref());
+        let is_filtered = current.manifest.as_ref().is_some_and(|manifest| manifest.filter.is_some());
+        let steps = [(is_filtered, "filtered")].into_iter().chain(steps).filter(|(is_done, _)| *is_done);
+        let steps: Vec<_> = format.into_iter().chain(steps.map(|(_, step)| step)).collect();
+        fields.field("finished", Some(steps.join(", ")).filter(|text| !text.is_empty()));
+        fields.field("xml", current.xml.as_ref().map(|xml| &xml.key));
+    }
     fields.field("since", dossier.withdrawn_at.map(time));
     fields.field("note", dossier.note.as_ref());
     let mut text = fields.to_string();
@@ -172,11 +184,15 @@ fn record_table(record: &RawValue) -> Table {
     table
 }
 
-pub(super) fn get(shelf: &Shelf, GetArgs { key, revision, to }: &GetArgs, format: Format) -> exit::Outcome {
-    if to.is_none() && (io::stdout().is_terminal() || format.is_json()) {
+pub(super) fn get(shelf: &Shelf, GetArgs { key, revision, xml, to }: &GetArgs, format: Format) -> exit::Outcome {
+    if to.is_none() && ((io::stdout().is_terminal() && !xml) || format.is_json()) {
         return Err("a PDF is no text; add --to FILE, or redirect the output".into());
     }
-    let bytes = shelf.open(Access::Preview)?.bytes(key, *revision, &renderer())?;
+    let mut archive = shelf.open(Access::Preview)?;
+    let bytes = match xml {
+        true => archive.xml(key, *revision, &renderer())?.ok_or("no XML was issued beside that PDF")?,
+        false => archive.bytes(key, *revision, &renderer())?,
+    };
     let Some(path) = to else { return print_result(bytes) };
     let written = File::create_new(path)
         .and_then(|mut file| file.write_all(&bytes).inspect_err(|_| drop(std::fs::remove_file(path))));

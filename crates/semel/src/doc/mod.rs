@@ -6,7 +6,7 @@ mod look;
 use std::path::PathBuf;
 
 use jiff::civil::Date;
-use semel_documents::{BoxError, open_archive};
+use semel_documents::{BoxError, Finisher, Finishing, open_archive};
 use semel_stream::archive::{Archive, DeliveryState, Overview, Query, Status};
 use semel_stream::ledger::Access;
 use semel_typst::TypstRenderer;
@@ -185,8 +185,8 @@ fn find(archive: &mut Archive, query: &Query, visit: impl FnMut(Overview) -> boo
 }
 
 /// It reads only what the archive gives it.
-fn renderer() -> TypstRenderer {
-    TypstRenderer::new("", Vec::new())
+fn renderer() -> Finishing {
+    Finisher::default().around(TypstRenderer::new("", Vec::new()))
 }
 
 pub(crate) fn run(Args { action, place, format }: Args) -> exit::Outcome {

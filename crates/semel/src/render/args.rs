@@ -4,10 +4,13 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::PossibleValuesParser;
 use jiff::SignedDuration;
-use semel_documents::{DocumentDate, Spec};
+use semel_documents::{DocumentDate, Finisher, Spec};
+use semel_stream::finish::E_INVOICE_FORMATS;
 use semel_stream::record::NamePattern;
 
+use super::finish::{FinishArgs, HEADING as FINISHING};
 use super::input::InputArgs;
 use super::pool::PoolArgs;
 use crate::connect::AccessArgs;
@@ -69,6 +72,18 @@ pub(crate) struct Args {
     /// The language of text for which the template sets none, such as de-CH
     #[arg(long, value_name = "TAG", help_heading = "Document")]
     pub locale: Option<String>,
+    /// Also give each record to the template as sys.inputs
+    #[arg(long, value_name = "HOW", help_heading = "Document")]
+    pub inputs: Option<Inputs>,
+
+    /// Make each document an e-invoice: Factur-X (ZUGFeRD) inside a PDF/A-3, or XRechnung or Peppol as XML beside the PDF
+    #[arg(long, value_name = "FORMAT", value_parser = PossibleValuesParser::new(E_INVOICE_FORMATS), ignore_case = true, help_heading = FINISHING)]
+    pub e_invoice: Option<String>,
+    /// Encrypt each document with a password from its record, such as '{pin}'. Those fields are never stored or shown
+    #[arg(long, value_name = "PATTERN", help_heading = FINISHING)]
+    pub password: Option<String>,
+    #[command(flatten)]
+    pub finishing: FinishArgs,
 
     /// Read and render everything, write nothing, and report what would happen
     #[arg(long, help_heading = "Checks and corrections")]
@@ -94,7 +109,7 @@ pub(crate) struct Args {
     /// Close earlier rejects whose keys this input does not have
     #[arg(long, help_heading = "Checks and corrections")]
     pub dismiss_old_rejects: bool,
-    /// Add up this field exactly, over a group's lines; may be repeated
+    /// Add up this field exactly, over a group's lines, or this export of the template; may be repeated
     #[arg(long, value_name = "FIELD", help_heading = "Checks and corrections")]
     pub sum: Vec<String>,
     /// Keep the sums apart by this field, such as the currency
@@ -162,6 +177,14 @@ impl Args {
         spec.no_archive = self.no_archive;
         spec.pdf_standard.clone_from(&self.pdf_standard);
         spec.locale.clone_from(&self.locale);
+        spec.inputs = self.inputs.map(|how| match how {
+            Inputs::Fields => semel_documents::Inputs::Fields,
+            Inputs::Json => semel_documents::Inputs::Json,
+        });
+        spec.e_invoice.clone_from(&self.e_invoice);
+        spec.password.clone_from(&self.password);
+        let Finisher { sign, sign_command, timestamp_url, finish, .. } = self.finishing.finisher();
+        (spec.sign, spec.sign_command, spec.timestamp_url, spec.finish) = (sign, sign_command, timestamp_url, finish);
         spec.dry_run = self.dry_run;
         spec.limit = self.limit;
         spec.overwrite = self.overwrite;
@@ -189,4 +212,12 @@ impl Args {
 pub(crate) enum Unrecorded {
     Sent,
     Unsent,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(crate) enum Inputs {
+    /// An input for each field, as text
+    Fields,
+    /// One input, `data`, with the record as JSON
+    Json,
 }

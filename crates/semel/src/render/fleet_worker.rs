@@ -4,10 +4,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use semel_documents::open_output;
+use semel_documents::{open_output, unlock};
 use semel_stream::fleet::serve;
 use semel_stream::run::LocalIssuer;
 
+use super::finish::{FinishArgs, explain};
 use super::pool::PoolArgs;
 use crate::connect::BrokerArgs;
 use crate::exit;
@@ -30,6 +31,8 @@ pub(crate) struct Args {
     #[arg(long, default_value = "render")]
     queue: String,
     #[command(flatten)]
+    finishing: FinishArgs,
+    #[command(flatten)]
     pool: PoolArgs,
     #[command(flatten)]
     broker: BrokerArgs,
@@ -39,7 +42,9 @@ pub(crate) fn run(args: &Args) -> exit::Outcome {
     let templates =
         args.templates.canonicalize().map_err(|error| format!("cannot open {}: {error}", args.templates.display()))?;
     let committer = open_output(&args.out)?;
-    let engine = args.pool.engine(&templates, Arc::default())?;
+    let finisher = args.finishing.finisher();
+    finisher.check().map_err(explain)?;
+    let engine = args.pool.engine(&templates, &finisher, Arc::default())?;
     let queue = args.broker.connection()?.queue(&args.queue);
     let notify = Arc::new(|text: &str| eprintln!("warning: {}", printable(text)));
     eprintln!(
@@ -47,7 +52,8 @@ pub(crate) fn run(args: &Args) -> exit::Outcome {
         args.queue,
         committer.location()
     );
-    serve(&queue, &LocalIssuer::new(&engine, &*committer), &mut args.pool.renderer(&templates), shutdown(), notify)?;
+    let issuer = LocalIssuer::new(&engine, &*committer).with_unlock(unlock);
+    serve(&queue, &issuer, &mut args.pool.renderer(&templates), shutdown(), notify)?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -3,6 +3,7 @@
 mod args;
 mod closing;
 mod deliveries;
+mod finish;
 pub(crate) mod fleet_worker;
 mod input;
 pub(crate) mod pool;
@@ -30,9 +31,14 @@ pub(crate) fn run(args: &Args) -> exit::Outcome {
     let mut renderer = args.pool.renderer(&templates);
     let mut run = Run::open(&spec, &mut renderer).map_err(explain)?.with_engine_limits(args.pool.limits());
     if let Some(address) = args.broker.as_ref().filter(|_| !args.dry_run) {
+        if args.password.is_some() {
+            eprintln!(
+                "warning: each password goes to its worker through the broker, which stores it until the job is done"
+            );
+        }
         run = run.with_fleet(args.access.connection(address)?.queue(&args.queue), args.in_flight as usize);
     }
-    let engine = args.pool.engine(&templates, run.stop_flag().clone())?;
+    let engine = args.pool.engine(&templates, &args.finishing.finisher(), run.stop_flag().clone())?;
     let (state, watcher) = (run.ledger_address().to_owned(), Watcher::new(run.has_known_length(), args.dry_run));
     stop_on_signal(run.stop_flag())?;
     note_termination(run.termination_flag())?;
@@ -58,7 +64,7 @@ fn explain(error: Error) -> BoxError {
         Error::Run(_) | Error::Deliveries(_) => {
             "Nothing is lost or doubled: mend the cause, then run the same command again."
         }
-        _ => return error.into(),
+        _ => return finish::explain(error),
     };
     format!("{}\n{hint}", exit::describe(&error)).into()
 }

@@ -7,12 +7,16 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use semel_documents::Finisher;
 use semel_stream::SharedFiles;
 use semel_stream::engine::{ConcurrentEngine, PoolOptions, ProcessPool, serve_pool_with};
 use semel_stream::run::BoxError;
 use semel_typst::TypstRenderer;
 
 use crate::{duration, exit};
+
+/// Gives a worker its `Finisher` as JSON. Arguments would show its commands to every user of the machine.
+const FINISHER_VARIABLE: &str = "SEMEL_POOL_FINISHER";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Workers")]
@@ -50,11 +54,13 @@ impl PoolArgs {
     pub(crate) fn engine(
         &self,
         templates: &Path,
+        finisher: &Finisher,
         stop: Arc<AtomicBool>,
     ) -> Result<ConcurrentEngine<ProcessPool>, BoxError> {
         let folders = [templates].into_iter().chain(self.font_paths.iter().map(PathBuf::as_path));
         let arguments = [OsString::from("pool-worker"), "--".into()].into_iter().chain(folders.map(OsString::from));
         let mut options = PoolOptions::new(std::env::current_exe()?, arguments);
+        options.variables.push((FINISHER_VARIABLE.into(), serde_json::to_string(finisher)?.into()));
         options.workers = self.jobs.map_or(options.workers, usize::from);
         options.timeout = Some(self.timeout);
         options.memory_limit_bytes = Some(u64::from(self.max_memory) << 20);
@@ -79,9 +85,11 @@ pub(crate) struct WorkerArgs {
 
 pub(crate) fn serve(args: WorkerArgs) -> exit::Outcome {
     let renderer = renderer(&args.templates, &args.font_paths);
+    let finisher: Finisher =
+        std::env::var(FINISHER_VARIABLE).map_or(Ok(Finisher::default()), |json| serde_json::from_str(&json))?;
     serve_pool_with(|snapshot| match snapshot {
-        Some(snapshot) => renderer.pinned_to(snapshot),
-        None => renderer,
+        Some(snapshot) => finisher.around(renderer.pinned_to(snapshot)),
+        None => finisher.around(renderer),
     })?;
     Ok(ExitCode::SUCCESS)
 }

@@ -4,14 +4,13 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use semel_documents::open_output;
-use semel_stream::audit::verify;
 use serde_json::json;
 
 use super::closing::plural;
 use crate::exit;
 use crate::terminal::{printable, shell_word};
 
-/// Check an output against its proof, and name every missing, altered or extra file and every gap in its numbers
+/// Check an output against its proof, and name every missing, altered or extra file, broken signature and gap in its numbers
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  semel verify invoices\n  semel verify s3://bucket/2026-12 --json")]
 pub(crate) struct Args {
@@ -24,7 +23,11 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> exit::Outcome {
-    let found = verify(&*open_output(&args.out)?)?;
+    let output = open_output(&args.out)?;
+    #[cfg(feature = "sign")]
+    let found = semel_stream::audit::verify_with(&*output, &semel_documents::signer_of)?;
+    #[cfg(not(feature = "sign"))]
+    let found = semel_stream::audit::verify(&*output)?;
     let mut stdout = io::stdout().lock();
     if args.json {
         writeln!(stdout, "{}", json!(found))?;
@@ -48,11 +51,15 @@ pub(crate) fn run(args: &Args) -> exit::Outcome {
             (found.void, "void"),
             (found.erased, "erased"),
             (found.numbers, "numbered"),
+            (found.xml, "XML"),
         ];
         let also: Vec<_> =
             also.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")).collect();
         if !also.is_empty() {
             writeln!(stdout, "Also checked: {}", also.join(", "))?;
+        }
+        for (signer, count) in &found.signed {
+            writeln!(stdout, "Signed by {}: {}", printable(signer), plural(*count, "document"))?;
         }
     }
     if !(found.missing.is_empty() && found.altered.is_empty()) {

@@ -59,8 +59,9 @@ impl World {
         if let Some(done) = runner.use_archive(mishap, |archive| archive.restore(&[], &runner.printer)) {
             let mut model = self.model();
             done.restored.iter().for_each(|_| model.note("made again"));
-            // An engine of another version gives other bytes.
-            let is_excused = |cause: &String| cause.contains("other bytes") || !model.is_ledger_whole;
+            // An engine of another version gives other bytes, and so does the filter.
+            let is_excused =
+                |cause: &String| cause.contains("other bytes") || cause.contains("a filter") || !model.is_ledger_whole;
             let is_whole = done.failed.iter().all(is_excused);
             model.expect(is_whole, || format!("not restored: {:?}", done.failed));
         }

@@ -32,9 +32,17 @@ pub(super) struct World {
     records: Vec<Value>,
     printer: Printer,
     is_numbered: bool,
+    /// `None` for an output that never has finishing.
+    finishing: Option<Finishing>,
     model: Arc<Mutex<Model>>,
     /// Makes each name that is handed out a new one.
     serial: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Finishing {
+    is_on: bool,
+    has_xml: bool,
 }
 
 impl World {
@@ -48,6 +56,7 @@ impl World {
             state: random.bool().then(|| scratch.path().join("state.db")),
             records: KEYS.map(|key| json!({"id": key, "folder": "x", "amount": 1})).into(),
             is_numbered: random.bool(),
+            finishing: seed.is_multiple_of(2).then(|| Finishing { is_on: true, has_xml: random.bool() }),
             random,
             scratch,
             printer: Printer::default(),
@@ -65,6 +74,7 @@ impl World {
         for _ in 0..steps {
             match self.random.u8(..23) {
                 0..=8 => self.run(),
+                13 if self.finishing.is_some() && self.random.u8(..3) == 0 => self.switch_finishing(),
                 9..=13 => self.change_record(),
                 14 if self.random.bool() => self.printer.style ^= 1,
                 14 => self.printer.engine ^= 1,
@@ -110,6 +120,12 @@ impl World {
         }
     }
 
+    fn switch_finishing(&mut self) {
+        self.finishing = Some(Finishing { is_on: self.random.bool(), has_xml: self.random.bool() });
+        self.model().note("finishing switched");
+        self.model().tell(format!("{:?}", self.finishing));
+    }
+
     fn move_folder(&mut self) {
         // A new folder may take the old name, so only an output with an identity can be followed.
         if self.out.join(".semel/output.json").exists() {
@@ -144,6 +160,8 @@ impl World {
     fn lose_file(&mut self) {
         let proved = self.model().proved();
         if let Some(name) = self.random.choice(proved) {
+            let is_xml = self.finishing.is_some() && self.random.bool();
+            let name = if is_xml { name.replace(".pdf", ".xml") } else { name };
             let _ = fs::remove_file(self.out.join(&name));
             self.model().has_lost_files = true;
             self.model().tell(format!("{name} is lost"));
@@ -164,6 +182,10 @@ impl World {
         spec.overwrite = self.random.u8(..5) < 2;
         spec.limit = NonZero::new(2).filter(|_| self.random.u8(..10) == 0);
         spec.number = self.is_numbered.then(|| "{n}".into());
+        if let Some(Finishing { is_on: true, has_xml }) = self.finishing {
+            spec.finish = Some("seal".into());
+            spec.e_invoice = (has_xml && cfg!(feature = "e-invoice")).then(|| "xrechnung".into());
+        }
         spec.append = self.random.bool();
         spec.only = KEYS.into_iter().filter(|_| self.random.u8(..40) == 0).map(String::from).collect();
         let carrier_seed = Some(self.random.u64(..)).filter(|_| self.random.u8(..3) > 0);
@@ -295,9 +317,25 @@ impl World {
             let mut model = self.model();
             let is_right = content.ends_with(&format!("{} {}", record["id"], record["amount"]))
                 && content.contains(&format!("style: {}", runner.printer.style))
-                && model.is_as_listed(&name, Digest::of(&content));
+                && content.contains("<sealed") == runner.spec.finish.is_some()
+                && model.is_as_listed(&name, Digest::of(&content))
+                && self.has_xml_of(&name, &content, runner.spec.e_invoice.is_some(), model.is_ledger_whole);
             let is_right = is_right || model.may_be_withdrawn(&name);
             model.expect(is_right, || format!("a clean run left {name} as {content:?}"));
+        }
+    }
+
+    /// Whether the XML beside a PDF says the same and is in the proof, or else is in neither place.
+    fn has_xml_of(&self, name: &str, pdf: &str, is_wanted: bool, is_ledger_whole: bool) -> bool {
+        let name = name.replace(".pdf", ".xml");
+        let (xml, sums) = (fs::read_to_string(self.out.join(&name)), fs::read_to_string(self.out.join("SHA256SUMS")));
+        let listed = sums.unwrap().lines().find(|line| line.ends_with(&name)).map(|line| line[..64].to_owned());
+        let unsealed = pdf.split_once('<').zip(pdf.split_once('>')).map(|(before, after)| [before.0, after.1].concat());
+        match xml {
+            // Nothing says whose it is, if it was never proved and its ledger is lost. `verify` calls it extra.
+            Ok(_) if !is_wanted && !is_ledger_whole => listed.is_none(),
+            Ok(xml) => is_wanted && listed == Some(Digest::of(&xml).to_string()) && unsealed == Some(xml),
+            Err(_) => !is_wanted && listed.is_none(),
         }
     }
 }
@@ -312,9 +350,9 @@ fn back_up(ledger: &Path, backup: &Path) {
 fn describe(Runner { spec, printer, ledger, carrier_seed, .. }: &Runner) -> String {
     let rows = fs::read_to_string(&spec.rows).unwrap().replace(['"', '\n'], "");
     let (overwrite, limit, delivers) = (spec.overwrite, spec.limit, carrier_seed.is_some());
-    let Spec { append, only, number, .. } = spec;
+    let Spec { append, only, number, finish, e_invoice, .. } = spec;
     format!(
-        "{printer:?} {:?} {number:?} append: {append}, only: {only:?}, overwrite: {overwrite}, limit: {limit:?}, delivers: {delivers}, {rows}",
+        "{printer:?} {:?} {number:?} {finish:?} {e_invoice:?} append: {append}, only: {only:?}, overwrite: {overwrite}, limit: {limit:?}, delivers: {delivers}, {rows}",
         ledger.file_name()
     )
 }

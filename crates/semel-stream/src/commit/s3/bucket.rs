@@ -136,6 +136,7 @@ pub(super) fn unless_missing<T>(result: Result<T>) -> Result<Option<T>> {
 pub(super) fn content_type(path: &Path) -> Attributes {
     let kind = match path.extension().map(str::to_ascii_lowercase).as_deref() {
         Some("pdf") => "application/pdf",
+        Some("xml") => "application/xml",
         Some("json") => "application/json",
         Some("csv") => "text/csv; charset=utf-8",
         _ => "application/octet-stream",

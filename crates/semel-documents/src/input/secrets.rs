@@ -1,0 +1,61 @@
+//! Keeping passwords out of names, sums and messages. No I/O.
+
+use semel_rows::Fields;
+use semel_stream::record::{PasswordPattern, Pattern};
+
+use crate::{DocumentDate, Error, Spec};
+
+/// Fails if a field of the password is also needed where it would show.
+pub(super) fn check_uses(password: &PasswordPattern, spec: &Spec, fields: &Fields) -> Result<(), Error> {
+    let of_pattern = |text: Option<&str>| -> Vec<String> {
+        let mut pattern = text.and_then(|text| Pattern::new(text).ok());
+        pattern.iter_mut().flat_map(Pattern::fields_mut).map(|field| field.clone()).collect()
+    };
+    let expected = super::survey::expected_fields(spec).map(String::from);
+    let date = if let Some(DocumentDate::Field(field)) = &spec.date { Some(field.clone()) } else { None };
+    let uses = [
+        ("the key", spec.reading.key.iter().chain(&spec.reading.further_keys).cloned().collect()),
+        ("the file name", of_pattern(spec.name.as_deref())),
+        ("the number", of_pattern(spec.number.as_deref())),
+        ("the template's name", of_pattern(spec.template_pattern().map(|(_, pattern)| pattern))),
+        ("the date", Vec::from_iter(date)),
+        ("the sums", spec.sum.iter().chain(&spec.by).cloned().chain(expected).collect()),
+    ];
+    for (place, names) in uses {
+        let mut names = names.into_iter().filter_map(|name| fields.name(&name).ok());
+        if let Some(field) = names.find(|name| password.fields().contains(name)) {
+            return Err(Error::PasswordShows { field, place });
+        }
+    }
+    Ok(())
+}
+
+/// A reader's message without the values that it quotes. In a row whose cells have slipped, any may be a password.
+pub(super) fn without_values(message: &str) -> String {
+    let (mut kept, mut rest) = (String::new(), message);
+    while let Some((before, quoted)) = rest.split_once('"') {
+        let mut is_escaped = false;
+        let is_end = |character| {
+            let is_end = character == '"' && !is_escaped;
+            is_escaped = character == '\\' && !is_escaped;
+            is_end
+        };
+        let (text, after) = quoted.split_once(is_end).unwrap_or((quoted, ""));
+        let is_name = before == "in " || before.ends_with(" in ") || before == "the key ";
+        kept.extend([before, "\"", if is_name { text } else { "…" }, "\""]);
+        rest = after;
+    }
+    kept + rest
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_the_names_of_columns_stay_in_quotes() {
+        let message = r#"in "pin", "47\"1\\" is not a number, and "4711" stands past the last column"#;
+        assert_eq!(
+            super::without_values(message),
+            r#"in "pin", "…" is not a number, and "…" stands past the last column"#
+        );
+    }
+}
