@@ -24,6 +24,7 @@ BENCHMARKS = {
     "render": ["--semel {semel}", "--semel {semel} memory"],
     "render_costs": ["--semel {semel}"],
     "archive": ["--semel {semel}", "--semel {semel} large"],
+    "finish": ["--semel {semel}"],
     "fleet": ["--semel {semel}"],
     "rows": [""],
     "operations": ["--postgres {postgres}"],

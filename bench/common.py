@@ -63,13 +63,14 @@ def free_port() -> int:
 
 
 def python_with(requirement: str) -> Path:
-    """Return a Python that has a package from PyPI, installing it on first use."""
-    environment = cache("python") / requirement.replace("==", "-")
+    """Return a Python that has packages from PyPI, with spaces between them, installing them on first use."""
+    environment = cache("python") / requirement.replace("==", "-").replace(" ", "+")
     python = environment / "bin" / "python"
     if not (environment / "installed").exists():
         log(f"installing {requirement}")
         subprocess.run([sys.executable, "-m", "venv", environment], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", requirement], check=True, stdout=sys.stderr)
+        install = ["-m", "pip", "install", "--quiet", *requirement.split()]
+        subprocess.run([python, *install], check=True, stdout=sys.stderr)
         (environment / "installed").touch()
     return python
 
