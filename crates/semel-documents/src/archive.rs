@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use semel_once::{Database, Resolution};
-use semel_stream::archive::{Archive, DeliveryState};
+use semel_stream::archive::{Archive, DeliveryState, Dossier};
 use semel_stream::commit::Committer;
-use semel_stream::ledger::{Access, Ledger};
+use semel_stream::ledger::{Access, Channel, Ledger};
 
 use crate::Error;
 use crate::output::Output;
@@ -15,8 +15,17 @@ use crate::output::Output;
 /// With [`Access::Write`] it keeps runs out, and is refused while one goes on. Nothing is created for an output that
 /// has no documents.
 pub fn open_archive(out: &str, state: Option<&str>, access: Access) -> Result<Archive, Error> {
-    let output = Output::open(out)?;
-    let (address, _) = output.ledger(state)?;
+    open_in(Output::open(out)?, out, state, access).map(|(archive, _)| archive)
+}
+
+/// Also returns the ledger's file or URL.
+pub(crate) fn open_in(
+    output: Output,
+    out: &str,
+    state: Option<&str>,
+    access: Access,
+) -> Result<(Archive, String), Error> {
+    let (address, state) = output.ledger(state)?;
     let committer: Arc<dyn Committer> = output.committer.into();
     let open =
         |access| Ledger::of_output(committer.clone(), &address, access).map(|it| Archive::new(it, committer.clone()));
@@ -28,24 +37,29 @@ pub fn open_archive(out: &str, state: Option<&str>, access: Access) -> Result<Ar
         archive = open(access)?;
         archive.heed_withdrawals()?;
     }
-    Ok(archive)
+    Ok((archive, state))
 }
 
-/// Says of the deliveries of these documents that they did or did not happen. Returns the keys of those that it settled.
+/// Says of these documents' deliveries by `channel` that they did or did not happen. Returns the keys of those that it settled.
 ///
-/// It settles what is ambiguous and, as not sent, also what was refused or had no address, so that it is tried again.
+/// It settles what is ambiguous, refused, or had no address. As not sent, that is tried again.
 /// It can be used while a run goes on.
 pub fn resolve_deliveries(
     out: &str,
     state: Option<&str>,
     keys: &[String],
+    channel: &Channel,
     were_sent: bool,
     note: &str,
 ) -> Result<Vec<String>, Error> {
     let (mut archive, mut open) = (open_archive(out, state, Access::Preview)?, Vec::new());
     for key in keys {
-        let deliveries = archive.dossier(key)?.deliveries.into_iter().filter(|delivery| match delivery.state {
-            DeliveryState::Refused | DeliveryState::Skipped => !were_sent,
+        let Dossier { deliveries, revisions, .. } = archive.dossier(key)?;
+        let deliveries = deliveries.into_iter().filter(|delivery| match delivery.state {
+            _ if delivery.channel != *channel => false,
+            DeliveryState::Refused | DeliveryState::Partial | DeliveryState::Skipped => {
+                revisions.last().is_some_and(|last| last.revision == delivery.revision)
+            }
             state => state == DeliveryState::Ambiguous,
         });
         open.extend(deliveries.map(|delivery| (key.clone(), delivery.operation)));

@@ -124,6 +124,24 @@ pub enum Error {
         "the ledger knows of no document in {0}; check the output and the ledger, or run its input if the ledger was lost"
     )]
     NothingIssued(String),
+    /// A send has neither a mail server nor a command, or has both.
+    #[error("name either a mail server or a command that delivers{}", if cfg!(feature = "mail") { "" } else { "; this build has no mail" })]
+    NoCarrier,
+    /// No message could be made or sent as the spec has it.
+    #[error("{0}")]
+    Mail(String),
+    /// No batch could be made as the spec has it.
+    #[error("{0}")]
+    Bundle(String),
+    /// A batch or its folder cannot be written.
+    #[error("cannot write {}: {source}", path.display())]
+    #[non_exhaustive]
+    Batch {
+        /// Which.
+        path: PathBuf,
+        /// The cause.
+        source: io::Error,
+    },
     /// The archive could not answer or be changed.
     #[error(transparent)]
     Archive(#[from] semel_stream::archive::ArchiveError),

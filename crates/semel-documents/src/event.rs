@@ -19,6 +19,14 @@ pub enum Event<'a> {
         /// About how many there are in all, if the input's length is known.
         estimate: Option<u64>,
     },
+    /// A send or a bundle has dealt with one more document.
+    #[non_exhaustive]
+    Handled {
+        /// How many so far.
+        done: u64,
+        /// How many it has chosen.
+        of: u64,
+    },
     /// A record was rejected.
     Rejected(&'a DeadLetter),
     /// Something that a person should hear of.

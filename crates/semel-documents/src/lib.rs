@@ -14,42 +14,57 @@
 //!
 //! After any failure, run the same [`Spec`] again. A [`Run`] gives the choices that are not data: the engine, a fleet,
 //! a carrier written in Rust, and who hears of progress. Everything here blocks, and must not be called on an async
-//! runtime's own threads.
+//! runtime's own threads. [`send()`] and [`bundle()`] mail and print what was issued, from the archive alone.
 //!
 //! | Feature | Adds |
 //! |---|---|
 //! | `typst`, on by default | The function `run`, which renders with Typst in the calling process |
 //! | `e-invoice` | Factur-X, XRechnung and Peppol |
 //! | `sign` | PAdES signatures and time stamps |
+//! | `mail` | Sending through a mail server |
 //! | `s3` | An output at `s3://BUCKET/PREFIX` |
 //! | `fleet` | Rendering on many machines, through a queue |
 
 mod archive;
+mod bundle;
+mod chosen_file;
+mod controls;
 mod date;
 mod delivery;
 mod error;
 mod event;
 mod finish;
 mod input;
+#[cfg(feature = "mail")]
+mod mail;
+mod outcomes;
 mod output;
 mod run;
+mod selection;
+mod send;
 #[cfg(test)]
 mod simulation;
 mod spec;
 
 pub use archive::{open_archive, resolve_deliveries};
+pub use bundle::{Batch, BundleReport, BundleSpec, bundle};
+pub use controls::Controls;
 pub use date::DocumentDate;
-pub use delivery::{Ambiguity, Deliveries, Envelope};
+pub use delivery::{Ambiguity, Deliveries, Envelope, Rate, RateError};
 pub use error::Error;
 pub use event::Event;
 #[cfg(feature = "sign")]
 pub use finish::signer_of;
 pub use finish::{Finisher, Finishing, SIGN_PASSWORD_VARIABLE, unlock};
+pub use outcomes::{Outcomes, Problem};
 pub use output::open_output;
 pub use run::{Report, Run};
+pub use selection::Selection;
 pub use semel_once::Failure;
 pub use semel_stream::Inputs;
+pub use semel_stream::ledger::Channel;
 pub use semel_stream::run::{BoxError, Unrecorded};
+pub use send::{Mail, SendReport, SendSpec, send};
 pub use spec::Spec;
 
 /// Issues and delivers what `spec` describes, rendering with Typst on one core of this process.

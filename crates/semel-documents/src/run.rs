@@ -14,11 +14,11 @@ use semel_stream::run::{
     BoxError, Ending, Issuer, LocalIssuer, Processor, Records, RunError, RunOptions, Summary, Unrecorded,
 };
 
-use crate::delivery::{Carrier, Deliveries, Dispatcher, Envelope};
+use crate::delivery::{Carrier, Deliveries, Dispatcher, Envelope, RunDeliveries};
 use crate::event::{Consent, Event, Forwarder, Listener};
 use crate::input::Input;
 use crate::output::Output;
-use crate::{DocumentDate, Error, Finisher, Spec, unlock};
+use crate::{Controls, DocumentDate, Error, Finisher, Spec, unlock};
 
 /// A run that has its output to itself, and has issued nothing yet.
 pub struct Run<'a> {
@@ -79,7 +79,8 @@ impl<'a> Run<'a> {
 
     pub(crate) fn open_in(output: Output, spec: &'a Spec, renderer: &'a mut dyn Renderer) -> Result<Self, Error> {
         let (address, state) = output.ledger(spec.state.as_deref())?;
-        let carrier = Carrier::of(spec)?;
+        let carrier =
+            spec.then.as_deref().map(|line| Carrier::command(line, spec.then_timeout, spec.strict)).transpose()?;
         Finisher::of(spec).check_key(!spec.dry_run)?;
         let mut input = Input::open(spec, renderer)?;
         let mut options = RunOptions::default();
@@ -195,17 +196,8 @@ impl<'a> Run<'a> {
         }
         self.options.run_id = self.input.run_id(spec, &self.engine_limits);
         self.options.delivery = self.carrier.as_ref().map(|_| spec.unrecorded.unwrap_or(Unrecorded::Refuse));
-        let mut dispatcher = match self.carrier.take().filter(|_| !spec.dry_run) {
-            Some(carrier) => Some(Dispatcher::open(
-                spec,
-                carrier,
-                (&self.state, self.ledger.delivery_scope()),
-                Arc::clone(&self.committer),
-                [&self.options.stop, &self.termination].map(Arc::clone),
-                Arc::clone(&self.listener),
-            )?),
-            None => None,
-        };
+        let carrier = self.carrier.take().filter(|_| !spec.dry_run);
+        let mut dispatcher = carrier.map(|carrier| self.open_deliveries(carrier)).transpose()?;
 
         let fleet = self.connect_fleet(local)?;
         let mut processor = match spec.dry_run {
@@ -229,6 +221,16 @@ impl<'a> Run<'a> {
         let deliveries = dispatcher.map(|dispatcher| dispatcher.finish(&mut self.ledger, &summary)).transpose()?;
         self.ledger.close()?;
         Ok(Report { summary, notes: input.notes, deliveries })
+    }
+
+    fn open_deliveries(&self, carrier: Carrier) -> Result<RunDeliveries, Error> {
+        let [stop, termination] = [&self.options.stop, &self.termination].map(Arc::clone);
+        let controls = Controls { stop, termination, listener: Arc::clone(&self.listener) };
+        let mut dispatcher =
+            Dispatcher::open(carrier, (&self.ledger, &self.state), Arc::clone(&self.committer), controls)?;
+        dispatcher.at_once = self.spec.then_jobs.map_or(1, |jobs| jobs.get().into());
+        dispatcher.keep_going = self.spec.keep_going;
+        Ok(RunDeliveries::new(dispatcher))
     }
 
     #[cfg(feature = "fleet")]

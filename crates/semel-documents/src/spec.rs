@@ -128,13 +128,7 @@ impl Spec {
 
     /// The folders of the template's path that hold no field, and the rest, if the path is a pattern.
     pub(crate) fn template_pattern(&self) -> Option<(&Path, &str)> {
-        let path = self.template.as_deref().filter(|path| !path.exists())?.to_str()?;
-        let hole = path
-            .match_indices('{')
-            .map(|(at, _)| at)
-            .find(|&at| !Path::new(&path[..path[at..].find('/').map_or(path.len(), |end| at + end)]).exists())?;
-        let (folder, rest) = path.split_at(path[..hole].rfind('/').map_or(0, |slash| slash + 1));
-        Some((Path::new(if folder.is_empty() { "." } else { folder }), rest))
+        crate::chosen_file::split_pattern(self.template.as_deref()?)
     }
 
     /// The templates folder, and the template's path inside it.

@@ -5,6 +5,8 @@ mod completions;
 mod connect;
 mod cron;
 #[cfg(feature = "render")]
+mod deliver;
+#[cfg(feature = "render")]
 mod doc;
 mod duration;
 mod exit;
@@ -54,7 +56,11 @@ enum Command {
     #[cfg(feature = "render")]
     Render(Box<render::Args>),
     #[cfg(feature = "render")]
-    Run(project::Args),
+    Run(project::run::Args),
+    #[cfg(feature = "render")]
+    Send(project::one_step::SendArgs),
+    #[cfg(feature = "render")]
+    Bundle(project::one_step::BundleArgs),
     #[cfg(feature = "render")]
     Doc(Box<doc::Args>),
     #[cfg(feature = "render")]
@@ -92,7 +98,11 @@ fn run(command: Command) -> exit::Outcome {
         #[cfg(feature = "render")]
         Command::Render(args) => render::run(&args),
         #[cfg(feature = "render")]
-        Command::Run(args) => project::run(&args),
+        Command::Run(args) => project::run::run(&args),
+        #[cfg(feature = "render")]
+        Command::Send(args) => project::one_step::send(&args),
+        #[cfg(feature = "render")]
+        Command::Bundle(args) => project::one_step::bundle(&args),
         #[cfg(feature = "render")]
         Command::Doc(args) => doc::run(*args),
         #[cfg(feature = "render")]

@@ -1,11 +1,8 @@
-//! What became of a run's deliveries, and when to give up on them. No I/O.
+//! What became of a run's deliveries. No I/O.
 
 use serde::Serialize;
 
-/// A carrier that has failed this often and never worked is broken, not unlucky.
-const FAILURES_BEFORE_GIVING_UP: u64 = 50;
-/// Each of these costs a person an inquiry, or the run a long wait for its database.
-const DOUBTS_IN_A_ROW_BEFORE_GIVING_UP: u32 = 5;
+use super::Verdict;
 
 /// Every document that the run could deliver is in one of the first seven fields.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -51,60 +48,17 @@ impl Deliveries {
     pub(crate) fn is_clean(&self) -> bool {
         self.failed == 0 && self.refused.is_empty() && self.ambiguous.is_empty() && self.held_back.is_empty()
     }
-}
 
-/// How one document fared.
-pub(super) enum Verdict {
-    Sent,
-    SentBefore,
-    Failed(String),
-    /// Nothing was sent, because the ledger's database did not answer.
-    Blocked(String),
-    Refused,
-    NoAddress,
-    /// It became ambiguous now.
-    Unknown(String),
-    /// It was ambiguous already.
-    StillUnknown,
-    NotStarted,
-}
-
-#[derive(Default)]
-pub(super) struct Tally {
-    pub deliveries: Deliveries,
-    doubts_in_a_row: u32,
-}
-
-impl Tally {
-    /// Counts a verdict, and returns why the run should give up, if it should. Ambiguous deliveries are counted at the
-    /// end, from the database.
-    pub(super) fn count(&mut self, key: &str, verdict: &Verdict) -> Option<String> {
-        let deliveries = &mut self.deliveries;
+    /// Ambiguous deliveries are counted at the end, from the database.
+    pub(super) fn count(&mut self, key: &str, verdict: &Verdict) {
         match verdict {
-            Verdict::Sent => deliveries.sent += 1,
-            Verdict::SentBefore => deliveries.sent_before += 1,
-            Verdict::Failed(_) | Verdict::Blocked(_) => deliveries.failed += 1,
-            Verdict::Refused => deliveries.refused.push(key.into()),
-            Verdict::NoAddress => deliveries.no_address.push(key.into()),
-            Verdict::NotStarted => deliveries.not_started += 1,
-            Verdict::Unknown(_) | Verdict::StillUnknown => {}
+            Verdict::Sent => self.sent += 1,
+            Verdict::SentBefore => self.sent_before += 1,
+            Verdict::Failed(_) | Verdict::Blocked(_) | Verdict::Halted(_) => self.failed += 1,
+            Verdict::Refused { .. } | Verdict::Partial { .. } => self.refused.push(key.into()),
+            Verdict::Skipped(_) => self.no_address.push(key.into()),
+            Verdict::NotStarted => self.not_started += 1,
+            Verdict::Unknown { .. } => {}
         }
-        match verdict {
-            Verdict::Sent => self.doubts_in_a_row = 0,
-            Verdict::Unknown(cause) | Verdict::Blocked(cause) => {
-                self.doubts_in_a_row += 1;
-                let count = self.doubts_in_a_row;
-                return (count >= DOUBTS_IN_A_ROW_BEFORE_GIVING_UP).then(|| {
-                    format!("{count} deliveries ended without an answer, with none sent between them ({cause})")
-                });
-            }
-            Verdict::Failed(cause)
-                if deliveries.failed >= FAILURES_BEFORE_GIVING_UP && deliveries.sent + deliveries.sent_before == 0 =>
-            {
-                return Some(format!("the delivery failed {} times and never worked ({cause})", deliveries.failed));
-            }
-            _ => {}
-        }
-        None
     }
 }

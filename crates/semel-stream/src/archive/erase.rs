@@ -9,13 +9,13 @@ use serde::de::IgnoredAny;
 
 use super::look::borrowed;
 use super::{Archive, ArchiveError, Status};
-use crate::audit::scrub_reports;
+use crate::audit::{is_unsent_list, scrub_reports};
 use crate::key::fold;
 use crate::ledger::archive::{Kept, Kit, Recipe, chunk_rows};
 use crate::ledger::marks::Marks;
 use crate::ledger::numbers::{ALLOTMENTS, Allotment, Fate, grant_row};
-use crate::ledger::{Binding, Changes, Entry, Ledger, LedgerError, Table};
-use crate::record::Amounts;
+use crate::ledger::{Binding, Changes, Entry, LedgerError, Table};
+use crate::record::{Amounts, Totals};
 use crate::{OutputKey, Sources};
 
 const BATCH: usize = 2000;
@@ -36,6 +36,7 @@ impl Archive {
         let (mut changes, mut keys, mut others, mut names) =
             (Changes::new(), BTreeSet::new(), Vec::new(), HashSet::new());
 
+        let mut listed = Vec::new();
         for row in self.ledger.scan::<Binding>(Table::Name, "") {
             let (folded, binding) = row?;
             let is_theirs = match (&binding.issued, binding.key()) {
@@ -45,6 +46,7 @@ impl Archive {
             };
             if is_theirs {
                 keys.extend(binding.key().map(String::from));
+                listed.extend(binding.issued);
                 changes.remove(Table::Name, &folded);
                 if binding.has_xml() {
                     names.extend(OutputKey::reserved(&folded).xml().map(String::from));
@@ -79,27 +81,47 @@ impl Archive {
         for key in &keys {
             self.forget(key, &mut changes)?;
         }
-        let own_sources = self.drop_unused_sources(&is_erased, &others, &mut changes)?;
+        let mut own = self.drop_unused_sources(&is_erased, &others, &mut changes)?;
+        own.extend(self.own_headings(&is_erased)?);
 
         self.ledger.check_hold()?;
-        for name in self.committer.list()?.into_iter().filter(|name| names.contains(&fold(name))) {
+        let files = self.committer.list()?;
+        // They hold addresses, and the next send writes them again.
+        copies.extend(files.iter().filter(|name| is_unsent_list(name)).map(|name| OutputKey::reserved(name)));
+        for name in files.into_iter().filter(|name| names.contains(&fold(name))) {
             if let (Some(found), Ok(name)) = (self.committer.digest(&name)?, OutputKey::new(name)) {
                 self.committer.remove(&name, found)?;
             }
         }
+        // A file that was gone already may have left its folder.
+        listed.iter().try_for_each(|listing| self.committer.remove(&listing.name, listing.sha256))?;
         for name in copies {
             self.committer.digest(name.as_str())?.map_or(Ok(()), |found| self.committer.remove(&name, found))?;
         }
-        scrub_reports(&*self.committer, &|digest| owners.contains(&digest) || own_sources.contains(&digest))?;
+        scrub_reports(&*self.committer, &|digest| owners.contains(&digest) || own.contains(&digest))?;
         Ok(self.ledger.commit(&changes)?)
+    }
+
+    /// The digests of the headings in the totals, such as a customer's name, that only erased documents come under.
+    fn own_headings(&mut self, is_erased: &dyn Fn(&str) -> bool) -> Result<HashSet<Digest>, LedgerError> {
+        let (mut theirs, mut others) = (HashSet::new(), HashSet::new());
+        for row in self.ledger.scan::<Totals>(Table::State, Amounts::STATE_PREFIX) {
+            let (row, amounts) = row?;
+            let headings = amounts.sums.keys().filter(|heading| !heading.is_empty()).map(Digest::of);
+            if is_erased(&row[Amounts::STATE_PREFIX.len()..]) { &mut theirs } else { &mut others }.extend(headings);
+        }
+        Ok(&theirs - &others)
     }
 
     fn forget(&mut self, key: &str, changes: &mut Changes) -> Result<(), LedgerError> {
         let entry = self.ledger.entries(&[key])?.pop().flatten();
         let receipts = entry.map(|(_, entry)| self.receipts(key, &entry)).transpose()?.unwrap_or_default();
-        let deliveries =
-            receipts.iter().map(|(revision, receipt)| Ledger::delivery_key(key, *revision, receipt.sha256));
-        self.ledger.forget(key, deliveries.collect(), changes);
+        let revisions: Vec<_> = receipts.iter().map(|(revision, receipt)| (key, *revision, receipt.sha256)).collect();
+        let mut deliveries = Vec::new();
+        for channel in self.channels()? {
+            deliveries.extend(self.operations(&revisions, &channel)?.concat().into_iter().map(|record| record.id.key));
+        }
+        self.ledger.forget(key, deliveries, changes);
         changes.remove(Table::Outline, key).remove(Table::History, key).remove(Table::State, &Amounts::state_key(key));
         Ok(())
     }

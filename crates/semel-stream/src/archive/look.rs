@@ -4,15 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
-use serde_json::value::RawValue;
 
-use super::{Archive, ArchiveError, Delivery, DeliveryState, Dossier, Overview, Revision, Status};
+use super::{Archive, ArchiveError, Channel, Delivery, DeliveryState, Dossier, Overview, Revision, Status};
 use crate::commit::Receipt;
 use crate::key::fold;
 use crate::ledger::archive::Recipe;
 use crate::ledger::marks::Marks;
 use crate::ledger::numbers::{Allotment, grant_row, spelling_row};
-use crate::ledger::{Binding, Entry, Ledger, LedgerError, Origin, Table};
+use crate::ledger::{Binding, Entry, LedgerError, Listing, Table};
 use crate::record::{Number, Outline, field, with_exports};
 
 const PAGE: usize = 200;
@@ -23,8 +22,9 @@ const PAGE: usize = 200;
 pub struct Query {
     /// Only these, if there are any.
     pub keys: Vec<String>,
-    /// Fields and the text that each must have. A document whose record was not archived has none.
-    pub conditions: Vec<(String, String)>,
+    /// Each is `FIELD=VALUE` or `FIELD!=VALUE`, letter case aside. A field that a record lacks is empty, and a document
+    /// whose record was not archived meets none.
+    pub conditions: Vec<String>,
     /// The number that the ledger gave it.
     pub number: Option<String>,
     /// The first day.
@@ -35,23 +35,69 @@ pub struct Query {
     pub status: Option<Status>,
     /// The state of its current revision's delivery.
     pub delivery: Option<DeliveryState>,
+    /// The channel whose deliveries are meant.
+    pub channel: Channel,
     /// Only those whose file names come after this one.
     pub after: Option<String>,
     /// Fields to give with each.
     pub fields: Vec<String>,
 }
 
+/// How many documents a search had to pass over.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Unsearched {
+    /// They could not be held to the conditions on fields, because their records were not archived.
+    pub without_record: u64,
+    /// They have no receipt, because their ledger was lost or their run was cut short.
+    pub without_receipt: u64,
+}
+
+/// What the records that were read say of a query's conditions.
+struct Sieve<'a> {
+    /// A field, a value, and whether they must be equal.
+    conditions: Vec<(&'a str, String, bool)>,
+    /// The fields that were looked for, and whether some record had them.
+    seen: BTreeMap<&'a str, bool>,
+    unsearched: Unsearched,
+}
+
+impl<'a> Sieve<'a> {
+    fn new(query: &'a Query) -> Result<Self, ArchiveError> {
+        let read = |text: &'a String| {
+            let (name, value) = text.split_once('=').ok_or_else(|| ArchiveError::Condition(text.clone()))?;
+            Ok((name.trim_end_matches('!').trim(), fold(value.trim()), !name.ends_with('!')))
+        };
+        let conditions = query.conditions.iter().map(read).collect::<Result<_, ArchiveError>>()?;
+        Ok(Self { conditions, seen: BTreeMap::new(), unsearched: Unsearched::default() })
+    }
+
+    fn passes(&mut self, has_record: bool, value: impl Fn(&str) -> Option<String>) -> bool {
+        if !has_record {
+            self.unsearched.without_record += u64::from(!self.conditions.is_empty());
+            return self.conditions.is_empty();
+        }
+        self.conditions.iter().fold(true, |passes, (name, wanted, is_equal)| {
+            let value = value(name);
+            *self.seen.entry(name).or_default() |= value.is_some();
+            passes && (fold(value.unwrap_or_default().trim()) == *wanted) == *is_equal
+        })
+    }
+}
+
 impl Archive {
-    /// Shows `visit` each document that matches, by file name, until it answers false. Returns how many could not be
-    /// held to the conditions on fields, because their records were not archived.
-    pub fn find(&mut self, query: &Query, mut visit: impl FnMut(Overview) -> bool) -> Result<u64, ArchiveError> {
-        let (marks, mut unknown) = (self.ledger.marks()?, 0);
+    /// Shows `visit` each document that matches, by file name, until it answers false.
+    ///
+    /// It fails at the end if a condition's field is in no record, as that is misspelt.
+    pub fn find(&mut self, query: &Query, mut visit: impl FnMut(Overview) -> bool) -> Result<Unsearched, ArchiveError> {
+        let (marks, mut sieve) = (self.ledger.marks()?, Sieve::new(query)?);
         let mut chosen = Some(query.keys.clone()).filter(|keys| !keys.is_empty());
         if let Some(number) = &query.number {
             let row = self.ledger.get_one::<String>(Table::Number, &spelling_row(number))?.unwrap_or_default();
             let key = self.ledger.get_one::<Allotment>(Table::Number, &row)?.and_then(|allotment| allotment.key);
             chosen = Some(Vec::from_iter(key.filter(|key| chosen.as_ref().is_none_or(|keys| keys.contains(key)))));
         }
+        let mut announced = BTreeSet::new();
         let mut from = Some(query.after.as_deref().map(fold).unwrap_or_default());
         while let Some(after) = from.take() {
             let mut keys = chosen.clone().unwrap_or_default();
@@ -60,18 +106,29 @@ impl Archive {
                 for row in page.collect::<Vec<_>>() {
                     let (name, binding) = row?;
                     if name != after {
-                        keys.extend(binding.key().map(String::from));
+                        match binding.issued {
+                            Some(Listing { key: Some(key), .. }) => keys.push(key),
+                            Some(_) => sieve.unsearched.without_receipt += 1,
+                            // A reader cannot tell this from a document that a live run has in hand.
+                            None if self.ledger.is_durable() => _ = announced.insert(name.clone()),
+                            None => {}
+                        }
                         from = Some(name);
                     }
                 }
             }
-            for overview in self.overviews(&keys, query, &marks, &mut unknown)? {
+            for overview in self.overviews(&keys, query, &marks, &mut sieve)? {
                 if !visit(overview) {
-                    return Ok(unknown);
+                    return Ok(sieve.unsearched);
                 }
             }
         }
-        Ok(unknown)
+        if !announced.is_empty() {
+            let is_unbooked = |name: &&String| announced.contains(&fold(name)) && fold(name).ends_with(".pdf");
+            sieve.unsearched.without_receipt += self.committer.list()?.iter().filter(is_unbooked).count() as u64;
+        }
+        let unseen = sieve.seen.into_iter().find(|(_, is_seen)| !is_seen && chosen.is_none());
+        unseen.map_or(Ok(sieve.unsearched), |(name, _)| Err(ArchiveError::NoField(name.into())))
     }
 
     fn overviews(
@@ -79,12 +136,13 @@ impl Archive {
         keys: &[String],
         query: &Query,
         marks: &Marks,
-        unknown: &mut u64,
+        sieve: &mut Sieve<'_>,
     ) -> Result<Vec<Overview>, LedgerError> {
         let entries = self.ledger.entries(&borrowed(keys))?;
         let date =
             |entry: &Entry| entry.date.unwrap_or_else(|| TimeZone::UTC.to_datetime(entry.receipt.committed_at).date());
         let mut found: Vec<_> = keys.iter().zip(entries).filter_map(|(key, entry)| Some((key, entry?.1))).collect();
+        sieve.unsearched.without_receipt += u64::from(query.number.is_some() && found.len() < keys.len());
         found.retain(|(key, entry)| {
             query.status.map_or(marks.status(key) != Status::Erased, |status| status == marks.status(key))
                 && query.since.is_none_or(|since| since <= date(entry))
@@ -99,40 +157,25 @@ impl Archive {
         let mut matching = Vec::new();
         for ((key, entry), recipe) in found.into_iter().zip(recipes) {
             let record = recipe.map(|recipe| recipe.record(key)).transpose()?;
-            *unknown += u64::from(record.is_none() && !query.conditions.is_empty());
-            let value = |name: &String| value_of(record.as_ref()?, name);
-            if query.conditions.iter().all(|(name, wanted)| value(name).as_ref() == Some(wanted)) {
+            let value = |name: &str| field(record.as_ref()?, name);
+            if sieve.passes(record.is_some(), value) {
                 let fields: BTreeMap<_, _> =
                     query.fields.iter().filter_map(|it| Some((it.clone(), value(it)?))).collect();
                 matching.push((key, entry, fields));
             }
         }
 
-        let operations = matching.iter().map(|(key, it, _)| Ledger::delivery_key(key, it.revision, it.receipt.sha256));
-        let records = self.ledger.deliveries(&operations.collect::<Vec<_>>())?;
-        let names: Vec<_> = matching.iter().map(|(_, entry, _)| fold(entry.receipt.target.key.as_str())).collect();
-        let bindings = self.ledger.get::<Binding>(Table::Name, &borrowed(&names))?;
-        let overviews =
-            matching.into_iter().zip(records).zip(bindings).map(|(((key, entry, fields), record), binding)| {
-                let delivery = match (record, binding.map(|binding| binding.origin_of(entry.revision))) {
-                    (Some(record), _) => DeliveryState::of(&record),
-                    (None, Some(Origin::Found)) => DeliveryState::Unrecorded,
-                    (None, Some(Origin::Delivered)) => DeliveryState::Sent,
-                    (None, _) => DeliveryState::Unsent,
-                };
-                let (date, Entry { receipt, revision, number, .. }) = (date(&entry), entry);
-                let (number, status) = (number.map(|number| number.number), marks.status(key));
-                Overview {
-                    key: key.clone(),
-                    number,
-                    date,
-                    revision,
-                    status,
-                    delivery,
-                    file: receipt.target.key,
-                    fields,
-                }
-            });
+        let entries = matching.iter().map(|(key, entry, _)| (key.as_str(), entry));
+        let deliveries = self.deliveries_of(entries, &query.channel)?;
+        let overviews = matching.into_iter().zip(deliveries).map(|((key, entry, fields), (operations, presumed))| {
+            // A further copy matters only while it is in doubt.
+            let last = operations.last().map(DeliveryState::of);
+            let open = last.filter(|last| matches!(last, DeliveryState::Ambiguous | DeliveryState::Sending));
+            let delivery = open.or(operations.first().map(DeliveryState::of)).unwrap_or(presumed);
+            let (date, Entry { receipt, revision, number, .. }) = (date(&entry), entry);
+            let (number, status) = (number.map(|number| number.number), marks.status(key));
+            Overview { key: key.clone(), number, date, revision, status, delivery, file: receipt.target.key, fields }
+        });
         Ok(overviews.filter(|overview| query.delivery.is_none_or(|state| state == overview.delivery)).collect())
     }
 
@@ -158,7 +201,9 @@ impl Archive {
         for (revision, receipt) in self.receipts(key, &entry)? {
             let recipe = self.ledger.get_one::<Recipe>(Table::Recipe, &Recipe::row(key, revision))?;
             let set = recipe.as_ref().map(|recipe| recipe.sources.to_string());
+            let first = self.ledger.get_one::<Recipe>(Table::Recipe, &Recipe::first_row(key, revision))?;
             let mut this = Revision {
+                first_record: first.map(|first| first.manifest(key)).transpose()?.map(|first| first.variables),
                 revision,
                 file: receipt.target.key,
                 sha256: receipt.sha256,
@@ -173,8 +218,10 @@ impl Archive {
             };
             this.changed = dossier.revisions.last().and_then(|before| changes(before, &this));
             dossier.record = this.manifest.as_ref().map(|manifest| with_exports(&manifest.variables, &this.exports));
-            let record = self.ledger.deliveries(&[Ledger::delivery_key(key, revision, this.sha256)])?.pop().flatten();
-            dossier.deliveries.extend(record.map(|record| Delivery::of(revision, record)));
+            for channel in self.channels()? {
+                let records = self.operations(&[(key, revision, this.sha256)], &channel)?.concat();
+                dossier.deliveries.extend(records.into_iter().map(|record| Delivery::of(revision, &channel, record)));
+            }
             dossier.revisions.push(this);
         }
         Ok(dossier)
@@ -191,11 +238,6 @@ impl Archive {
 
 pub(super) fn borrowed(texts: &[String]) -> Vec<&str> {
     texts.iter().map(String::as_str).collect()
-}
-
-/// A table's columns reach records in lower snake case, and may be named as the file has them.
-fn value_of(record: &RawValue, name: &str) -> Option<String> {
-    field(record, name).or_else(|| field(record, &name.to_lowercase().replace([' ', '-'], "_")))
 }
 
 fn changes(before: &Revision, after: &Revision) -> Option<Vec<String>> {

@@ -2,21 +2,25 @@
 //!
 //! Records, templates and fonts are there if runs had [`Records::Archived`](crate::run::Records::Archived).
 
+mod dispatch;
 mod erase;
 mod look;
 mod remake;
+mod trail;
 mod view;
 mod withdraw;
 
 use std::sync::Arc;
 
-pub use look::Query;
+pub use dispatch::Parcel;
+pub use look::{Query, Unsearched};
 pub use remake::Restoration;
-pub use view::{Delivery, DeliveryState, Dossier, NO_ADDRESS, Overview, Revision};
+pub use trail::{Attempt, DeliveryState, NO_ADDRESS, Trail};
+pub use view::{Delivery, Dossier, Overview, Revision};
 
 use crate::commit::{CommitError, Committer};
 pub use crate::ledger::marks::Status;
-use crate::ledger::{Ledger, LedgerError};
+use crate::ledger::{Channel, Ledger, LedgerError};
 use crate::run::{RunError, finish_reissues};
 
 /// An output with its ledger. To change anything, that must have been opened for
@@ -48,6 +52,9 @@ pub enum ArchiveError {
         /// One such file.
         file: crate::OutputKey,
     },
+    /// The document with this key has a file and no receipt.
+    #[error("the run that was issuing {0:?} was cut short; run its input again, without delivering, and then this")]
+    Unfinished(String),
     /// The document has no such revision.
     #[error("the document {key:?} has the revisions 1 to {last}")]
     #[non_exhaustive]
@@ -68,13 +75,19 @@ pub enum ArchiveError {
         /// What is missing.
         cause: String,
     },
+    /// This is not a condition.
+    #[error("cannot read the condition {0:?}; write it like country=DE, or country!=DE")]
+    Condition(String),
+    /// A condition is on this field, which is in no record.
+    #[error("no record has the field {0:?}; `semel doc show` gives the fields of one")]
+    NoField(String),
     /// The output failed.
     #[error(transparent)]
     Output(#[from] CommitError),
     /// The ledger failed.
     #[error(transparent)]
     Ledger(#[from] LedgerError),
-    /// The proof could not be written.
+    /// The proof could not be written, or documents may have been delivered without this ledger.
     #[error(transparent)]
     Proof(#[from] RunError),
 }
@@ -83,6 +96,16 @@ impl Archive {
     /// `ledger` must be that of the output of `committer`, as [`Ledger::of_output`] gives it.
     pub fn new(ledger: Ledger, committer: Arc<dyn Committer>) -> Self {
         Self { ledger, committer }
+    }
+
+    /// Its ledger.
+    pub fn ledger(&mut self) -> &mut Ledger {
+        &mut self.ledger
+    }
+
+    /// Its output.
+    pub fn committer(&self) -> &Arc<dyn Committer> {
+        &self.committer
     }
 
     /// Gives the ledger back.

@@ -11,7 +11,7 @@ use crate::audit::refresh_proof;
 use crate::commit::{Commit, Receipt, Target, digests, read_all};
 use crate::finish::Extent;
 use crate::ledger::archive::{Kept, Recipe};
-use crate::ledger::{Changes, Entry, Table};
+use crate::ledger::{Binding, Changes, Entry, Table};
 use crate::{OutputKey, Renderer, Sources};
 
 const BATCH: usize = 500;
@@ -101,14 +101,15 @@ impl Archive {
     pub fn restore(&mut self, keys: &[String], renderer: &dyn Renderer) -> Result<Restoration, ArchiveError> {
         self.catch_up()?;
         keys.iter().try_for_each(|key| self.entry(key).map(drop))?;
-        let mut keys = keys.to_vec();
+        let (mut keys, mut done) = (keys.to_vec(), Restoration::default());
         if keys.is_empty() {
             self.find(&Query::default(), |overview| {
                 keys.push(overview.key);
                 true
             })?;
+            done.failed = self.lost_without_receipt()?;
         }
-        let (mut done, mut workshop) = (Restoration::default(), Workshop { model: renderer, revived: None });
+        let mut workshop = Workshop { model: renderer, revived: None };
         for keys in keys.chunks(BATCH) {
             let mut files = Vec::new();
             for (key, entry) in keys.iter().zip(self.ledger.entries(&borrowed(keys))?) {
@@ -139,6 +140,17 @@ impl Archive {
         }
         refresh_proof(&mut self.ledger, &*self.committer)?;
         Ok(done)
+    }
+
+    /// Why each missing or altered file that only a lost ledger knew cannot be restored.
+    fn lost_without_receipt(&mut self) -> Result<Vec<String>, ArchiveError> {
+        let mut listings = Vec::new();
+        for row in self.ledger.scan::<Binding>(Table::Name, "") {
+            listings.extend(row?.1.issued.filter(|listing| listing.key.is_none()));
+        }
+        let found = digests(&*self.committer, &listings.iter().map(|it| it.name.as_str()).collect::<Vec<_>>())?;
+        let lost = listings.iter().zip(found).filter(|(listing, found)| *found != Some(listing.sha256));
+        Ok(lost.map(|(it, _)| format!("{} was issued under a ledger that is lost; run its input", it.name)).collect())
     }
 
     fn put_back(

@@ -6,17 +6,14 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use semel_core::Digest;
-use semel_once::{Record, State};
+use semel_once::Record;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::Status;
+use super::{Attempt, Channel, DeliveryState, Status, Trail};
 use crate::OutputKey;
 use crate::finish::{Companion, Finish};
 use crate::record::Exports;
-
-/// How the stored failure of a delivery begins if its carrier had no address.
-pub const NO_ADDRESS: &str = "no address in the record";
 
 /// A document as a list shows it.
 #[derive(Clone, Debug, Serialize)]
@@ -32,7 +29,7 @@ pub struct Overview {
     pub revision: u32,
     /// Whether it is void.
     pub status: Status,
-    /// How far the delivery of that revision has come.
+    /// How far the delivery of that revision has come, by the query's channel.
     pub delivery: DeliveryState,
     /// Its name in the output.
     pub file: OutputKey,
@@ -59,7 +56,7 @@ pub struct Dossier {
     pub record: Option<Arc<RawValue>>,
     /// Oldest first.
     pub revisions: Vec<Revision>,
-    /// Of each revision whose delivery has been tried.
+    /// Each one that has been tried, by revision and channel.
     pub deliveries: Vec<Delivery>,
 }
 
@@ -85,7 +82,10 @@ pub struct Revision {
     pub issued_at: Timestamp,
     /// What it was made from, if that was archived.
     pub manifest: Option<crate::Manifest>,
-    /// The files and fonts that it was made with, likewise.
+    /// The record that it was issued from, if that has changed since in fields that are not printed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_record: Option<Arc<RawValue>>,
+    /// The files and fonts that it was made with, if they were archived.
     pub sources: Option<crate::Sources>,
     /// What its template exported, likewise.
     #[serde(skip_serializing_if = "Exports::is_empty")]
@@ -94,12 +94,14 @@ pub struct Revision {
     pub changed: Option<Vec<String>>,
 }
 
-/// The delivery of one revision.
+/// One copy of a revision, on its way by one channel.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Delivery {
-    /// Which.
+    /// Which revision.
     pub revision: u32,
+    /// Which channel.
+    pub channel: Channel,
     /// How far it has come.
     pub state: DeliveryState,
     /// How often it was tried.
@@ -108,56 +110,22 @@ pub struct Delivery {
     pub updated_at: Timestamp,
     /// What the carrier was given for its provider.
     pub provider_key: Option<String>,
-    /// The end of what the carrier printed, or why it failed.
+    /// The last attempt's message.
     pub message: Option<String>,
     /// What was noted by whoever settled it.
     pub note: Option<String>,
     /// The key of its operation, in the [scope of deliveries](crate::ledger::Ledger::delivery_scope).
     pub operation: String,
-}
-
-/// How far a delivery has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum DeliveryState {
-    /// It has not been tried.
-    Unsent,
-    /// A run has it in hand.
-    Sending,
-    /// It went out, or is taken to have on a person's word.
-    Sent,
-    /// It did not, and the next run tries again.
-    Failed,
-    /// The carrier refused it for good.
-    Refused,
-    /// The carrier had no address.
-    Skipped,
-    /// It may or may not have gone out.
-    Ambiguous,
-    /// It may have gone out under a ledger that is lost.
-    Unrecorded,
-}
-
-impl DeliveryState {
-    pub(super) fn of(record: &Record) -> Self {
-        match record.state {
-            State::Done => Self::Sent,
-            State::Running => Self::Sending,
-            State::Retryable => Self::Failed,
-            State::Failed if record.failure.as_ref().is_some_and(|text| text.starts_with(NO_ADDRESS)) => Self::Skipped,
-            State::Failed => Self::Refused,
-            _ => Self::Ambiguous,
-        }
-    }
+    /// Every attempt, oldest first.
+    pub history: Vec<Attempt>,
 }
 
 impl Delivery {
-    pub(super) fn of(revision: u32, record: Record) -> Self {
-        let (state, Record { id, attempt, updated_at, provider_key, result, failure, note, .. }) =
-            (DeliveryState::of(&record), record);
-        let printed = result.map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned());
-        let message = printed.filter(|text| !text.is_empty()).or(failure);
-        Self { revision, state, attempts: attempt, updated_at, provider_key, message, note, operation: id.key }
+    pub(super) fn of(revision: u32, channel: &Channel, record: Record) -> Self {
+        let Trail { earlier: history, .. } = Trail::after(&record);
+        let (state, message) = (DeliveryState::of(&record), history.last().and_then(|last| last.message.clone()));
+        let Record { id, attempt: attempts, updated_at, provider_key, note, .. } = record;
+        let (channel, operation) = (channel.clone(), id.key);
+        Self { revision, channel, state, attempts, updated_at, provider_key, message, note, operation, history }
     }
 }

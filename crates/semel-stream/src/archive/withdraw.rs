@@ -8,7 +8,7 @@ use crate::audit::{refresh_proof, write_marks};
 use crate::key::fold;
 use crate::ledger::marks::{Mark, MarksFile};
 use crate::ledger::numbers::{Allotment, Fate, allotment_row, grant_row};
-use crate::ledger::{Binding, Changes, Table};
+use crate::ledger::{Binding, Changes, Origin, Table};
 use crate::record::{Amounts, Number};
 
 /// Present from a mark's commit until all that follows from it is done. True if anything is to be erased.
@@ -17,7 +17,7 @@ const UNFINISHED_ROW: &str = "withdrawing";
 impl Archive {
     /// Marks documents as void: they are kept, and are neither added up nor sent. Returns how many were not yet.
     ///
-    /// For a key that has a reserved number and no document, it voids the number, and the key may get another.
+    /// For a key that has a reserved number and no document, it voids the number, and later runs pass over the key.
     pub fn void(&mut self, keys: &[String], note: Option<&str>) -> Result<u64, ArchiveError> {
         self.withdraw(keys, Status::Void, note)
     }
@@ -65,10 +65,8 @@ impl Archive {
                     let listed = binding.and_then(|binding| Some(binding.issued?.sha256));
                     vec![listed.ok_or_else(|| ArchiveError::Unmatched { key: key.clone(), file })?]
                 }
-                (Err(ArchiveError::NoDocument(_)), Some(allotment)) if status == Status::Void => {
-                    Allotment { fate: Fate::Void, ..allotment }.update(&mut changes);
-                    changes.remove(Table::Number, &grant_row(key));
-                    continue;
+                (Err(ArchiveError::NoDocument(_)), Some(_)) if status == Status::Void => {
+                    self.require_no_file(key).map(|()| Vec::new())?
                 }
                 (Err(ArchiveError::NoDocument(_)), _)
                     if status == Status::Erased
@@ -92,6 +90,19 @@ impl Archive {
         for row in self.ledger.scan::<Binding>(Table::Name, "") {
             if let Some(listing) = row?.1.issued.filter(|listing| listing.key.is_none()) {
                 return Err(ArchiveError::Unmatched { key: key.into(), file: listing.name });
+            }
+        }
+        Ok(())
+    }
+
+    /// A run may have died between a document's commit and its receipt.
+    fn require_no_file(&mut self, key: &str) -> Result<(), ArchiveError> {
+        let files: std::collections::HashSet<_> = self.committer.list()?.iter().map(|name| fold(name)).collect();
+        for row in self.ledger.scan::<Binding>(Table::Name, "") {
+            let (name, binding) = row?;
+            let is_claimed = binding.claim.is_some_and(|claim| claim.key_sha256 == Digest::of(key));
+            if is_claimed && binding.origin == Origin::Known && files.contains(&name) {
+                return Err(ArchiveError::Unfinished(key.into()));
             }
         }
         Ok(())

@@ -125,7 +125,7 @@ fn write_seals(ledger: &mut Ledger, committer: &dyn Committer) -> Result<Tail, R
     Ok(tail)
 }
 
-pub(super) fn publish(
+pub(crate) fn publish(
     committer: &dyn Committer,
     name: &str,
     write: impl FnOnce(&mut dyn Write) -> Result<(), RunError>,

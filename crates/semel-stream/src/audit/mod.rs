@@ -5,9 +5,9 @@ mod proof;
 mod reports;
 mod verify;
 
-pub(crate) use lists::write_marks;
-pub(crate) use proof::refresh_proof;
+pub(crate) use lists::{publish, write_marks};
 pub use proof::{Provenance, write_csv_row, write_proof, write_rejects};
+pub(crate) use proof::{as_text, refresh_proof};
 pub(crate) use reports::scrub as scrub_reports;
 pub use verify::{Verification, VerifyError, verify, verify_with};
 
@@ -21,4 +21,11 @@ pub const REPORT_FILE: &str = "semel-report.json";
 /// The open rejects, as CSV.
 pub const REJECTS_FILE: &str = "semel-rejects.csv";
 
+/// How the name begins of each channel's list of what was not sent. Such a list is no part of the proof.
+pub(crate) const UNSENT_STEM: &str = "semel-unsent";
+
 const REPORT_FORMAT_VERSION: u32 = 1;
+
+pub(crate) fn is_unsent_list(name: &str) -> bool {
+    name.starts_with(UNSENT_STEM) && name.ends_with(".csv") && !name.contains('/')
+}

@@ -119,7 +119,7 @@ pub fn write_csv_row(mut out: impl Write, cells: impl IntoIterator<Item: AsRef<s
 
 /// Puts an apostrophe before whatever a spreadsheet could take for the start of a formula, also after a separator or
 /// line end that a careless import would split on. A negative number stays one.
-fn as_text(cell: &str) -> Cow<'_, str> {
+pub(crate) fn as_text(cell: &str) -> Cow<'_, str> {
     if cell.strip_prefix('-').is_some_and(|rest| rest.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')) {
         return cell.into();
     }

@@ -45,7 +45,7 @@ pub(super) fn replace(committer: &dyn Committer, report: &Value) -> Result<(), R
     publish(committer, REPORT_FILE, |out| Ok(writeln!(out, "{report:#}")?)).map(drop)
 }
 
-/// Takes out of every report what it says of the keys, and of the files of their own, that `is_gone` knows by digest.
+/// Takes out of every report what it says of the keys, and of the files and headings of their own, that `is_gone` knows by digest.
 pub(crate) fn scrub(committer: &dyn Committer, is_gone: &dyn Fn(Digest) -> bool) -> Result<(), RunError> {
     let scrubbed = |bytes: &[u8]| {
         let old: Value = serde_json::from_slice(bytes).ok()?;
@@ -57,6 +57,11 @@ pub(crate) fn scrub(committer: &dyn Committer, is_gone: &dyn Fn(Digest) -> bool)
                 ("vanished_keys", Value::Array(keys)) => keys.retain(is_kept),
                 ("warnings", Value::Array(warnings)) => warnings.retain(|warning| is_kept(&warning["key"])),
                 ("superseded", Value::Object(keys)) => keys.retain(|key, _| !is_gone(Digest::of(key))),
+                ("totals" | "input_totals", totals) => {
+                    if let Some(sums) = totals.get_mut("sums").and_then(Value::as_object_mut) {
+                        sums.retain(|heading, _| !is_gone(Digest::of(heading)));
+                    }
+                }
                 ("sources", Value::Object(files)) => {
                     files.retain(|_, digests| !digests.as_array().is_some_and(|digests| digests.iter().all(is_own)));
                 }

@@ -6,7 +6,10 @@ use std::io::BufReader;
 use semel_core::Digest;
 use serde::{Deserialize, Serialize};
 
-use super::{FINISHED_FILE, NUMBERS_FILE, REJECTS_FILE, REPORT_FILE, REPORT_FORMAT_VERSION, SUMS_FILE, WITHDRAWN_FILE};
+use super::{
+    FINISHED_FILE, NUMBERS_FILE, REJECTS_FILE, REPORT_FILE, REPORT_FORMAT_VERSION, SUMS_FILE, WITHDRAWN_FILE,
+    is_unsent_list,
+};
 use crate::OutputKey;
 use crate::commit::{CommitError, Committer, digests, in_parallel, read_all};
 use crate::finish::FinishedLine;
@@ -38,6 +41,9 @@ pub struct Verification {
     /// How many numbers are listed.
     #[serde(skip_serializing_if = "is_zero")]
     pub numbers: u64,
+    /// How many of them were given under a ledger that is lost, to documents that nothing names.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub lost_numbers: u64,
     /// How many XML e-invoices are there, with their digests, beside documents.
     #[serde(skip_serializing_if = "is_zero")]
     pub xml: u64,
@@ -99,7 +105,7 @@ pub fn verify(committer: &dyn Committer) -> Result<Verification, VerifyError> {
     for name in listed.iter().map(|(name, _)| name.as_str()).chain([SUMS_FILE, REJECTS_FILE, REPORT_FILE]).chain(own) {
         present.remove(name);
     }
-    found.extra = present.into_iter().collect();
+    found.extra = present.into_iter().filter(|name| !is_unsent_list(name)).collect();
     found.missing.sort();
     found.altered.sort();
     Ok(found)
@@ -179,6 +185,7 @@ fn check_numbers(lines: Vec<Result<Allotment, usize>>, files: &HashSet<&str>, fo
     }
     allotments.sort_by(|one, other| (&one.number.series, one.number.n).cmp(&(&other.number.series, other.number.n)));
     found.numbers = allotments.len() as u64;
+    found.lost_numbers = allotments.iter().filter(|allotment| allotment.fate == Fate::Lost).count() as u64;
     let (mut spellings, mut before) = (HashSet::new(), None::<&Allotment>);
     for this @ Allotment { number, fate, key, file } in &allotments {
         let (text, last) =

@@ -234,11 +234,12 @@ impl Committer for FolderCommitter {
 
     fn remove(&self, key: &OutputKey, expected: Digest) -> Result<(), CommitError> {
         let _lock = self.lock()?;
-        if self.digest(key.as_str())? != Some(expected) {
-            return Ok(());
-        }
         let path = self.root.join(key.as_str());
-        fs::remove_file(&path).map_err(failed("remove", &path))?;
+        match self.digest(key.as_str())? {
+            Some(found) if found == expected => fs::remove_file(&path).map_err(failed("remove", &path))?,
+            None if path.parent().is_some_and(|folder| folder.canonicalize().is_ok_and(|real| real == folder)) => {}
+            _ => return Ok(()),
+        }
         // A folder's name may be a customer's.
         let is_gone = |folder: &&Path| *folder != self.root && fs::remove_dir(folder).is_ok();
         let folder = path.ancestors().skip(1).find(|folder| !is_gone(folder)).unwrap_or(&self.root);

@@ -38,6 +38,15 @@ impl Recipe {
         format!("{revision}:{key}")
     }
 
+    /// Holds the recipe that a revision was issued from, if a later one has given the same bytes.
+    pub(crate) fn first_row(key: &str, revision: u32) -> String {
+        format!("{revision}.first:{key}")
+    }
+
+    pub(crate) fn has_manifest_of(&self, other: &Self) -> bool {
+        self.manifest.0 == other.manifest.0
+    }
+
     pub(crate) fn manifest(&self, key: &str) -> Result<Manifest, LedgerError> {
         super::parse(Table::Recipe.name(), key, &self.manifest.unpack())
     }

@@ -156,7 +156,7 @@ impl Ledger {
                 changes.put(
                     Table::Name,
                     folded,
-                    &Binding { origin: Origin::Found, revision, issued: Some(listing), claim: None },
+                    &Binding { revision, issued: Some(listing), ..Binding::announced(Origin::Found) },
                 );
                 adopted += 1;
             }
@@ -227,9 +227,9 @@ impl Ledger {
             for (folded, binding) in batch {
                 let entry = binding.key().and_then(|key| entries[&key].as_ref());
                 let revision = entry.map_or(1, |(_, entry)| entry.revision);
-                if binding.origin_of(revision) != Origin::Delivered {
-                    changes.put(Table::Name, folded, &Binding { origin: Origin::Found, revision, ..binding.clone() });
-                }
+                let mut binding = binding.clone();
+                binding.doubt(revision);
+                changes.put(Table::Name, folded, &binding);
             }
         }
         Ok(changes)

@@ -24,8 +24,12 @@ impl Changes {
 
     /// Whether there is nothing to write.
     pub fn is_empty(&self) -> bool {
-        let Writes { receipts, rows, forgotten } = &self.writes;
-        receipts.is_empty() && rows.is_empty() && forgotten.is_empty() && self.marked.is_empty()
+        let Writes { receipts, deliveries, rows, forgotten } = &self.writes;
+        receipts.is_empty()
+            && deliveries.is_empty()
+            && rows.is_empty()
+            && forgotten.is_empty()
+            && self.marked.is_empty()
     }
 
     /// Records the receipt of a business key, in place of any earlier one. Receipts never expire.
@@ -33,6 +37,13 @@ impl Changes {
     /// The same bytes keep their revision. Other bytes are the next one, and the earlier receipt goes to the history.
     pub fn mark_committed(&mut self, key: &str, fingerprint: Fingerprint, receipt: Receipt) -> &mut Self {
         self.marked.insert(key.into(), (fingerprint.into(), receipt));
+        self
+    }
+
+    /// Records as done, with `result`, the delivery of the bytes `sha256` that has this
+    /// [operation](super::Channel::operation). It is for an effect that can be made to follow from the commit.
+    pub fn mark_delivered(&mut self, operation: &str, sha256: Digest, result: &str) -> &mut Self {
+        self.writes.deliveries.insert(operation.into(), StoredReceipt { fingerprint: sha256, json: result.into() });
         self
     }
 

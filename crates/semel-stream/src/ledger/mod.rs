@@ -7,6 +7,7 @@ pub(crate) mod archive;
 pub(crate) mod balance;
 mod catch_up;
 mod changes;
+mod channel;
 mod error;
 mod marker;
 pub(crate) mod marks;
@@ -29,11 +30,12 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use changes::Changes;
+pub use channel::{Channel, ChannelError};
 pub use error::LedgerError;
 pub(crate) use memory::MemoryStore;
 pub(crate) use numbers::NUMBERS_FILE;
 pub use owner::Address;
-pub(crate) use records::{Binding, Claim, Entry, Listing, Origin, first_revision};
+pub(crate) use records::{Binding, Claim, Entry, Listing, Origin, OtherChannels, first_revision};
 pub use records::{Checkpoint, DeadLetter, RunId, RunIdError};
 pub use state::{BatchState, KeySelector, KeyedState};
 #[cfg(test)]
@@ -139,7 +141,7 @@ impl Ledger {
         self.book.delivery_scope()
     }
 
-    /// The key, in [that scope](Self::delivery_scope), of the delivery of one revision.
+    /// The key, in [that scope](Self::delivery_scope), of the first delivery of one revision by the default channel.
     pub fn delivery_key(key: &str, revision: u32, sha256: Digest) -> String {
         format!("{key}@{revision}-{:.12}", sha256.to_string())
     }

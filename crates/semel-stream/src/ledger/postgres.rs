@@ -256,17 +256,17 @@ impl Store for PostgresStore {
         let values: Vec<_> = writes.rows.values().collect();
         self.epoch = epoch.map(String::from);
         self.call(async |Link { client, statements }, book| {
-            let (transaction, scope) = (client.transaction().await?, book.receipt_scope());
+            let transaction = client.transaction().await?;
             if let Some(epoch) = epoch {
                 check_epoch(&transaction, book, epoch).await?;
             }
-            let replace = async |(key, receipt): (&String, &StoredReceipt)| {
+            let replace = async |(scope, key, receipt): (String, &String, &StoredReceipt)| {
                 semel_once::forget(statements.on(&transaction), &scope, key).await?;
                 semel_once::record(statements.on(&transaction), &receipt.operation(&scope, key)?, receipt.json.clone())
                     .await?;
                 Ok::<_, BoxError>(())
             };
-            try_join_all(writes.receipts.iter().map(&replace)).await?;
+            try_join_all(writes.operations(book).into_iter().map(&replace)).await?;
             for (scope, key) in &writes.forgotten {
                 semel_once::forget(statements.on(&transaction), scope, key).await?;
             }

@@ -1,5 +1,6 @@
 //! What the ledger holds. Reading any of it from JSON refuses a missing or malformed field.
 
+use std::collections::BTreeMap;
 use std::num::NonZero;
 
 use jiff::Timestamp;
@@ -8,6 +9,7 @@ use semel_core::Digest;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::Channel;
 use crate::commit::Receipt;
 use crate::finish::{Finish, FinishedLine};
 use crate::record::Number;
@@ -190,7 +192,10 @@ impl Entry {
 /// What a file name stands for. It is written before the file is, so a file without one was never ours.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Binding {
+    /// For the default channel.
     pub origin: Origin,
+    #[serde(default, skip_serializing_if = "OtherChannels::is_blank")]
+    pub others: OtherChannels,
     /// The last revision of which `origin` speaks. Later ones were made by this ledger.
     #[serde(default = "first_revision", skip_serializing_if = "is_first_revision")]
     pub revision: u32,
@@ -198,6 +203,20 @@ pub(crate) struct Binding {
     /// Who means to write the file, until it has a receipt.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub claim: Option<Claim>,
+}
+
+/// What the user says of a found file holds for one channel, so each asks for itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct OtherChannels {
+    /// Set when the default channel has had its answer.
+    was_found: bool,
+    answers: BTreeMap<Channel, Origin>,
+}
+
+impl OtherChannels {
+    fn is_blank(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -214,7 +233,32 @@ pub(crate) struct Claim {
 impl Binding {
     /// For a name whose file this ledger has not issued yet.
     pub(crate) fn announced(origin: Origin) -> Self {
-        Self { origin, revision: first_revision(), issued: None, claim: None }
+        Self { origin, others: OtherChannels::default(), revision: first_revision(), issued: None, claim: None }
+    }
+
+    pub(crate) fn origin_on(&self, channel: &Channel) -> Origin {
+        match self.others.answers.get(channel) {
+            _ if channel.name().is_none() => self.origin,
+            Some(&answer) => answer,
+            None if self.origin == Origin::Known && !self.others.was_found => Origin::Known,
+            None => Origin::Found,
+        }
+    }
+
+    pub(crate) fn answer(&mut self, channel: &Channel, origin: Origin) {
+        match channel.name() {
+            None => (self.origin, self.others.was_found) = (origin, true),
+            Some(_) => _ = self.others.answers.insert(channel.clone(), origin),
+        }
+    }
+
+    /// Its file, now at `revision`, may have gone out by any channel of which it is not known that it has.
+    pub(crate) fn doubt(&mut self, revision: u32) {
+        if self.origin_of(revision) != Origin::Delivered {
+            self.origin = Origin::Found;
+        }
+        self.others.answers.retain(|_, answer| *answer == Origin::Delivered && revision <= self.revision);
+        self.revision = self.revision.max(revision);
     }
 
     pub(crate) fn origin_of(&self, revision: u32) -> Origin {

@@ -212,7 +212,7 @@ impl Store for SqliteStore {
     }
 
     fn write(&mut self, writes: &Writes, epoch: Option<&str>) -> Result<(), LedgerError> {
-        let (book, scope, select) = (self.book, self.book.receipt_scope(), self.select(Table::Output));
+        let (book, select) = (self.book, self.select(Table::Output));
         let rows: Vec<_> =
             writes.rows.iter().map(|((table, key), value)| (*table, self.place(*table), key, value)).collect();
         let is_written = self.transaction(TransactionBehavior::Immediate, |transaction| {
@@ -222,7 +222,7 @@ impl Store for SqliteStore {
             if epoch.is_some() && stored.as_deref() != epoch {
                 return Ok(false);
             }
-            for (key, receipt) in &writes.receipts {
+            for (scope, key, receipt) in writes.operations(book) {
                 blocking::forget(transaction, &scope, key)?;
                 blocking::record(transaction, &receipt.operation(&scope, key)?, receipt.json.clone())?;
             }

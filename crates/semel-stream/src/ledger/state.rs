@@ -10,7 +10,8 @@ use crate::record::Amounts;
 
 /// A ledger's keyed state. Each change commits by itself; [`Changes::put_state`] commits one with a batch's receipts.
 ///
-/// Keys that start with `totals:` hold the amounts behind a run's totals. Clearing and restoring leave them alone.
+/// Keys that start with `totals:` hold the amounts behind a run's totals, and those with `semel:` what sending and
+/// bundling must remember. Clearing and restoring leave them alone.
 pub struct KeyedState<'a>(pub(super) &'a mut Ledger);
 
 impl KeyedState<'_> {
@@ -47,7 +48,7 @@ impl KeyedState<'_> {
     /// Replaces every value of your own with those of `snapshot`, in one transaction.
     pub fn restore(&mut self, snapshot: &Map<String, Value>) -> Result<(), LedgerError> {
         let mut changes = Changes::new();
-        let is_own = |key: &str| !key.starts_with(Amounts::STATE_PREFIX);
+        let is_own = |key: &str| !key.starts_with(Amounts::STATE_PREFIX) && !key.starts_with("semel:");
         for key in self.snapshot()?.keys().filter(|key| is_own(key)) {
             changes.remove_state(key);
         }

@@ -136,9 +136,19 @@ impl StoredReceipt {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Writes {
     pub receipts: BTreeMap<String, StoredReceipt>,
+    /// Deliveries that this transaction itself makes count, by the keys of their operations.
+    pub deliveries: BTreeMap<String, StoredReceipt>,
     pub rows: BTreeMap<(Table, String), Option<String>>,
     /// The scopes and keys of receipts and deliveries to delete.
     pub forgotten: Vec<(String, String)>,
+}
+
+impl Writes {
+    /// The scope, key and content of each operation that is to be stored as done.
+    pub(super) fn operations(&self, book: Book) -> Vec<(String, &String, &StoredReceipt)> {
+        let scopes = [(book.receipt_scope(), &self.receipts), (book.delivery_scope(), &self.deliveries)];
+        scopes.into_iter().flat_map(|(scope, all)| all.iter().map(move |(key, it)| (scope.clone(), key, it))).collect()
+    }
 }
 
 pub(crate) trait Store: Send {

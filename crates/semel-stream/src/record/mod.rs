@@ -49,6 +49,13 @@ impl<'a> Object<'a> {
         self.get(path).or_else(|| path.split_once('.').and_then(|(first, rest)| Self::of(self.get(first)?).find(rest)))
     }
 
+    /// A table's columns reach records in lower snake case, and may be named as the file has them.
+    fn find_as_typed(&self, path: &str) -> Option<&'a RawValue> {
+        let bare = |name: &str| name.to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "");
+        let mut alike = self.0.iter().filter(|(name, _)| bare(name) == bare(path));
+        self.find(path).or_else(|| alike.next().filter(|_| alike.next().is_none()).map(|&(_, value)| value))
+    }
+
     fn lacks(&self, path: &str) -> String {
         let names: Vec<_> = self.0.iter().take(MAX_FIELDS_IN_A_MESSAGE).map(|(name, _)| name.as_ref()).collect();
         format!("there is no field `{path}`; the fields are: {}", names.join(", "))
@@ -83,7 +90,7 @@ impl<'de> Deserialize<'de> for Object<'de> {
 
 /// The text of a field, which may be named by a dotted path. A list or an object is given as JSON.
 pub(crate) fn field(record: &RawValue, path: &str) -> Option<String> {
-    Object::of(record).find(path).map(|value| text(value).map_or_else(|| value.get().into(), Cow::into_owned))
+    Object::of(record).find_as_typed(path).map(|value| text(value).map_or_else(|| value.get().into(), Cow::into_owned))
 }
 
 /// The items of a JSON list.

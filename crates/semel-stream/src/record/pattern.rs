@@ -1,5 +1,6 @@
 //! Text made from a record's fields. Whatever is named by fields has this one syntax.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::panic::RefUnwindSafe;
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use jiff::fmt::strtime;
 use serde_json::value::RawValue;
 
 use super::number::{COUNTER, FIELD, PLACEHOLDER};
-use super::{Object, Series, is_empty, text};
+use super::{Object, Series, is_empty, items, text};
 use crate::{Failure, KeyError};
 
 const MAX_WIDTH: usize = 20;
@@ -22,6 +23,8 @@ type ReadDate = dyn Fn(&str, &str) -> Result<Date, String> + Send + Sync + RefUn
 #[derive(Clone)]
 pub struct Pattern {
     pieces: Vec<Piece>,
+    is_prose: bool,
+    allows_empty: bool,
     read_date: Arc<ReadDate>,
 }
 
@@ -54,6 +57,9 @@ pub enum PatternError {
     /// This is no format for a date.
     #[error("{0:?} is not a format for a date; use %Y for the year, %m for the month and %d for the day")]
     Format(String),
+    /// A field is written as some other programs want it.
+    #[error("write the field {0:?} in single braces")]
+    Doubled(String),
     /// A pattern for numbers lacks its counter, or has two.
     #[error("the number pattern {0:?} needs one counter, written {{n}}, or {{n:05}} for five digits")]
     Counter(String),
@@ -77,8 +83,39 @@ impl Pattern {
             };
             pieces.push(Piece::Text(literal.into()));
         }
+        Ok(Self::of(pieces, false))
+    }
+
+    /// Reads a message, in which braces around anything but a field's name are text, as a style sheet's are.
+    ///
+    /// A field may be named as its column was headed, and one written `{field?}` may be empty or missing. A list gives
+    /// its items with commas between them.
+    pub fn prose(text: &str) -> Result<Self, PatternError> {
+        let (mut pieces, mut literal) = (Vec::new(), String::new());
+        for (index, part) in text.split('{').enumerate() {
+            match part.split_once('}').filter(|(hole, _)| index > 0 && names_a_field(hole)) {
+                Some((hole, rest)) if literal.ends_with('{') && rest.starts_with('}') => {
+                    return Err(PatternError::Doubled(hole.trim().into()));
+                }
+                Some((hole, rest)) => {
+                    pieces.extend([Piece::Text(std::mem::replace(&mut literal, rest.into())), Piece::of(hole.trim())?]);
+                }
+                None => literal.extend([if index > 0 { "{" } else { "" }, part]),
+            }
+        }
+        pieces.push(Piece::Text(literal));
+        Ok(Self::of(pieces, true))
+    }
+
+    fn of(pieces: Vec<Piece>, is_prose: bool) -> Self {
         let read = |_: &str, text: &str| text.parse().map_err(|_| format!("{text:?} is not a date like 2026-12-31"));
-        Ok(Self { pieces, read_date: Arc::new(read) })
+        Self { pieces, is_prose, allows_empty: false, read_date: Arc::new(read) }
+    }
+
+    /// Has a field of [prose](Self::prose) that is there and empty be no fault.
+    #[must_use]
+    pub fn with_empty_fields(self) -> Self {
+        Self { allows_empty: true, ..self }
     }
 
     /// Reads dates in other spellings: `read` gets a field's name and its text.
@@ -156,9 +193,7 @@ impl Pattern {
                 Piece::Field { path, format } => (path, format),
             };
             let fields = fields.get_or_insert_with(|| Object::of(record));
-            let value =
-                text(fields.find(path).ok_or_else(|| fields.lacks(path))?).filter(|text| !text.trim().is_empty());
-            let value = value.ok_or_else(|| format!("`{path}` is empty, or is a list or object"))?;
+            let Some(value) = self.value(fields, path)? else { continue };
             filled += &match format {
                 None => escape(&value),
                 Some(format) => {
@@ -170,6 +205,27 @@ impl Pattern {
         Ok(filled)
     }
 
+    /// `None` for a field that is empty, and may be.
+    fn value<'a>(&self, fields: &Object<'a>, path: &str) -> Result<Option<Cow<'a, str>>, String> {
+        let is_filled = |text: &Cow<'_, str>| !text.trim().is_empty();
+        if !self.is_prose {
+            let value = text(fields.find(path).ok_or_else(|| fields.lacks(path))?).filter(is_filled);
+            return value.map(Some).ok_or_else(|| format!("`{path}` is empty, or is a list or object"));
+        }
+        let (name, is_optional) = path.strip_suffix('?').map_or((path, false), |name| (name, true));
+        let Some(value) = fields.find_as_typed(name) else {
+            return if is_optional { Ok(None) } else { Err(fields.lacks(name)) };
+        };
+        let texts: Option<Vec<_>> = items(value).unwrap_or(vec![value]).into_iter().map(text).collect();
+        let value = texts.ok_or_else(|| format!("`{name}` holds an object, which has no text"))?.join(", ");
+        match Some(value.into()).filter(is_filled) {
+            None if !is_optional && !self.allows_empty => {
+                Err(format!("`{name}` is empty; write {{{name}?}} if it may be"))
+            }
+            value => Ok(value),
+        }
+    }
+
     /// What it gives for some harmless record.
     pub(super) fn sample(&self) -> String {
         let piece = |piece: &Piece| match piece {
@@ -179,6 +235,12 @@ impl Pattern {
         };
         self.pieces.iter().map(piece).collect()
     }
+}
+
+/// A rule of a style sheet has a colon that starts no format, or a semicolon.
+fn names_a_field(hole: &str) -> bool {
+    let name = hole.split_once(":%").map_or(hole, |(name, _)| name);
+    name.contains(char::is_alphanumeric) && !name.contains([':', ';']) && !hole.contains('\n')
 }
 
 impl Piece {

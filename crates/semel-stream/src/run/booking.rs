@@ -9,7 +9,9 @@ use crate::commit::Receipt;
 use crate::key::fold;
 use crate::ledger::archive::{Kept, Recipe};
 use crate::ledger::numbers::{Allotment, Fate, grant_row};
-use crate::ledger::{Binding, Changes, Entry, Listing, Origin, Table, first_revision};
+use crate::ledger::{
+    Binding, Changes, Entry, Ledger, LedgerError, Listing, Origin, OtherChannels, Table, first_revision,
+};
 use crate::record::{Amounts, Outline};
 use crate::{Manifest, OutputKey, Sources};
 
@@ -23,6 +25,8 @@ pub(super) struct Booking {
     pub sources: Sources,
     pub amounts: Option<Amounts>,
     origin: Origin,
+    #[serde(default)]
+    others: OtherChannels,
     #[serde(default = "first_revision")]
     origin_revision: u32,
     /// If this is a reissue, the key's earlier receipts, the one that it supersedes last.
@@ -84,6 +88,7 @@ impl Booking {
             sources,
             amounts: job.amounts.clone().or_else(exported),
             origin: binding.origin,
+            others: binding.others,
             origin_revision: if is_new && was_there_first { revision } else { binding.revision },
             history: Vec::new(),
             manifest: ((is_new || was_adopted) && records != Records::Never).then(|| job.manifest.clone()),
@@ -101,12 +106,26 @@ impl Booking {
 
     pub(super) fn binding(&self) -> Binding {
         let listing = Listing::of(Some(self.key.clone()), &self.entry.receipt);
-        Binding { origin: self.origin, revision: self.origin_revision, issued: Some(listing), claim: None }
+        let (origin, others) = (self.origin, self.others.clone());
+        Binding { origin, others, revision: self.origin_revision, issued: Some(listing), claim: None }
     }
 
     pub(super) fn allotment(&self) -> Option<Allotment> {
         let (key, file) = (Some(self.key.clone()), Some(self.entry.receipt.target.key.clone()));
         Some(Allotment { number: self.entry.number.clone()?, fate: Fate::Issued, key, file })
+    }
+
+    /// A record may change in what is not printed, such as a mail address. The one that was issued stays beside it.
+    pub(super) fn keep_first_recipe(&self, ledger: &mut Ledger, changes: &mut Changes) -> Result<(), LedgerError> {
+        if self.recipe.is_some() && self.manifest.is_none() {
+            let rows = [Recipe::row, Recipe::first_row].map(|row| row(&self.key, self.entry.revision));
+            if let [Some(first), None] = &ledger.get::<Recipe>(Table::Recipe, &[&rows[0], &rows[1]])?[..]
+                && self.recipe.as_ref().is_some_and(|new| !new.has_manifest_of(first))
+            {
+                changes.put(Table::Recipe, &rows[1], first);
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn write(&self, changes: &mut Changes) {

@@ -171,6 +171,7 @@ impl<'a> Books<'a> {
         booking: &Booking,
         changes: &mut Changes,
     ) -> Result<(), RunError> {
+        booking.keep_first_recipe(ledger, changes)?;
         booking.write(changes);
         let digest = booking.sources.digest();
         if !matches!(self.sources.get(&digest), Some(Some(_))) {
@@ -369,7 +370,7 @@ fn to_booking(job: &Job, outcome: Outcome, options: &RunOptions) -> Outcome<(Boo
         }
         (Outcome::Rejected(failure, _), None) if failure.code == code::COMMIT_INTEGRITY && job.found.is_some() => {
             let message = format!(
-                "{} already exists, and is not this record with the next number; move it away if it was never sent",
+                "{} already exists, and is not this record with the next number; run the input that it was made from first, or move it away if it was never sent",
                 job.name
             );
             Outcome::rejected(Failure::new(code::COMMIT_CONFLICT, message))

@@ -41,6 +41,7 @@ pub use numbering::NumberError;
 pub(crate) use reissue::finish_reissues;
 pub use summary::{Counts, Ending, PageWarning, Summary};
 pub use survey::Survey;
+pub(crate) use unrecorded::settle as settle_unrecorded;
 
 use crate::commit::{CommitError, Receipt};
 use crate::engine::EngineError;

@@ -1,19 +1,19 @@
 //! Giving numbers: where each series goes on, and the reservation that comes before a document's commit.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::drafting::{Applicant, Draft};
 use super::issuer::Rendered;
 use super::planner::announce;
 use super::rules::name_taken;
 use super::seen::Seen;
-use super::task::{Job, Step, Task};
+use super::task::{Job, Prior, Step, Task};
 use super::{LocalIssuer, Outcome, RunError};
-use crate::commit::Target;
-use crate::key::fold;
-use crate::ledger::numbers::{Allotment, DOUBT_ROW, Fate, series_row, spelling_row};
+use crate::commit::{Committer, Target};
+use crate::key::{fold, is_reserved};
+use crate::ledger::numbers::{ALLOTMENTS, Allotment, DOUBT_ROW, Fate, allotment_row, series_row, spelling_row};
 use crate::ledger::{Binding, Changes, Ledger, Table};
-use crate::record::{Series, awaits_number};
+use crate::record::{Number, Series, awaits_number};
 use crate::{Failure, OutputKey};
 
 /// More is a slip of the hand.
@@ -48,6 +48,20 @@ pub enum NumberError {
         /// What was asked for.
         wanted: u64,
     },
+    /// Files are named by their numbers, and some may be the documents of the very records that would be numbered.
+    #[error(
+        "{file} has no known record, so numbering from {wanted} could issue its document twice. First run the input \
+         that it was made from, going on from {next}; if that input is gone, move such files out of the output"
+    )]
+    #[non_exhaustive]
+    Unmatched {
+        /// One such file.
+        file: String,
+        /// The next count by what is listed.
+        next: u64,
+        /// What was asked for.
+        wanted: u64,
+    },
     /// Two series spell this number alike.
     #[error("the number {0} has been given in another series; put a separator beside the pattern's counter")]
     Taken(String),
@@ -57,7 +71,10 @@ pub enum NumberError {
 pub(super) struct Numbering {
     /// Where the first series that needs a number is to go on. It holds once, also over many runs.
     from: Option<u64>,
+    /// The series that it went to, in this run.
+    continued: Option<String>,
     starts: HashMap<String, u64>,
+    has_seen_unnumbered: bool,
     /// Written with the first reservation.
     pending: Changes,
     is_confirmed: bool,
@@ -71,15 +88,24 @@ impl Numbering {
     /// The jobs of a planned batch that need numbers. `tell` hears of each series that begins.
     pub(super) fn applicants(
         &mut self,
+        committer: &dyn Committer,
         ledger: &mut Ledger,
         batch: &[Task],
         tell: &mut dyn FnMut(&str),
     ) -> Result<Vec<Applicant>, RunError> {
+        let is_unnumbered =
+            |job: &Job| job.step == Step::Issue && job.series.is_none() && matches!(job.prior, Prior::Nothing);
+        if !self.has_seen_unnumbered && batch.iter().filter_map(Task::job).any(is_unnumbered) {
+            self.has_seen_unnumbered = true;
+            if let Some(series) = all_series(ledger)?.first() {
+                tell(&format!("this output numbers its documents, as in {series}, and this run gives no numbers"));
+            }
+        }
         let mut applicants = Vec::new();
         for job in batch.iter().filter_map(Task::job).filter(|job| job.step == Step::Number) {
             let Some(series) = job.series.clone() else { continue };
             if !self.starts.contains_key(&series.name) {
-                let start = self.start(ledger, &series, tell)?;
+                let start = self.start(ledger, &series, awaits_number(job.name.as_str()).then_some(committer), tell)?;
                 self.starts.insert(series.name.clone(), start);
             }
             let mut manifest = job.pinned_manifest();
@@ -92,21 +118,29 @@ impl Numbering {
         Ok(applicants)
     }
 
-    fn start(&mut self, ledger: &mut Ledger, series: &Series, tell: &mut dyn FnMut(&str)) -> Result<u64, RunError> {
+    /// `named_by_number` is the output, if only its number ties a file there to its record.
+    fn start(
+        &mut self,
+        ledger: &mut Ledger,
+        series: &Series,
+        named_by_number: Option<&dyn Committer>,
+        tell: &mut dyn FnMut(&str),
+    ) -> Result<u64, RunError> {
         let stored = ledger.get_one::<u64>(Table::Number, &series_row(&series.name))?;
         let doubt = ledger.get_one::<BTreeSet<String>>(Table::Number, DOUBT_ROW)?;
         let doubt = doubt.filter(|settled| !self.is_confirmed && !settled.contains(&series.name));
         let (name, next) = (series.name.clone(), stored.unwrap_or(1));
-        let spent_row = |wanted| format!("from:{wanted}");
+        // A value that was left in a project file is no answer to a doubt.
         let is_spent = match self.from {
-            Some(wanted) if doubt.is_none() => ledger.get_one::<String>(Table::Number, &spent_row(wanted))?.is_some(),
+            Some(wanted) if doubt.is_none() || wanted != next => was_heeded(ledger, wanted)?,
             _ => false,
         };
         let Some(wanted) = self.from.take().filter(|_| !is_spent) else {
             if doubt.is_some() {
                 return Err(NumberError::InDoubt { series: name, next }.into());
-            } else if stored.is_none() && is_spent {
-                tell(&format!("the series {name} begins at 1; the number to start from was used for an earlier one"));
+            } else if stored.is_none() && (is_spent || self.continued.is_some()) {
+                let other = self.continued.as_deref().unwrap_or("an earlier one");
+                tell(&format!("the series {name} begins at 1; the number to start from was used for {other}"));
             }
             return Ok(next);
         };
@@ -118,6 +152,12 @@ impl Numbering {
         if wanted > most || wanted < stored.unwrap_or(0) {
             return Err(NumberError::Start { series: name, next, wanted }.into());
         }
+        if let Some(committer) = named_by_number.filter(|_| doubt.is_some() && wanted > next)
+            && let Some(file) = unmatched_file(committer, ledger)?
+        {
+            return Err(NumberError::Unmatched { file, next, wanted }.into());
+        }
+        self.continued = Some(name.clone());
         for n in stored.into_iter().flat_map(|next| next..wanted) {
             Allotment { number: series.number(n), fate: Fate::Lost, key: None, file: None }.add(&mut self.pending);
         }
@@ -183,6 +223,41 @@ impl Numbering {
         }
         local.commit(rendered, &manifests)
     }
+}
+
+fn spent_row(wanted: u64) -> String {
+    format!("from:{wanted}")
+}
+
+fn all_series(ledger: &mut Ledger) -> Result<Vec<String>, RunError> {
+    let prefix = series_row("");
+    ledger.scan::<u64>(Table::Number, &prefix).map(|row| Ok(row?.0[prefix.len()..].to_owned())).collect()
+}
+
+/// Whether some series went on from `n` on a person's word. The list of numbers shows that without the ledger.
+fn was_heeded(ledger: &mut Ledger, n: u64) -> Result<bool, RunError> {
+    for series in all_series(ledger)? {
+        let row = |n| allotment_row(&Number { number: String::new(), series: series.clone(), n });
+        let found = ledger.get::<Allotment>(Table::Number, &[&row(n.wrapping_sub(1)), &row(n)])?;
+        if found.iter().map(|it| it.as_ref().is_some_and(|it| it.fate != Fate::Lost)).eq([false, true]) {
+            return Ok(true);
+        }
+    }
+    Ok(ledger.get_one::<String>(Table::Number, &spent_row(n))?.is_some())
+}
+
+/// A document in the output that neither a receipt nor the list of numbers ties to a key.
+fn unmatched_file(committer: &dyn Committer, ledger: &mut Ledger) -> Result<Option<String>, RunError> {
+    let mut files: BTreeMap<_, _> = committer.list()?.into_iter().map(|name| (fold(&name), name)).collect();
+    files.retain(|folded, _| !is_reserved(folded) && folded.ends_with(".pdf"));
+    for row in ledger.scan::<Binding>(Table::Name, "") {
+        let (folded, binding) = row?;
+        (binding.key().is_some() || binding.claim.is_some()).then(|| files.remove(&folded));
+    }
+    for row in ledger.scan::<Allotment>(Table::Number, ALLOTMENTS) {
+        row?.1.file.map(|file| files.remove(&fold(file.as_str())));
+    }
+    Ok(files.into_values().next())
 }
 
 /// Does for a name that holds its number what the planner does for the others.

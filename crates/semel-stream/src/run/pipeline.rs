@@ -73,7 +73,7 @@ pub(super) fn run(
     }
     ledger.notices.drain(..).for_each(|notice| books.observer.warning(&notice));
     if let Some(assumption) = options.delivery {
-        unrecorded::settle(local.committer, ledger, assumption)?;
+        unrecorded::settle(local.committer, ledger, assumption, &crate::ledger::Channel::default())?;
     }
 
     // What finishing depends on may be back, or mended, with nothing in the run's id to show it.
@@ -166,8 +166,9 @@ impl Pipeline<'_, '_> {
                 next = source(&mut self.seen);
             }
             self.planner.plan(self.ledger, &mut self.seen, &mut batch, on_change)?;
-            let applicants =
-                self.numbering.applicants(self.ledger, &batch, &mut |text| self.books.observer.warning(text))?;
+            let applicants = self
+                .numbering
+                .applicants(self.local.committer, self.ledger, &batch, &mut |text| self.books.observer.warning(text))?;
             batches.start(batch, applicants, size_bytes)?;
             self.settle(batches, window)?;
             (batch_size, window) = (batch_size.saturating_mul(4), batches.issuer.batches_in_flight().max(1));

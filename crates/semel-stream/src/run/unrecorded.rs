@@ -5,10 +5,15 @@ use std::collections::HashMap;
 use super::{RunError, Unrecorded};
 use crate::commit::Committer;
 use crate::key::{fold, is_reserved};
-use crate::ledger::{Binding, Changes, Ledger, Origin, Table};
+use crate::ledger::{Binding, Changes, Channel, Ledger, Origin, Table};
 
 /// Stores what `unrecorded` says of them, or fails if it says nothing.
-pub(super) fn settle(committer: &dyn Committer, ledger: &mut Ledger, unrecorded: Unrecorded) -> Result<(), RunError> {
+pub(crate) fn settle(
+    committer: &dyn Committer,
+    ledger: &mut Ledger,
+    unrecorded: Unrecorded,
+    channel: &Channel,
+) -> Result<(), RunError> {
     let mut unbound: HashMap<_, _> = committer.list()?.into_iter().map(|name| (fold(&name), name)).collect();
     // A note or a `.DS_Store` beside the documents was never delivered by anyone.
     unbound.retain(|folded, _| !is_reserved(folded) && folded.ends_with(".pdf"));
@@ -16,7 +21,7 @@ pub(super) fn settle(committer: &dyn Committer, ledger: &mut Ledger, unrecorded:
     for row in ledger.scan::<Binding>(Table::Name, "") {
         let (folded, binding) = row?;
         let name = unbound.remove(&folded).unwrap_or(folded);
-        if binding.origin == Origin::Found {
+        if binding.origin_on(channel) == Origin::Found {
             found.push((name, binding));
         }
     }
@@ -31,8 +36,9 @@ pub(super) fn settle(committer: &dyn Committer, ledger: &mut Ledger, unrecorded:
         (Unrecorded::Unsent, _) => Origin::Known,
     };
     let mut changes = Changes::new();
-    for (name, binding) in found {
-        changes.put(Table::Name, &fold(&name), &Binding { origin, ..binding });
+    for (name, mut binding) in found {
+        binding.answer(channel, origin);
+        changes.put(Table::Name, &fold(&name), &binding);
     }
     Ok(ledger.commit(&changes)?)
 }

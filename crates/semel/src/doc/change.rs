@@ -23,7 +23,7 @@ pub(super) struct WithdrawArgs {
     consent: Consent,
 }
 
-/// Say whether ambiguous deliveries happened. As unsent, refused ones are tried again too
+/// Say whether ambiguous or refused deliveries happened. As unsent, they are tried again
 #[derive(clap::Args)]
 pub(super) struct ResolveArgs {
     #[command(flatten)]
@@ -71,11 +71,15 @@ pub(super) fn withdraw(shelf: &Shelf, args: &WithdrawArgs, status: Status, forma
     let action = if is_void { "void, for good," } else { "erase, for good, every file and record of" };
     args.consent.require(format_args!("{action} {}", some_keys(&keys)))?;
     let count = if is_void { archive.void(&keys, note) } else { archive.erase(&keys, note) }?;
+    let open_rejects = archive.ledger().dead_letter_count()?;
     archive.into_ledger().close()?;
     let (name, verb) = if is_void { ("voided", "Voided") } else { ("erased", "Erased") };
     format.done(&json!({name: count, "keys": keys}), format_args!("{verb} {}.", counted(count, "document")))?;
     if !is_void {
         say("Your input files, backups and older versions in a bucket still have the data.");
+        if open_rejects > 0 && args.choice.has_filter() {
+            say("A filter finds no rejected row. If one in semel-rejects.csv is theirs, erase it by its key.");
+        }
     }
     Ok(if is_certain { ExitCode::SUCCESS } else { exit::FINDINGS.into() })
 }
@@ -86,13 +90,20 @@ pub(super) fn resolve(shelf: &Shelf, args: &ResolveArgs, format: Format) -> exit
         return Err(format!("{NONE_NAMED} or --delivery ambiguous").into());
     }
     let were_sent = args.outcome == Outcome::Sent;
-    let settled = resolve_deliveries(&shelf.out, shelf.state.as_deref(), &keys, were_sent, &args.note)?;
+    let settled = resolve_deliveries(
+        &shelf.out,
+        shelf.state.as_deref(),
+        &keys,
+        &args.choice.query().channel,
+        were_sent,
+        &args.note,
+    )?;
     let (count, was) = (counted(settled.len() as u64, "document"), if were_sent { "sent" } else { "unsent" });
     format.done(&json!({"resolved": settled}), format_args!("Resolved {count} as {was}."))?;
     let settled: std::collections::HashSet<_> = settled.iter().collect();
     keys.retain(|key| !settled.contains(key));
     if !keys.is_empty() {
-        say(&format!("There was nothing to resolve for {}.", some_keys(&keys)));
+        say(&format!("There was nothing to resolve for {}. For another channel, add --channel.", some_keys(&keys)));
     }
     Ok(if keys.is_empty() && is_certain { ExitCode::SUCCESS } else { exit::FINDINGS.into() })
 }

@@ -8,16 +8,15 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use semel_core::Digest;
-use semel_stream::archive::{Dossier, Overview};
+use semel_stream::archive::{Attempt, Dossier, Overview};
 use semel_stream::audit::write_csv_row;
 use semel_stream::ledger::Access;
-use serde::Serialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::{Choice, Shelf, find, renderer};
 use crate::exit;
-use crate::terminal::{Format, Table, harmless, print_result, say, shell_word};
+use crate::terminal::{Format, Table, harmless, name_of, print_result, say, shell_word};
 
 const TABLE_ROWS: usize = 50;
 const COLUMNS: [&str; 7] = ["key", "number", "date", "revision", "status", "delivery", "file"];
@@ -57,16 +56,18 @@ pub(super) struct GetArgs {
     to: Option<PathBuf>,
 }
 
-/// A state as its JSON spells it.
-fn name(state: impl Serialize) -> String {
-    json!(state).as_str().unwrap_or_default().into()
-}
-
 fn cells(overview: &Overview, fields: &[String]) -> Vec<String> {
     let Overview { key, number, date, revision, status, delivery, file, .. } = overview;
     let number = number.clone().unwrap_or_default();
-    let own =
-        [key.clone(), number, date.to_string(), revision.to_string(), name(status), name(delivery), file.to_string()];
+    let own = [
+        key.clone(),
+        number,
+        date.to_string(),
+        revision.to_string(),
+        name_of(status),
+        name_of(delivery),
+        file.to_string(),
+    ];
     own.into_iter().chain(fields.iter().map(|field| overview.fields.get(field).cloned().unwrap_or_default())).collect()
 }
 
@@ -129,7 +130,11 @@ fn describe(dossier: &Dossier) -> Result<String, std::fmt::Error> {
     let is_reserved = dossier.revisions.is_empty() && dossier.withdrawn_at.is_none();
     fields.field(
         "status",
-        Some(if is_reserved { "its number is reserved, and it has no receipt".into() } else { name(dossier.status) }),
+        Some(if is_reserved {
+            "it has a number and no receipt; run the input that it was made from".into()
+        } else {
+            name_of(dossier.status)
+        }),
     );
     if let Some(current) = dossier.revisions.last() {
         let steps = current.finish.iter().flat_map(|it| [(it.is_signed, "signed"), (it.is_encrypted, "encrypted")]);
@@ -153,11 +158,21 @@ fn describe(dossier: &Dossier) -> Result<String, std::fmt::Error> {
             (format!("{:.12}", it.sha256.to_string()), it.changed.as_ref().map(|all| all.join(", ")));
         revisions.row(&[&it.revision, &time(it.issued_at), &it.file, &sha256, &changed.unwrap_or_default()]);
     }
-    let mut deliveries = Table::new(&["revision", "delivery", "attempts", "when", "provider key", "message"]);
+    let mut deliveries = Table::new(&["revision", "channel", "delivery", "when", "to", "provider key", "message"]);
     for it in &dossier.deliveries {
-        let message = Table::excerpt(it.note.as_ref().or(it.message.as_ref()).map_or("", String::as_str));
-        let provider_key = it.provider_key.as_deref().unwrap_or_default();
-        deliveries.row(&[&it.revision, &name(it.state), &it.attempts, &time(it.updated_at), &provider_key, &message]);
+        for (Attempt { at, to, state, message, note, .. }, count) in it.history.iter().zip(1..) {
+            let message = Table::excerpt(note.as_ref().or(message.as_ref()).map_or("", String::as_str));
+            let provider_key = it.provider_key.as_deref().filter(|_| count == it.history.len()).unwrap_or_default();
+            deliveries.row(&[
+                &it.revision,
+                &it.channel,
+                &name_of(state),
+                &time(*at),
+                &to.join(", "),
+                &provider_key,
+                &message,
+            ]);
+        }
     }
     write!(text, "\n{revisions}\n")?;
     text += &if dossier.deliveries.is_empty() { "No delivery is on record.\n".into() } else { deliveries.to_string() };
@@ -166,6 +181,9 @@ fn describe(dossier: &Dossier) -> Result<String, std::fmt::Error> {
         None => {
             writeln!(text, "\nIts record is not in the archive. A run of the input that it was made from adds it.")?
         }
+    }
+    if let Some(first) = dossier.revisions.last().and_then(|last| last.first_record.as_ref()) {
+        write!(text, "\nFields that are not printed have changed since it was issued from:\n{}", record_table(first))?;
     }
     Ok(text)
 }

@@ -6,8 +6,8 @@ mod look;
 use std::path::PathBuf;
 
 use jiff::civil::Date;
-use semel_documents::{BoxError, Finisher, Finishing, open_archive};
-use semel_stream::archive::{Archive, DeliveryState, Overview, Query, Status};
+use semel_documents::{BoxError, Channel, Finisher, Finishing, open_archive};
+use semel_stream::archive::{Archive, DeliveryState, Overview, Query, Status, Unsearched};
 use semel_stream::ledger::Access;
 use semel_typst::TypstRenderer;
 use serde::de::DeserializeOwned;
@@ -105,9 +105,9 @@ struct Choice {
     /// The same as a KEY; may be repeated
     #[arg(long, value_name = "KEY")]
     only: Vec<String>,
-    /// Those whose record has this value in this field; may be repeated
-    #[arg(long = "where", value_name = "FIELD=VALUE", value_parser = condition)]
-    conditions: Vec<(String, String)>,
+    /// Those whose record has this value or, with !=, another; may be repeated
+    #[arg(long = "where", value_name = "FIELD=VALUE")]
+    conditions: Vec<String>,
     /// The one that was given this number
     #[arg(long)]
     number: Option<String>,
@@ -120,13 +120,12 @@ struct Choice {
     /// issued or void
     #[arg(long, value_parser = word::<Status>)]
     status: Option<Status>,
-    /// unsent, sending, sent, failed, refused, skipped, ambiguous or unrecorded
+    /// unsent, sending, sent, partial, failed, refused, skipped, ambiguous or unrecorded
     #[arg(long, value_name = "STATE", value_parser = word::<DeliveryState>)]
     delivery: Option<DeliveryState>,
-}
-
-fn condition(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(field, value)| (field.trim().into(), value.into())).ok_or("write it like customer=Acme")
+    /// The channel whose deliveries are meant, such as bundle [default: that of send and --then]
+    #[arg(long, value_name = "NAME", value_parser = Channel::new)]
+    channel: Option<Channel>,
 }
 
 fn word<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
@@ -139,6 +138,7 @@ impl Choice {
         query.keys = [&self.keys[..], &self.only].concat();
         query.conditions.clone_from(&self.conditions);
         query.number.clone_from(&self.number);
+        query.channel = self.channel.clone().unwrap_or_default();
         (query.since, query.until, query.status, query.delivery) = (self.since, self.until, self.status, self.delivery);
         query
     }
@@ -158,6 +158,7 @@ impl Choice {
         if !self.has_filter() {
             return Ok(Found { keys: query.keys, is_certain: true });
         }
+        query.keys.iter().try_for_each(|key| archive.dossier(key).map(drop))?;
         let is_certain = find(archive, &query, |overview| {
             keys.push(overview.key);
             true
@@ -168,20 +169,21 @@ impl Choice {
 
 struct Found {
     keys: Vec<String>,
-    /// False if some documents could not be held to the conditions.
+    /// False if some documents could not be searched.
     is_certain: bool,
 }
 
-/// Returns whether every document could be held to the conditions, and says so if not.
+/// Returns whether every document could be searched, and says so if not.
 fn find(archive: &mut Archive, query: &Query, visit: impl FnMut(Overview) -> bool) -> Result<bool, BoxError> {
-    let unknown = archive.find(query, visit)?;
-    if unknown > 0 {
-        say(&format!(
-            "warning: --where passed over {} with no record in the archive; run the inputs that they were made from",
-            counted(unknown, "document")
-        ));
+    let Unsearched { without_record, without_receipt, .. } = archive.find(query, visit)?;
+    for (count, lacks) in [(without_record, "no record in the archive"), (without_receipt, "no receipt in this ledger")]
+    {
+        if count > 0 {
+            let documents = counted(count, "document");
+            say(&format!("warning: passed over {documents} with {lacks}; run the inputs that they were made from"));
+        }
     }
-    Ok(unknown == 0)
+    Ok(without_record + without_receipt == 0)
 }
 
 /// It reads only what the archive gives it.

@@ -8,10 +8,12 @@ use std::path::{Path, PathBuf};
 
 use toml::{Spanned, Value};
 
-use super::flags::{Flag, Kind, Settings};
+use super::flags::{Flag, Kind, Settings, Step};
 use crate::terminal::printable;
 
 const MAX_BYTES: u64 = 1 << 20;
+/// Left in a file, each would send documents twice one day.
+const NOT_IN_A_FILE: [&str; 3] = ["again", "batch", "unrecorded"];
 
 type Table<T> = BTreeMap<Spanned<String>, T>;
 
@@ -25,6 +27,8 @@ pub(super) struct Set {
     pub name: String,
     /// With paths that start from the current folder.
     pub settings: Settings,
+    /// Its tables `send`, and then its tables `bundle`.
+    pub later: Vec<(Step, Settings)>,
 }
 
 impl Project {
@@ -62,6 +66,14 @@ impl Project {
         names.iter().map(find).collect()
     }
 
+    /// The only set of a file needs no name.
+    pub(super) fn one(&self, name: Option<&str>) -> Result<&Set, String> {
+        match self.choose(name.map(String::from).as_slice())?[..] {
+            [set] => Ok(set),
+            _ => Err(format!("say with --set which set is meant: {}", self.names())),
+        }
+    }
+
     pub(super) fn names(&self) -> String {
         printable(&self.sets.iter().map(|set| set.name.as_str()).collect::<Vec<_>>().join(", "))
     }
@@ -86,26 +98,54 @@ fn sets(text: &str, folder: &Path) -> Result<Vec<Set>, (usize, String)> {
 
     let mut sets = Vec::new();
     for (name, table) in tables {
-        let mut settings = Settings::default();
+        let (mut settings, mut later) = (Settings::default(), Vec::new());
         for (key, value) in table {
             let here = |cause: String| (key.span().start, cause);
-            let flag = flag_named(key.get_ref()).map_err(here)?;
-            settings.set(flag, values(flag, value, folder).map_err(here)?);
+            match Step::ALL[1..].iter().find(|step| step.name() == key.get_ref()) {
+                Some(&step) => {
+                    later.extend(tables_of(step, value, folder).map_err(here)?.into_iter().map(|it| (step, it)))
+                }
+                None => add(&mut settings, Step::Render, (key.get_ref(), value), folder).map_err(here)?,
+            }
         }
-        sets.push(Set { name: name.into_inner(), settings });
+        later.sort_by_key(|(step, _)| *step);
+        sets.push(Set { name: name.into_inner(), settings, later });
     }
     Ok(sets)
 }
 
-fn flag_named(key: &str) -> Result<Flag, String> {
-    Flag::all().find(|flag| flag.name() == key).ok_or_else(|| {
-        let likeness = |name: &str| strsim::jaro_winkler(&key.to_lowercase(), name);
-        let nearest = Flag::all().map(Flag::name).max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+/// One table, or several written `[[SET.send]]`.
+fn tables_of(step: Step, value: Value, folder: &Path) -> Result<Vec<Settings>, String> {
+    let read = |value| {
+        let Value::Table(table) = value else {
+            return Err(format!("`{0}` is a table; write a line like [invoices.{0}]", step.name()));
+        };
+        let mut settings = Settings::default();
+        for (key, value) in table {
+            if NOT_IN_A_FILE.contains(&key.as_str()) {
+                return Err(format!("`{key}` would hold for every run, so give it as a flag when it is needed"));
+            }
+            add(&mut settings, step, (&key, value), folder)?;
+        }
+        Ok(settings)
+    };
+    if let Value::Array(tables) = value { tables.into_iter().map(read).collect() } else { Ok(vec![read(value)?]) }
+}
+
+fn add(settings: &mut Settings, step: Step, (key, value): (&str, Value), folder: &Path) -> Result<(), String> {
+    let flag = step.flags().find(|flag| flag.name() == key).ok_or_else(|| {
+        let (own, likeness) = (step == Step::Render, |name: &str| strsim::jaro_winkler(&key.to_lowercase(), name));
+        let tables = Step::ALL[1..].iter().map(|step| step.name()).filter(|_| own);
+        let nearest = step.flags().map(Flag::name).chain(tables).max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
         format!(
-            "unknown key `{key}`; the nearest is `{}`. The keys are `rows` and the flags of `semel render`",
-            nearest.unwrap_or_default()
+            "unknown key `{key}`; the nearest is `{}`. The keys are {}the flags of `semel {}`",
+            nearest.unwrap_or_default(),
+            if own { "`rows` and " } else { "" },
+            step.name()
         )
-    })
+    })?;
+    settings.set(flag, values(flag, value, folder)?);
+    Ok(())
 }
 
 fn values(flag: Flag, value: Value, folder: &Path) -> Result<Vec<OsString>, String> {

@@ -1,14 +1,51 @@
-//! The flags of `semel render` as data, so that each is also a key of the project file and a flag of `semel run`.
+//! The flags of each step as data, so that each is also a key of the project file and a flag of `semel run`.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::marker::PhantomData;
 use std::sync::LazyLock;
 
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, ValueHint, value_parser};
 
+use crate::deliver::{bundle, send};
 use crate::render;
 
-static RENDER: LazyLock<Command> = LazyLock::new(|| render::Args::augment_args(Command::new("render")));
+/// What `send` and `bundle` take over from their set.
+const INHERITED: [&str; 6] = ["out", "state", "only", "json", "keep-going", "date-order"];
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Step {
+    Render,
+    Send,
+    Bundle,
+}
+
+impl Step {
+    pub(super) const ALL: [Self; 3] = [Self::Render, Self::Send, Self::Bundle];
+
+    fn command(self) -> &'static Command {
+        static COMMANDS: LazyLock<[Command; 3]> = LazyLock::new(|| {
+            [
+                render::Args::augment_args(Command::new("render")),
+                send::Args::augment_args(Command::new("send")),
+                bundle::Args::augment_args(Command::new("bundle")),
+            ]
+        });
+        &COMMANDS[self as usize]
+    }
+
+    pub(super) fn name(self) -> &'static str {
+        self.command().get_name()
+    }
+
+    pub(super) fn flags(self) -> impl Iterator<Item = Flag> {
+        self.command().get_arguments().map(Flag)
+    }
+
+    pub(super) fn knows(self, name: &str) -> bool {
+        self.flags().any(|flag| flag.name() == name)
+    }
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct Flag(&'static Arg);
@@ -23,10 +60,6 @@ pub(super) enum Kind {
 }
 
 impl Flag {
-    pub(super) fn all() -> impl Iterator<Item = Self> {
-        RENDER.get_arguments().map(Self)
-    }
-
     pub(super) fn name(self) -> &'static str {
         self.0.get_long().unwrap_or(self.0.get_id().as_str())
     }
@@ -66,7 +99,7 @@ impl Flag {
     }
 }
 
-// The values of some flags, by their names. A switch has `true` or `false`. As a doc comment this would be help text.
+/// The values of some flags, by their names. A switch has `true` or `false`.
 #[derive(Clone, Default)]
 pub(super) struct Settings(BTreeMap<&'static str, Vec<OsString>>);
 
@@ -83,10 +116,22 @@ impl Settings {
         Self(self.0.clone().into_iter().chain(other.0.clone()).collect())
     }
 
-    /// What `semel render` makes of these flags.
-    pub(super) fn parse(&self) -> Result<render::Args, String> {
+    pub(super) fn names(&self) -> impl Iterator<Item = &'static str> {
+        self.0.keys().copied()
+    }
+
+    pub(super) fn filtered(&self, keeps: impl Fn(&str) -> bool) -> Self {
+        Self(self.0.clone().into_iter().filter(|(name, _)| keeps(name)).collect())
+    }
+
+    pub(super) fn inherited_from(set: &Self) -> Self {
+        set.filtered(|name| INHERITED.contains(&name))
+    }
+
+    /// What `step`, whose flags are `A`, makes of those that it knows.
+    pub(super) fn parse<A: FromArgMatches>(&self, step: Step) -> Result<A, String> {
         let (mut words, mut operands) = (Vec::<OsString>::new(), Vec::new());
-        for flag in Flag::all() {
+        for flag in step.flags() {
             let (name, values) = (flag.name(), self.0.get(flag.name()));
             if values.is_none() && flag.0.is_required_set() {
                 return Err(format!("it has no `{name}`; add that key, or pass --{name}"));
@@ -101,8 +146,8 @@ impl Settings {
             }
         }
         let words = words.into_iter().chain(["--".into()]).chain(operands);
-        let matches = RENDER.clone().no_binary_name(true).try_get_matches_from(words);
-        matches.and_then(|matches| render::Args::from_arg_matches(&matches)).map_err(|error| {
+        let matches = step.command().clone().no_binary_name(true).try_get_matches_from(words);
+        matches.and_then(|matches| A::from_arg_matches(&matches)).map_err(|error| {
             // What follows the first paragraph is the usage of the other command.
             let message = error.to_string();
             message.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default().into()
@@ -110,21 +155,29 @@ impl Settings {
     }
 }
 
-impl FromArgMatches for Settings {
+/// Some of the steps' flags.
+pub(super) trait Flags {
+    fn flags() -> Vec<Flag>;
+}
+
+// Those of `F` that were given on the command line. As a doc comment this would be help text.
+pub(super) struct Overrides<F>(pub Settings, PhantomData<F>);
+
+impl<F: Flags> FromArgMatches for Overrides<F> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let given = |flag: Flag| Some((flag.name(), matches.get_many::<OsString>(flag.name())?.cloned().collect()));
-        Ok(Self(Flag::all().filter_map(given).collect()))
+        Ok(Self(Settings(F::flags().into_iter().filter_map(given).collect()), PhantomData))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        *self = self.overridden_by(&Self::from_arg_matches(matches)?);
+        self.0 = self.0.overridden_by(&Self::from_arg_matches(matches)?.0);
         Ok(())
     }
 }
 
-impl Args for Settings {
+impl<F: Flags> Args for Overrides<F> {
     fn augment_args(command: Command) -> Command {
-        command.args(Flag::all().map(Flag::as_override))
+        command.args(F::flags().into_iter().map(Flag::as_override))
     }
 
     fn augment_args_for_update(command: Command) -> Command {

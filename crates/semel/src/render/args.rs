@@ -200,10 +200,7 @@ impl Args {
         spec.then_timeout =
             self.then_timeout.map(|limit| SignedDuration::try_from(limit).unwrap_or(SignedDuration::MAX));
         spec.strict = self.strict;
-        spec.unrecorded = self.unrecorded.map(|were| match were {
-            Unrecorded::Sent => semel_documents::Unrecorded::Sent,
-            Unrecorded::Unsent => semel_documents::Unrecorded::Unsent,
-        });
+        spec.unrecorded = self.unrecorded.map(Into::into);
         spec
     }
 }
@@ -212,6 +209,15 @@ impl Args {
 pub(crate) enum Unrecorded {
     Sent,
     Unsent,
+}
+
+impl From<Unrecorded> for semel_documents::Unrecorded {
+    fn from(were: Unrecorded) -> Self {
+        match were {
+            Unrecorded::Sent => Self::Sent,
+            Unrecorded::Unsent => Self::Unsent,
+        }
+    }
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]

@@ -16,7 +16,7 @@ use std::time::Instant;
 use semel_documents::{BoxError, Error, Run};
 use semel_stream::run::{NumberError, RunError};
 
-pub(crate) use args::Args;
+pub(crate) use args::{Args, Unrecorded};
 use closing::Closing;
 pub(crate) use closing::some_keys;
 use watcher::Watcher;

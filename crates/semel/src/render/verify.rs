@@ -51,6 +51,7 @@ pub(crate) fn run(args: &Args) -> exit::Outcome {
             (found.void, "void"),
             (found.erased, "erased"),
             (found.numbers, "numbered"),
+            (found.lost_numbers, "of those numbers listed as lost"),
             (found.xml, "XML"),
         ];
         let also: Vec<_> =

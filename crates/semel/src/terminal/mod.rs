@@ -47,6 +47,12 @@ pub(crate) fn shell_word(text: &str) -> String {
     }
 }
 
+/// A state as its JSON spells it.
+#[cfg(feature = "render")]
+pub(crate) fn name_of(state: impl serde::Serialize) -> String {
+    serde_json::json!(state).as_str().unwrap_or_default().into()
+}
+
 /// `1 job`, `2 jobs`.
 pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

@@ -1,0 +1,149 @@
+//! One message, told to the server step by step, since only the step says whether a silence means "not sent".
+
+use std::cell::Cell;
+use std::error::Error as _;
+
+use lettre::Address;
+use lettre::transport::smtp::Error;
+use lettre::transport::smtp::client::SmtpConnection;
+use lettre::transport::smtp::commands::{Data, Mail, Rcpt};
+use lettre::transport::smtp::extension::{Extension, MailBodyParameter, MailParameter};
+use lettre::transport::smtp::response::{Response, Severity};
+
+use super::addresses::one_line;
+
+const MAX_WORDS_CHARS: usize = 400;
+/// The server is closing the connection.
+const CLOSING: u16 = 421;
+const LOGIN_REQUIRED: u16 = 530;
+
+pub(super) struct Transcript {
+    pub accepted: Vec<Address>,
+    pub rejections: Vec<Rejection>,
+    pub end: End,
+}
+
+pub(super) struct Rejection {
+    pub address: Address,
+    pub is_final: bool,
+    pub words: String,
+}
+
+pub(super) enum End {
+    /// For the recipients that were accepted.
+    Accepted(String),
+    NoRecipient,
+    /// The connection takes no more messages, and a new one may.
+    Spent(String),
+    /// The server objects to us, and not to this message.
+    Halted(String),
+    Failed(String),
+    Refused(String),
+    /// The final dot was sent, and nothing came back.
+    Unknown(String),
+}
+
+impl From<End> for Transcript {
+    fn from(end: End) -> Self {
+        Self { accepted: Vec::new(), rejections: Vec::new(), end }
+    }
+}
+
+pub(super) fn converse(
+    connection: &mut SmtpConnection,
+    from: &Address,
+    recipients: &[Address],
+    message: &[u8],
+) -> Transcript {
+    let mut transcript = Transcript::from(End::NoRecipient);
+    let addressed =
+        begin(connection, from, recipients, message).and_then(|()| address(connection, recipients, &mut transcript));
+    transcript.end = addressed.err().unwrap_or_else(|| tell(connection, message));
+    transcript
+}
+
+fn begin(connection: &mut SmtpConnection, from: &Address, recipients: &[Address], message: &[u8]) -> Result<(), End> {
+    let has = |extension| connection.server_info().supports_feature(extension);
+    let mut parameters = Vec::new();
+    if !message.is_ascii() || recipients.iter().any(|address| !address.user().is_ascii()) {
+        if !has(Extension::SmtpUtfEight) {
+            return Err(End::Refused("the server takes no address with letters beyond ASCII (SMTPUTF8)".into()));
+        }
+        parameters.push(MailParameter::SmtpUtfEight);
+        parameters.extend(has(Extension::EightBitMime).then_some(MailParameter::Body(MailBodyParameter::EightBitMime)));
+    }
+    connection.command(Mail::new(Some(from.clone()), parameters)).map(drop).map_err(|error| {
+        match error.is_permanent() {
+            true => End::Halted(format!("the mail server takes no mail from {from}: {}", words(&error))),
+            false => End::Spent(words(&error)),
+        }
+    })
+}
+
+fn address(connection: &mut SmtpConnection, recipients: &[Address], transcript: &mut Transcript) -> Result<(), End> {
+    for address in recipients.iter().cloned() {
+        match connection.command(Rcpt::new(address.clone(), Vec::new())) {
+            Ok(_) => transcript.accepted.push(address),
+            Err(error) if matches!(code(&error), None | Some(CLOSING | LOGIN_REQUIRED)) => {
+                return Err(before_message(&error));
+            }
+            Err(error) => {
+                transcript.rejections.push(Rejection { address, is_final: error.is_permanent(), words: words(&error) })
+            }
+        }
+    }
+    if transcript.accepted.is_empty() { Err(End::NoRecipient) } else { Ok(()) }
+}
+
+fn tell(connection: &mut SmtpConnection, message: &[u8]) -> End {
+    match connection.command(Data) {
+        Ok(response) if response.code().severity == Severity::PositiveIntermediate => {}
+        Ok(response) => return End::Failed(format!("the server answered DATA with {}", answer(&response))),
+        Err(error) => return before_message(&error),
+    }
+    // The library asks for more only after it has written the message, and writes the final dot after that.
+    let is_written = Cell::new(false);
+    let parts = [message].into_iter().chain(std::iter::from_fn(|| {
+        is_written.set(true);
+        None
+    }));
+    match connection.message_iter(parts) {
+        Ok(response) if response.code().severity == Severity::PositiveCompletion => End::Accepted(answer(&response)),
+        Ok(response) => End::Unknown(format!("the server answered the message with {}", answer(&response))),
+        Err(error) if error.is_permanent() => End::Refused(words(&error)),
+        Err(error) if error.is_transient() || !is_written.get() => End::Failed(words(&error)),
+        Err(error) => End::Unknown(format!("no answer came after the message's end: {}", words(&error))),
+    }
+}
+
+fn before_message(error: &Error) -> End {
+    match code(error) {
+        Some(CLOSING) => End::Spent(words(error)),
+        Some(LOGIN_REQUIRED) => End::Halted(format!("the mail server wants a login: {}", words(error))),
+        _ if error.is_permanent() => End::Refused(words(error)),
+        _ => End::Failed(words(error)),
+    }
+}
+
+fn code(error: &Error) -> Option<u16> {
+    error.status().map(u16::from)
+}
+
+fn answer(response: &Response) -> String {
+    short(&format!("{} {}", response.code(), response.message().collect::<Vec<_>>().join(" ")))
+}
+
+/// The server's own, if it had any.
+pub(super) fn words(error: &Error) -> String {
+    let cause = error.source().map(ToString::to_string);
+    match (code(error), cause) {
+        (Some(code), cause) => short(&format!("{code} {}", cause.unwrap_or_default())),
+        (None, _) if error.is_timeout() => "the server did not answer in time".into(),
+        (None, Some(cause)) if cause == "incomplete response" => "the server closed the connection".into(),
+        (None, cause) => short(&cause.unwrap_or_else(|| error.to_string())),
+    }
+}
+
+fn short(text: &str) -> String {
+    one_line(text).chars().take(MAX_WORDS_CHARS).collect()
+}

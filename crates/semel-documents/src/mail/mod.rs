@@ -1,0 +1,125 @@
+//! Mail as a carrier: a message from each record, and a server that is told one step at a time.
+
+mod addresses;
+mod bodies;
+mod dialogue;
+mod letter;
+mod pool;
+mod server;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::SignedDuration;
+use lettre::Address;
+use semel_stream::archive::Trail;
+
+use self::dialogue::{End, Transcript};
+use self::letter::{Letter, Stationery};
+use self::pool::{Line, Pool};
+use self::server::Server;
+use crate::delivery::{Carrier, Envelope, Files, Setback, Unfit};
+use crate::{Error, Mail};
+
+/// What RFC 5321 asks a client to wait after the final dot.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// All that the messages of one run share.
+pub(crate) struct Post {
+    stationery: Stationery,
+    /// A dry run has none.
+    pool: Option<Arc<Pool>>,
+}
+
+/// One message on its way.
+pub(crate) struct Posting {
+    post: Arc<Post>,
+    letter: Letter,
+    /// Those of the letter's that do not have it yet.
+    recipients: Vec<Address>,
+    reached: Vec<String>,
+    files: Files,
+    line: Option<Line>,
+}
+
+impl Post {
+    /// Connects to nothing yet.
+    pub(crate) fn new(mail: &Mail, timeout: Option<SignedDuration>, is_dry_run: bool) -> Result<Self, Error> {
+        let (stationery, timeout) = (Stationery::new(mail)?, Carrier::time_limit(timeout, DEFAULT_TIMEOUT)?);
+        let server = mail.smtp.as_deref().map(|url| Server::new(url, mail, stationery.fixed_sender(), timeout));
+        match server.transpose().map_err(Error::Mail)? {
+            None if !is_dry_run => Err(Error::NoCarrier),
+            server => Ok(Self { stationery, pool: server.map(|server| Pool::new(server).into()) }),
+        }
+    }
+
+    pub(crate) fn posting(self: &Arc<Self>, envelope: &Envelope, reached: &[String]) -> Result<Posting, Unfit> {
+        let letter = self.stationery.letter(&envelope.key, &envelope.record)?;
+        let mut taken: HashSet<_> = reached.iter().map(|address| address.to_lowercase()).collect();
+        let recipients =
+            letter.recipients().filter(|it| taken.insert(it.to_string().to_lowercase())).cloned().collect();
+        Ok(Posting {
+            post: Arc::clone(self),
+            letter,
+            recipients,
+            reached: reached.into(),
+            files: Vec::new(),
+            line: None,
+        })
+    }
+}
+
+impl Posting {
+    pub(crate) fn addresses(&self) -> Vec<String> {
+        self.recipients.iter().map(Address::to_string).collect()
+    }
+
+    pub(crate) fn describe(&self, files: &Files) -> String {
+        self.letter.describe(files, &self.post.stationery)
+    }
+
+    /// Takes a connection, or says why the server takes no mail from us.
+    pub(crate) fn ready(&mut self, files: Files) -> Result<(), String> {
+        self.files = files;
+        self.line = self.post.pool.as_ref().map(Pool::take).transpose()?;
+        Ok(())
+    }
+
+    /// Returns the server's words, if it has taken the message for everyone.
+    pub(crate) fn send(mut self, provider_key: &str) -> Result<String, Setback> {
+        let Some(mut line) = self.line.take() else { return Err(Setback::NotStarted) };
+        if self.recipients.is_empty() {
+            return Ok("each of its recipients had it already".into());
+        }
+        let message = self.letter.format(std::mem::take(&mut self.files), &self.post.stationery, provider_key);
+        let message = message.map_err(|cause| Setback::Failed(cause.into()))?;
+        let transcript = line.send(&self.letter.from.email, &self.recipients, &message);
+        drop(line);
+        self.judge(transcript)
+    }
+
+    fn judge(mut self, Transcript { accepted, rejections, end }: Transcript) -> Result<String, Setback> {
+        let mut words: Vec<_> = rejections.iter().map(|it| format!("{}: {}", it.address, it.words)).collect();
+        let is_final = match end {
+            End::Accepted(answer) if rejections.is_empty() => return Ok(answer),
+            End::Accepted(answer) => {
+                self.reached.extend(accepted.iter().map(Address::to_string));
+                words.push(format!("for the others, {answer}"));
+                rejections.iter().all(|it| it.is_final)
+            }
+            End::NoRecipient => rejections.iter().all(|it| it.is_final),
+            End::Halted(cause) => return Err(Setback::Halted(cause)),
+            End::Unknown(cause) => return Err(Setback::Unknown([vec![cause], words].concat().join("; ").into())),
+            End::Spent(ref cause) | End::Failed(ref cause) | End::Refused(ref cause) => {
+                words.insert(0, cause.clone());
+                matches!(end, End::Refused(_))
+            }
+        };
+        let is_reached =
+            |address: &Address| self.reached.iter().any(|it| it.to_lowercase() == address.to_string().to_lowercase());
+        let are_all_copies = !self.letter.to.iter().any(|to| is_reached(&to.email));
+        let cause = Trail::failure_after(&self.reached, are_all_copies, &words.join("; ")).into();
+        Err(if is_final { Setback::Final(cause) } else { Setback::Failed(cause) })
+    }
+}

@@ -1,0 +1,131 @@
+//! The connections of one run, which are reused for as long as the server takes messages on them.
+
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use lettre::Address;
+use lettre::transport::smtp::client::SmtpConnection;
+
+use super::dialogue::{End, Transcript, converse};
+use super::server::{Rebuff, Server};
+
+const GOODBYE_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub(super) struct Pool {
+    server: Server,
+    /// Why the server takes no mail from us. Holding it is the turn to connect, so a wrong password is tried once.
+    halted: Mutex<Option<String>>,
+    stock: Mutex<Stock>,
+    returned: Condvar,
+}
+
+struct Stock {
+    idle: Vec<SmtpConnection>,
+    open: usize,
+    /// How many the server has turned out to allow.
+    most: usize,
+}
+
+/// A connection in use, which goes back to its pool when this is dropped.
+pub(super) struct Line {
+    pool: Arc<Pool>,
+    connection: Option<SmtpConnection>,
+    /// It was open before this message, so the server may have tired of it.
+    is_old: bool,
+}
+
+impl Pool {
+    pub(super) fn new(server: Server) -> Self {
+        let stock = Stock { idle: Vec::new(), open: 0, most: usize::MAX }.into();
+        Self { server, halted: Mutex::default(), stock, returned: Condvar::new() }
+    }
+
+    fn stock(&self) -> MutexGuard<'_, Stock> {
+        self.stock.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn take(self: &Arc<Self>) -> Result<Line, String> {
+        let line = |connection, is_old| Line { pool: Arc::clone(self), connection: Some(connection), is_old };
+        let mut halted = self.halted.lock().unwrap_or_else(PoisonError::into_inner);
+        loop {
+            halted.clone().map_or(Ok(()), Err)?;
+            let waiting =
+                self.returned.wait_while(self.stock(), |stock| stock.idle.is_empty() && stock.open >= stock.most);
+            let mut stock = waiting.unwrap_or_else(PoisonError::into_inner);
+            if let Some(connection) = stock.idle.pop() {
+                return Ok(line(connection, true));
+            }
+            let others = stock.open;
+            drop(stock);
+            match self.server.connect() {
+                Ok(connection) => {
+                    self.stock().open += 1;
+                    return Ok(line(connection, false));
+                }
+                Err(Rebuff { is_at_the_door: true, .. }) if others > 0 => self.stock().most = others,
+                Err(Rebuff { cause, .. }) => *halted = Some(cause),
+            }
+        }
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.stock().idle.drain(..).for_each(say_goodbye);
+    }
+}
+
+impl Line {
+    /// A connection that turns out to be spent has carried nothing of the message, so a new one takes it.
+    pub(super) fn send(&mut self, from: &Address, recipients: &[Address], message: &[u8]) -> Transcript {
+        let mut transcript = self.converse(from, recipients, message);
+        if self.is_old && matches!(transcript.end, End::Spent(_) | End::Halted(_)) {
+            transcript = match self.pool.server.connect() {
+                Ok(connection) => {
+                    self.connection = Some(connection);
+                    self.converse(from, recipients, message)
+                }
+                // The next message finds out whether the server is dead.
+                Err(Rebuff { cause, is_at_the_door: true }) => End::Failed(cause).into(),
+                Err(Rebuff { cause, .. }) => End::Halted(cause).into(),
+            };
+        }
+        transcript
+    }
+
+    fn converse(&mut self, from: &Address, recipients: &[Address], message: &[u8]) -> Transcript {
+        let Some(mut connection) = self.connection.take() else { return End::Spent("it is closed".into()).into() };
+        let transcript = converse(&mut connection, from, recipients, message);
+        let is_ready = match transcript.end {
+            End::Accepted(_) => true,
+            End::Refused(_) | End::NoRecipient if transcript.rejections.iter().all(|it| it.is_final) => {
+                connection.command(lettre::transport::smtp::commands::Rset).is_ok()
+            }
+            // Whatever followed a message that was broken off would become a part of it.
+            End::Unknown(_) | End::Failed(_) => return transcript,
+            _ => false,
+        };
+        if is_ready {
+            self.connection = Some(connection)
+        } else {
+            say_goodbye(connection)
+        }
+        transcript
+    }
+}
+
+impl Drop for Line {
+    fn drop(&mut self) {
+        let mut stock = self.pool.stock();
+        match self.connection.take() {
+            Some(connection) => stock.idle.push(connection),
+            None => stock.open -= 1,
+        }
+        self.pool.returned.notify_all();
+    }
+}
+
+fn say_goodbye(mut connection: SmtpConnection) {
+    let _ = connection.set_timeout(Some(GOODBYE_TIMEOUT));
+    connection.abort();
+}

@@ -1,0 +1,146 @@
+//! Sending what was issued, from the archive alone.
+
+#[cfg(feature = "mail")]
+mod samples;
+mod spec;
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use semel_stream::ledger::Access;
+use serde::Serialize;
+
+pub use self::spec::{Mail, SendSpec};
+use crate::delivery::{Carrier, Dispatcher, Envelope, Errand, Load, Plan, Verdict, plan};
+use crate::output::Output;
+use crate::selection::{Pick, Pile};
+use crate::{Controls, Error, Event, Outcomes};
+
+const CONNECTIONS: usize = 2;
+
+/// What a send did.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct SendReport {
+    /// What became of each document.
+    #[serde(flatten)]
+    pub outcomes: Outcomes,
+    /// For a dry run of mail, the first message that is due, as its reader would see it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+}
+
+/// Delivers each chosen document that is still owed, after checking its file. It needs no input and renders nothing.
+///
+/// It takes a run's place in the output. After any failure, call it again with the same `spec`.
+pub fn send(spec: &SendSpec, controls: &Controls) -> Result<SendReport, Error> {
+    let output = Output::open(&spec.documents.out)?;
+    let carrier = match (&spec.mail, &spec.then) {
+        (None, Some(line)) => Carrier::command(line, spec.timeout, true)?,
+        #[cfg(feature = "mail")]
+        (Some(mail), None) => {
+            let post = Arc::new(crate::mail::Post::new(mail, spec.timeout, spec.documents.dry_run)?);
+            if mail.test_to.is_some() && !spec.documents.dry_run {
+                return samples::send(spec, output, &post, controls);
+            }
+            Carrier::Mail(post)
+        }
+        _ => return Err(Error::NoCarrier),
+    };
+    send_by(carrier, spec, output, controls)
+}
+
+pub(crate) fn send_by(
+    carrier: Carrier,
+    spec: &SendSpec,
+    output: Output,
+    controls: &Controls,
+) -> Result<SendReport, Error> {
+    let selection = &spec.documents;
+    let access = if selection.dry_run { Access::Preview } else { Access::Write };
+    let mut pile = Pile::open(selection, output, selection.channel.clone().unwrap_or_default(), access, controls)?;
+    if selection.again && !selection.only.is_empty() {
+        pile.ask_for_copies(&serde_json::json!([spec.mail.as_ref().map(|mail| &mail.to), spec.then]).to_string())?;
+    }
+    let mut report = SendReport::default();
+    if selection.dry_run {
+        rehearse(&mut pile, &carrier, spec, &mut report)?;
+    } else {
+        report.outcomes = dispatch(&mut pile, carrier, spec, controls)?;
+    }
+    pile.close(&mut report.outcomes)?;
+    Ok(report)
+}
+
+fn plan_for(pick: &Pick, carrier: &Carrier, spec: &SendSpec) -> Plan {
+    let due = || plan(&pick.envelope, pick.earlier.as_ref(), carrier, spec.documents.again);
+    pick.verdict.clone().map_or_else(due, Plan::Leave)
+}
+
+fn dispatch(pile: &mut Pile<'_>, carrier: Carrier, spec: &SendSpec, controls: &Controls) -> Result<Outcomes, Error> {
+    let committer = Arc::clone(pile.archive.committer());
+    let mut dispatcher = Dispatcher::open(carrier, (pile.archive.ledger(), &pile.state), committer, controls.clone())?;
+    let usual = if spec.mail.is_some() { CONNECTIONS } else { 1 };
+    dispatcher.at_once = spec.at_once.map_or(usual, |count| count.get().into());
+    (dispatcher.keep_going, dispatcher.retries_refusals) = (spec.keep_going, spec.documents.again);
+    if let Some(rate) = spec.rate {
+        dispatcher.keep_to(rate, &pile.channel, pile.archive.ledger())?;
+    }
+
+    let (outcomes, chosen) = (RefCell::new(Outcomes::default()), pile.keys.len() as u64);
+    let count = |envelope: &Envelope, to, verdict| {
+        let mut outcomes = outcomes.borrow_mut();
+        outcomes.count(envelope, to, verdict);
+        controls.tell(Event::Handled { done: outcomes.chosen(), of: chosen });
+    };
+    let mut allowed = spec.documents.limit.map(u64::from);
+    for page in pile.pages() {
+        let mut errands = Vec::new();
+        for pick in pile.picks(page)? {
+            match &mut allowed {
+                Some(0) => break,
+                Some(left) => *left -= u64::from(matches!(plan_for(&pick, &dispatcher.carrier, spec), Plan::Carry(..))),
+                None => {}
+            }
+            let addresses = pick.addresses();
+            match pick.verdict {
+                Some(verdict) => {
+                    dispatcher.note(&pick.envelope.key, &verdict);
+                    count(&pick.envelope, addresses, verdict);
+                }
+                None => errands.push(Errand { envelope: pick.envelope, operation: pick.operation }),
+            }
+        }
+        dispatcher.deliver(&errands, pile.archive.ledger(), count)?;
+        if allowed == Some(0) {
+            break;
+        }
+    }
+    dispatcher.revoke_running()?;
+    let mut outcomes = outcomes.into_inner();
+    outcomes.stopped = dispatcher.gave_up.take().or(outcomes.stopped);
+    Ok(outcomes)
+}
+
+fn rehearse(pile: &mut Pile<'_>, carrier: &Carrier, spec: &SendSpec, report: &mut SendReport) -> Result<(), Error> {
+    for page in pile.pages() {
+        for pick in pile.picks(page)? {
+            let verdict = match plan_for(&pick, carrier, spec) {
+                _ if spec.documents.limit.is_some_and(|limit| report.outcomes.sent == limit.get()) => return Ok(()),
+                Plan::Leave(verdict) => verdict,
+                Plan::Skip(cause, _) => Verdict::Skipped(cause),
+                Plan::Carry(load, _) => match (pick.envelope.checked_files(&**pile.archive.committer()), load) {
+                    (Err(verdict), _) => verdict,
+                    #[cfg(feature = "mail")]
+                    (Ok(files), Load::Mail(posting)) => {
+                        report.message.get_or_insert_with(|| posting.describe(&files));
+                        Verdict::Sent
+                    }
+                    (Ok(_), Load::Command(_) | Load::Function(_)) => Verdict::Sent,
+                },
+            };
+            report.outcomes.count(&pick.envelope, pick.addresses(), verdict);
+        }
+    }
+    Ok(())
+}
