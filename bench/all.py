@@ -25,6 +25,7 @@ BENCHMARKS = {
     "render_costs": ["--semel {semel}"],
     "archive": ["--semel {semel}", "--semel {semel} large"],
     "finish": ["--semel {semel}"],
+    "deliver": ["--semel {semel}"],
     "fleet": ["--semel {semel}"],
     "rows": [""],
     "operations": ["--postgres {postgres}"],
@@ -39,7 +40,7 @@ BENCHMARKS = {
     "worker": ["--semel {semel}"],
 }
 # The conda-forge package of each program that a benchmark expects on PATH.
-PACKAGES = {"pdftoppm": "poppler", "pg_config": "postgresql", "redis-server": "redis-server"}
+PACKAGES = {"pdftoppm": "poppler", "pg_config": "postgresql", "qpdf": "qpdf", "redis-server": "redis-server"}
 
 
 def install_programs() -> None:

@@ -277,3 +277,17 @@ fn a_document_keeps_the_day_on_which_it_was_issued() {
     fs::remove_file(desk.path("out/R0000.pdf")).unwrap();
     assert_eq!((today_in("EEE-14"), desk.files("out")["R0000.pdf"]), ([1, 1, 0], issued));
 }
+
+#[test]
+fn an_erasure_takes_a_name_out_of_the_totals_and_the_folders() {
+    let row = |id, name| json!({"id": id, "text": "", "name": name, "amount": 1});
+    let desk = Desk::with(&[row("A", "Adazz"), row("B", "ADAZZ"), row("C", "Bob")]);
+    let render = format!("{} --name {{name}}/{{key}}.pdf --sum amount --by name", crate::support::RENDER);
+    desk.render(&format!("{render} --limit 1"));
+    desk.render(&render);
+    fs::remove_file(desk.path("out/Adazz/A.pdf")).unwrap();
+    desk.run("doc erase A NOPE --where name=adazz --yes --out out").assert(2, &["NOPE"]);
+    desk.run("doc erase --where name=adazz --yes --out out").assert(0, &["Erased 2"]);
+    assert_eq!(traces(&desk, "out", "Adazz") + &traces(&desk, "out", "ADAZZ"), "");
+    assert!(desk.read("out/semel-report.json").contains("Bob"));
+}

@@ -148,3 +148,57 @@ fn a_document_that_was_issued_without_a_number_is_not_doubled() {
     assert_eq!(desk.render(&render("")), [0, 0, 2]);
     assert_eq!(desk.documents("out"), ["R0000.pdf", "R0001.pdf"]);
 }
+
+#[test]
+fn a_start_that_was_left_in_the_command_is_no_answer_after_a_lost_ledger() {
+    let row = |id, day| json!({"id": id, "text": "", "day": day});
+    let desk = desk_with(&[row("A", "2026-12-30"), row("B", "2027-01-02")]);
+    let render = |from: u32| desk.run(&format!("{RENDER} --append --number RE-{{day:%Y}}-{{n}} --number-from {from}"));
+    render(418).assert(0, &["RE-2027-{n} begins at 1; the number to start from was used for RE-2026-{n}"]);
+    fs::remove_file(desk.path("out/.semel/ledger.db")).unwrap();
+    desk.write_rows(&[row("C", "2027-01-03")]);
+    render(418).assert(2, &["it would be 2"]);
+    render(2).assert(0, &[]);
+    desk.write_rows(&[row("D", "2028-01-03")]);
+    render(418).assert(0, &[]);
+    let list = desk.run("doc list --out out --json").assert(1, &["2 documents with no receipt"]).json();
+    assert_eq!([&list[0]["number"], &list[1]["number"]], ["RE-2027-2", "RE-2028-1"]);
+    desk.run("doc erase --where day=2027-01-03 --yes --out out").assert(1, &["no receipt"]);
+    fs::remove_file(desk.path("out/A.pdf")).unwrap();
+    desk.run("doc restore --out out").assert(1, &["A.pdf was issued under a ledger that is lost"]);
+}
+
+#[test]
+fn numbers_are_not_skipped_while_their_files_may_be_these_records() {
+    let desk = desk_with(&records(2));
+    desk.render(&render(""));
+    let kept = [".semel/ledger.db", "SHA256SUMS", "semel-numbers.jsonl"].map(|name| format!("out/{name}"));
+    let backup = kept.clone().map(|name| fs::read(desk.path(&name)).unwrap());
+    desk.write_rows(&records(4));
+    desk.render(&render(""));
+    // As if that run had died before its proof, and its ledger with it.
+    kept.iter().zip(backup).for_each(|(name, bytes)| desk.write(name, bytes));
+    desk.run(&render("--number-from 5")).assert(2, &["N003.pdf has no known record", "going on from 3"]);
+    assert_eq!(desk.render(&render("--number-from 3")), [0, 4, 0]);
+    assert_numbered_in_order(&desk, &records(4));
+}
+
+#[test]
+fn a_run_that_gives_no_numbers_to_a_numbered_output_says_so() {
+    let desk = Desk::with(&records(1));
+    desk.render(&render(""));
+    desk.write_rows(&records(2)[1..]);
+    desk.run(&format!("{RENDER} --append")).assert(0, &["this output numbers its documents, as in N{n}"]);
+}
+
+#[test]
+fn a_key_whose_reserved_number_is_voided_is_never_issued() {
+    let desk = desk_with(&records(2));
+    desk.write("out/N002.pdf/in-the-way", "");
+    desk.run(&render("--number-from 1")).assert(1, &["1 rejected"]);
+    fs::remove_dir_all(desk.path("out/N002.pdf")).unwrap();
+    desk.run("doc void R0001 --yes --out out").assert(0, &[]);
+    desk.run(&render("")).assert(0, &[]);
+    assert_eq!(desk.documents("out"), ["N001.pdf"]);
+    desk.run("verify out").assert(0, &["2 numbered"]);
+}
