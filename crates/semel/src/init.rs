@@ -7,13 +7,14 @@ use std::process::ExitCode;
 
 use crate::exit::Outcome;
 
-const FILES: [(&str, &str); 9] = [
+const FILES: [(&str, &str); 10] = [
     ("semel.toml", include_str!("../example/semel.toml")),
     ("letterhead.typ", include_str!("../example/letterhead.typ")),
     ("words.typ", include_str!("../example/words.typ")),
     ("invoice.typ", include_str!("../example/invoice.typ")),
     ("invoices.csv", include_str!("../example/invoices.csv")),
     ("data.json", include_str!("../example/data.json")),
+    ("mail.txt", include_str!("../example/mail.txt")),
     ("statement.typ", include_str!("../example/statement.typ")),
     ("statements.jsonl", include_str!("../example/statements.jsonl")),
     ("statement.json", include_str!("../example/statement.json")),
