@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use semel_once::{Database, Resolution};
-use semel_stream::archive::{Archive, DeliveryState, Dossier};
+use semel_once::Database;
+use semel_stream::archive::{Archive, DeliveryState, Dossier, Trail};
 use semel_stream::commit::Committer;
 use semel_stream::ledger::{Access, Channel, Ledger};
 
@@ -68,8 +68,10 @@ pub fn resolve_deliveries(
     let settle = async {
         let database = Database::open_or_create(&address).await?;
         for (_, operation) in &open {
-            let resolution = if were_sent { Resolution::done(Vec::new(), note) } else { Resolution::not_done(note) };
-            semel_once::resolve(database.clone(), &scope, operation, resolution).await?;
+            if let Some(record) = semel_once::get(database.clone(), &scope, operation).await? {
+                semel_once::resolve(database.clone(), &scope, operation, Trail::resolution(&record, were_sent, note))
+                    .await?;
+            }
         }
         Ok(())
     };

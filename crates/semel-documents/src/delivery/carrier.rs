@@ -10,7 +10,7 @@ use semel_core::Digest;
 use semel_once::command::{Command, CommandError, Signal};
 use semel_once::{Failure, Lease, codec};
 use semel_stream::OutputKey;
-use semel_stream::archive::NO_ADDRESS;
+use semel_stream::archive::{NO_ADDRESS, Trail};
 use semel_stream::commit::{CommitError, Committer, Receipt};
 use semel_stream::run::BoxError;
 use serde::Serialize;
@@ -206,11 +206,17 @@ impl Load {
     }
 
     /// Does, and may block for, all that can be done before the claim, so that a failure here marks nobody.
-    pub(crate) fn ready(&mut self, envelope: &Envelope, output: &dyn Committer) -> Result<(), Verdict> {
+    #[cfg_attr(not(feature = "mail"), allow(unused_variables, reason = "only mail has recipients"))]
+    pub(crate) fn ready(
+        &mut self,
+        envelope: &Envelope,
+        output: &dyn Committer,
+        trail: &mut Trail,
+    ) -> Result<(), Verdict> {
         let files = envelope.checked_files(output);
         match self {
             #[cfg(feature = "mail")]
-            Self::Mail(posting) => posting.ready(files?).map_err(Verdict::Halted),
+            Self::Mail(posting) => posting.ready(files?, trail).map_err(Verdict::Halted),
             _ => files.map(drop),
         }
     }

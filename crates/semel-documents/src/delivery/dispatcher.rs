@@ -22,7 +22,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::carrier::{Setback, unblocked};
 use super::pace::Pace;
-use super::rules::Patience;
+use super::rules::{Patience, doubt};
 use super::{Carrier, Envelope, Load, Plan, Rate, Verdict, plan};
 use crate::{Controls, Error, Event};
 
@@ -203,9 +203,9 @@ impl Dispatcher {
             }
             Ok(Plan::Carry(load, trail)) if self.take_turn().await => {
                 let (addresses, mut was_carried) = (trail.to.clone(), false);
-                let verdict = match self.ready(load, &errand.envelope).await {
+                let verdict = match self.ready(load, &errand.envelope, trail).await {
                     Err(verdict) => verdict,
-                    Ok(load) => {
+                    Ok((load, trail)) => {
                         was_carried = true;
                         let carry = async |lease: &Lease<'_, _>| self.carry(load, &errand.envelope, lease, calls).await;
                         self.perform(errand, trail, is_closed, calls, carry).await
@@ -235,10 +235,10 @@ impl Dispatcher {
         false
     }
 
-    async fn ready(&self, mut load: Load, envelope: &Envelope) -> Result<Load, Verdict> {
+    async fn ready(&self, mut load: Load, envelope: &Envelope, mut trail: Trail) -> Result<(Load, Trail), Verdict> {
         let (envelope, committer) = (envelope.clone(), Arc::clone(&self.committer));
-        let load = unblocked(move || load.ready(&envelope, &*committer).map(|()| load)).await?;
-        if self.controls.is_stopping() { Err(Verdict::NotStarted) } else { Ok(load) }
+        let ready = unblocked(move || load.ready(&envelope, &*committer, &mut trail).map(|()| (load, trail))).await?;
+        if self.controls.is_stopping() { Err(Verdict::NotStarted) } else { Ok(ready) }
     }
 
     /// Runs `effect` under the errand's lease. An operation that `is_closed` has failed for good, and is opened first.
@@ -258,6 +258,7 @@ impl Dispatcher {
                 return Verdict::Blocked(error.to_string());
             }
         }
+        let in_doubt = trail.in_doubt();
         let operation = Operation::new(&self.scope, key, envelope.receipt.sha256.into())
             .and_then(|operation| operation.with_retention(Retention::Forever))
             .and_then(|operation| operation.with_metadata(Trail::LABEL, trail.into_label()));
@@ -282,7 +283,7 @@ impl Dispatcher {
             }
             (Err(semel_once::Error::Callback(Setback::Failed(cause))), _) => Verdict::Failed(cause.to_string()),
             (Err(error), Some(provider_key)) => {
-                let cause = format!("{error}; its provider key is {provider_key}");
+                let cause = doubt(&error.to_string(), in_doubt, &provider_key);
                 self.unknown.borrow_mut().insert(key.clone(), provider_key);
                 Verdict::Unknown { is_new: true, cause }
             }

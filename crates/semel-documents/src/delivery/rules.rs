@@ -66,12 +66,21 @@ pub(crate) fn standing(record: &Record, retries_refusals: bool) -> Option<Verdic
             (!retries_refusals).then(|| Verdict::of_refusal(cause.unwrap_or_default(), false))
         }
         _ => {
-            let cause =
-                cause.filter(|cause| !cause.contains("lease")).unwrap_or("its run ended without an answer".into());
+            // A lease that was revoked or has run out means nothing to whoever sends.
+            let cause = cause
+                .as_deref()
+                .filter(|cause| !cause.starts_with("its lease"))
+                .unwrap_or("its run ended without an answer");
             let provider_key = record.provider_key.as_deref().unwrap_or_default();
-            Some(Verdict::Unknown { is_new: false, cause: format!("{cause}; its provider key is {provider_key}") })
+            Some(Verdict::Unknown { is_new: false, cause: doubt(cause, Trail::of(record).in_doubt(), provider_key) })
         }
     }
+}
+
+/// All that a person needs to find out what happened.
+pub(super) fn doubt(cause: &str, only_about: Option<Vec<String>>, provider_key: &str) -> String {
+    let about = only_about.map(|to| format!("; only the copy for {} is in doubt", to.join(", "))).unwrap_or_default();
+    format!("{cause}{about}; its provider key is {provider_key}")
 }
 
 /// What to do with a document whose operation is `earlier`.

@@ -17,10 +17,12 @@ const MAX_WORDS_CHARS: usize = 400;
 const CLOSING: u16 = 421;
 const LOGIN_REQUIRED: u16 = 530;
 
+#[derive(Default)]
 pub(super) struct Transcript {
     pub accepted: Vec<Address>,
     pub rejections: Vec<Rejection>,
-    pub end: End,
+    /// `None` while the server waits for the message.
+    pub end: Option<End>,
 }
 
 pub(super) struct Rejection {
@@ -45,27 +47,27 @@ pub(super) enum End {
 
 impl From<End> for Transcript {
     fn from(end: End) -> Self {
-        Self { accepted: Vec::new(), rejections: Vec::new(), end }
+        Self { end: Some(end), ..Self::default() }
     }
 }
 
-pub(super) fn converse(
+/// Names the sender and the recipients, which commits the server to nothing. [`tell`] comes next if that has no end.
+pub(super) fn offer(
     connection: &mut SmtpConnection,
     from: &Address,
     recipients: &[Address],
-    message: &[u8],
+    is_international: bool,
 ) -> Transcript {
-    let mut transcript = Transcript::from(End::NoRecipient);
-    let addressed =
-        begin(connection, from, recipients, message).and_then(|()| address(connection, recipients, &mut transcript));
-    transcript.end = addressed.err().unwrap_or_else(|| tell(connection, message));
-    transcript
+    let mut transcript = Transcript::default();
+    let offered =
+        begin(connection, from, is_international).and_then(|()| address(connection, recipients, &mut transcript));
+    Transcript { end: offered.err(), ..transcript }
 }
 
-fn begin(connection: &mut SmtpConnection, from: &Address, recipients: &[Address], message: &[u8]) -> Result<(), End> {
+fn begin(connection: &mut SmtpConnection, from: &Address, is_international: bool) -> Result<(), End> {
     let has = |extension| connection.server_info().supports_feature(extension);
     let mut parameters = Vec::new();
-    if !message.is_ascii() || recipients.iter().any(|address| !address.user().is_ascii()) {
+    if is_international {
         if !has(Extension::SmtpUtfEight) {
             return Err(End::Refused("the server takes no address with letters beyond ASCII (SMTPUTF8)".into()));
         }
@@ -95,7 +97,7 @@ fn address(connection: &mut SmtpConnection, recipients: &[Address], transcript: 
     if transcript.accepted.is_empty() { Err(End::NoRecipient) } else { Ok(()) }
 }
 
-fn tell(connection: &mut SmtpConnection, message: &[u8]) -> End {
+pub(super) fn tell(connection: &mut SmtpConnection, message: &[u8]) -> End {
     match connection.command(Data) {
         Ok(response) if response.code().severity == Severity::PositiveIntermediate => {}
         Ok(response) => return End::Failed(format!("the server answered DATA with {}", answer(&response))),

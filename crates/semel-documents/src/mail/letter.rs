@@ -152,6 +152,12 @@ impl Letter {
         self.to.iter().chain(&self.cc).chain(&self.bcc).map(|mailbox| &mailbox.email)
     }
 
+    /// Whether it needs SMTPUTF8.
+    pub(super) fn is_international(&self) -> bool {
+        let senders = self.reply_to.iter().chain([&self.from]).map(|mailbox| &mailbox.email);
+        self.recipients().chain(senders).any(|address| !address.user().is_ascii())
+    }
+
     /// What goes to the server. All but international addresses is seven bits wide.
     pub(super) fn format(&self, files: Files, stationery: &Stationery, provider_key: &str) -> Result<Vec<u8>, String> {
         let mut parts = match self.html.clone() {

@@ -39,8 +39,7 @@ pub(crate) struct Posting {
     /// Those of the letter's that do not have it yet.
     recipients: Vec<Address>,
     reached: Vec<String>,
-    files: Files,
-    line: Option<Line>,
+    offered: Option<(Line, Transcript, Files)>,
 }
 
 impl Post {
@@ -59,14 +58,7 @@ impl Post {
         let mut taken: HashSet<_> = reached.iter().map(|address| address.to_lowercase()).collect();
         let recipients =
             letter.recipients().filter(|it| taken.insert(it.to_string().to_lowercase())).cloned().collect();
-        Ok(Posting {
-            post: Arc::clone(self),
-            letter,
-            recipients,
-            reached: reached.into(),
-            files: Vec::new(),
-            line: None,
-        })
+        Ok(Posting { post: Arc::clone(self), letter, recipients, reached: reached.into(), offered: None })
     }
 }
 
@@ -79,27 +71,38 @@ impl Posting {
         self.letter.describe(files, &self.post.stationery)
     }
 
-    /// Takes a connection, or says why the server takes no mail from us.
-    pub(crate) fn ready(&mut self, files: Files) -> Result<(), String> {
-        self.files = files;
-        self.line = self.post.pool.as_ref().map(Pool::take).transpose()?;
+    /// Tells the server whom the message is for, and notes in `trail` whom it takes. Fails if it takes no mail from us.
+    ///
+    /// That sends nothing. Done before the claim, it lets the claim say exactly whom a doubt is about.
+    pub(crate) fn ready(&mut self, files: Files, trail: &mut Trail) -> Result<(), String> {
+        let Some(pool) = self.post.pool.as_ref().filter(|_| !self.recipients.is_empty()) else { return Ok(()) };
+        let mut line = pool.take()?;
+        let transcript = line.offer(&self.letter.from.email, &self.recipients, self.letter.is_international());
+        match &transcript.end {
+            Some(End::Halted(cause)) => return Err(cause.clone()),
+            Some(_) => {}
+            None => trail.left_out = transcript.rejections.iter().map(|it| it.address.to_string()).collect(),
+        }
+        self.offered = Some((line, transcript, files));
         Ok(())
     }
 
     /// Returns the server's words, if it has taken the message for everyone.
     pub(crate) fn send(mut self, provider_key: &str) -> Result<String, Setback> {
-        let Some(mut line) = self.line.take() else { return Err(Setback::NotStarted) };
-        if self.recipients.is_empty() {
-            return Ok("each of its recipients had it already".into());
-        }
-        let message = self.letter.format(std::mem::take(&mut self.files), &self.post.stationery, provider_key);
-        let message = message.map_err(|cause| Setback::Failed(cause.into()))?;
-        let transcript = line.send(&self.letter.from.email, &self.recipients, &message);
-        drop(line);
+        let Some((line, mut transcript, files)) = self.offered.take() else {
+            return if self.recipients.is_empty() {
+                Ok("each of its recipients had it already".into())
+            } else {
+                Err(Setback::NotStarted)
+            };
+        };
+        let message = self.letter.format(files, &self.post.stationery, provider_key);
+        line.finish(&mut transcript, &message.map_err(|cause| Setback::Failed(cause.into()))?);
         self.judge(transcript)
     }
 
     fn judge(mut self, Transcript { accepted, rejections, end }: Transcript) -> Result<String, Setback> {
+        let end = end.ok_or(Setback::NotStarted)?;
         let mut words: Vec<_> = rejections.iter().map(|it| format!("{}: {}", it.address, it.words)).collect();
         let is_final = match end {
             End::Accepted(answer) if rejections.is_empty() => return Ok(answer),

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use lettre::Address;
 use lettre::transport::smtp::client::SmtpConnection;
+use lettre::transport::smtp::commands::Rset;
 
-use super::dialogue::{End, Transcript, converse};
+use super::dialogue::{End, Transcript, offer, tell};
 use super::server::{Rebuff, Server};
 
 const GOODBYE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -32,6 +33,8 @@ pub(super) struct Line {
     connection: Option<SmtpConnection>,
     /// It was open before this message, so the server may have tired of it.
     is_old: bool,
+    /// It is in the middle of a message, and of no use for another.
+    is_busy: bool,
 }
 
 impl Pool {
@@ -45,7 +48,8 @@ impl Pool {
     }
 
     pub(super) fn take(self: &Arc<Self>) -> Result<Line, String> {
-        let line = |connection, is_old| Line { pool: Arc::clone(self), connection: Some(connection), is_old };
+        let line =
+            |connection, is_old| Line { pool: Arc::clone(self), connection: Some(connection), is_old, is_busy: false };
         let mut halted = self.halted.lock().unwrap_or_else(PoisonError::into_inner);
         loop {
             halted.clone().map_or(Ok(()), Err)?;
@@ -77,47 +81,55 @@ impl Drop for Pool {
 
 impl Line {
     /// A connection that turns out to be spent has carried nothing of the message, so a new one takes it.
-    pub(super) fn send(&mut self, from: &Address, recipients: &[Address], message: &[u8]) -> Transcript {
-        let mut transcript = self.converse(from, recipients, message);
-        if self.is_old && matches!(transcript.end, End::Spent(_) | End::Halted(_)) {
-            transcript = match self.pool.server.connect() {
-                Ok(connection) => {
-                    self.connection = Some(connection);
-                    self.converse(from, recipients, message)
-                }
-                // The next message finds out whether the server is dead.
-                Err(Rebuff { cause, is_at_the_door: true }) => End::Failed(cause).into(),
-                Err(Rebuff { cause, .. }) => End::Halted(cause).into(),
-            };
+    pub(super) fn offer(&mut self, from: &Address, recipients: &[Address], is_international: bool) -> Transcript {
+        let offer_on = |line: &mut Self| {
+            let offered = line.connection.as_mut().map(|it| offer(it, from, recipients, is_international));
+            let transcript = offered.unwrap_or_else(|| End::Spent("the connection is closed".into()).into());
+            line.recover(&transcript);
+            transcript
+        };
+        let transcript = offer_on(self);
+        if !(self.is_old && matches!(transcript.end, Some(End::Spent(_) | End::Halted(_)))) {
+            return transcript;
         }
-        transcript
+        match self.pool.server.connect() {
+            Ok(connection) => self.connection = Some(connection),
+            // The next message finds out whether the server is dead.
+            Err(Rebuff { cause, is_at_the_door: true }) => return End::Failed(cause).into(),
+            Err(Rebuff { cause, .. }) => return End::Halted(cause).into(),
+        }
+        offer_on(self)
     }
 
-    fn converse(&mut self, from: &Address, recipients: &[Address], message: &[u8]) -> Transcript {
-        let Some(mut connection) = self.connection.take() else { return End::Spent("it is closed".into()).into() };
-        let transcript = converse(&mut connection, from, recipients, message);
-        let is_ready = match transcript.end {
-            End::Accepted(_) => true,
-            End::Refused(_) | End::NoRecipient if transcript.rejections.iter().all(|it| it.is_final) => {
-                connection.command(lettre::transport::smtp::commands::Rset).is_ok()
+    /// Sends the message, unless `transcript` has its end.
+    pub(super) fn finish(mut self, transcript: &mut Transcript, message: &[u8]) {
+        if let (None, Some(connection)) = (&transcript.end, &mut self.connection) {
+            transcript.end = Some(tell(connection, message));
+            self.recover(transcript);
+        }
+    }
+
+    /// Keeps the connection only if it is fit for what comes next.
+    fn recover(&mut self, Transcript { end, rejections, .. }: &Transcript) {
+        self.is_busy = end.is_none();
+        let Some(mut connection) = self.connection.take() else { return };
+        let is_fit = match end {
+            None | Some(End::Accepted(_)) => true,
+            Some(End::Refused(_) | End::NoRecipient) if rejections.iter().all(|it| it.is_final) => {
+                connection.command(Rset).is_ok()
             }
             // Whatever followed a message that was broken off would become a part of it.
-            End::Unknown(_) | End::Failed(_) => return transcript,
-            _ => false,
+            Some(End::Unknown(_) | End::Failed(_)) => return,
+            Some(_) => false,
         };
-        if is_ready {
-            self.connection = Some(connection)
-        } else {
-            say_goodbye(connection)
-        }
-        transcript
+        if is_fit { self.connection = Some(connection) } else { say_goodbye(connection) }
     }
 }
 
 impl Drop for Line {
     fn drop(&mut self) {
         let mut stock = self.pool.stock();
-        match self.connection.take() {
+        match self.connection.take().filter(|_| !self.is_busy) {
             Some(connection) => stock.idle.push(connection),
             None => stock.open -= 1,
         }

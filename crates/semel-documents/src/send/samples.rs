@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use semel_stream::archive::Trail;
 use semel_stream::ledger::{Access, RunId};
 
 use super::{SendReport, SendSpec};
@@ -37,7 +38,9 @@ pub(super) fn send(
                     Unfit::NoAddress(cause) => Verdict::Skipped(cause),
                     Unfit::Faulty(cause) => Verdict::Failed(cause),
                 })?;
-                posting.ready(pick.envelope.checked_files(&**pile.archive.committer())?).map_err(Verdict::Halted)?;
+                posting
+                    .ready(pick.envelope.checked_files(&**pile.archive.committer())?, &mut Trail::default())
+                    .map_err(Verdict::Halted)?;
                 tried += 1;
                 posting.send(RunId::random().as_str()).map_err(|setback| match setback {
                     Setback::Halted(cause) => Verdict::Halted(cause),

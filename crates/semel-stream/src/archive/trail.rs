@@ -4,7 +4,7 @@
 //! commit with it and are erased with it.
 
 use jiff::Timestamp;
-use semel_once::{Record, State};
+use semel_once::{Record, Resolution, State};
 use serde::{Deserialize, Serialize};
 
 /// How the stored failure of a delivery begins if its carrier had no address.
@@ -90,6 +90,9 @@ pub struct Trail {
     /// The addresses of this attempt.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub to: Vec<String>,
+    /// Those of them that the server turned down before the claim.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<String>,
     /// Those that have the document from an earlier one, and must be left out.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub reached: Vec<String>,
@@ -105,10 +108,35 @@ impl Trail {
     /// The name of its label on the operation.
     pub const LABEL: &str = "trail";
 
+    /// Of the attempt that `record` holds.
+    pub fn of(record: &Record) -> Self {
+        record.metadata.get(Self::LABEL).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+    }
+
+    /// The addresses that the attempt may reach, unless those are all of the message's.
+    pub fn in_doubt(&self) -> Option<Vec<String>> {
+        let taken = self.to.iter().filter(|address| !self.left_out.contains(address));
+        (!self.reached.is_empty() || !self.left_out.is_empty()).then(|| taken.cloned().collect())
+    }
+
+    /// How to settle `record` on a person's word. An ambiguous attempt that left some out is not all there is to do,
+    /// even if it was sent.
+    pub fn resolution(record: &Record, was_sent: bool, note: &str) -> Resolution<Vec<u8>> {
+        match was_sent {
+            true if record.state == State::Ambiguous && !Self::of(record).left_out.is_empty() => {
+                Resolution::not_done(format!("{}{note}", confirmation(record)))
+            }
+            true => Resolution::done(Vec::new(), note),
+            false => Resolution::not_done(note),
+        }
+    }
+
     /// For the attempt after the one that `record` holds.
     pub fn after(record: &Record) -> Self {
-        let stored = record.metadata.get(Self::LABEL).and_then(|json| serde_json::from_str(json).ok());
-        let Self { to, mut reached, mut earlier, old_note } = stored.unwrap_or_default();
+        let Self { to, left_out, mut reached, mut earlier, old_note } = Self::of(record);
+        if record.note.as_ref().is_some_and(|note| note.starts_with(&confirmation(record))) {
+            reached.extend(to.iter().filter(|address| !left_out.contains(address)).cloned());
+        }
         let failure = record.failure.as_deref().unwrap_or_default();
         if let Some((listed, _)) = [REACHED, COPIED].iter().find_map(|it| failure.strip_prefix(it)?.split_once(';')) {
             reached = listed.split(", ").map(String::from).collect();
@@ -121,7 +149,7 @@ impl Trail {
             message: printed.filter(|text| !text.is_empty()).or(record.failure.clone()),
             note: record.note.clone().filter(|note| Some(note) != old_note.as_ref()),
         });
-        Self { to: Vec::new(), reached, earlier, old_note: record.note.clone() }
+        Self { reached, earlier, old_note: record.note.clone(), ..Self::default() }
     }
 
     /// Has `note`, with which the program reopens the operation, not pass for a person's.
@@ -150,4 +178,9 @@ impl Trail {
             self.earlier.remove(1);
         }
     }
+}
+
+/// How the note begins which says that the attempt reached those whom it did not leave out.
+fn confirmation(record: &Record) -> String {
+    format!("attempt {} reached some: ", record.attempt)
 }

@@ -64,8 +64,7 @@ impl Office {
     /// Does as the manual says: looks each provider key up at the server, and tells what it finds.
     fn settle(&self, result: &Value, place: &str) {
         for problem in result["problems"].as_array().unwrap().iter().filter(|it| it["outcome"] == "ambiguous") {
-            let provider_key = problem["cause"].as_str().unwrap().rsplit(' ').next().unwrap();
-            let was = if self.server.has_provider_key(provider_key) { "sent" } else { "unsent" };
+            let was = if self.server.has_received(problem["cause"].as_str().unwrap()) { "sent" } else { "unsent" };
             self.desk
                 .run(&format!("doc resolve {} --as {was} {place}", problem["key"].as_str().unwrap()))
                 .assert(0, &[]);
@@ -210,6 +209,21 @@ fn those_whom_a_message_has_reached_are_left_out_when_the_others_are_tried() {
     assert_eq!(office.server.recipients(), ["a@x.test", "full@x.test", "gone@x.test"]);
     assert_eq!(office.history("A").last().unwrap(), "sent [gone@x.test] 250 queued");
     assert_eq!(office.history("A").len(), 4);
+}
+
+#[test]
+fn a_doubt_that_is_resolved_as_sent_leaves_those_due_who_were_put_off() {
+    let office = Office::with(&[json!({"id": "A", "text": "hi", "email": "a@x.test, b@x.test, c@x.test"})]);
+    for put_off in [&["b@", "c@"][..], &["c@"]] {
+        office.server.follow(move |step| match step.name {
+            "RCPT" if put_off.iter().any(|name| step.text.contains(name)) => Some(Act::Reply("451 later")),
+            name => (name == "dot").then_some(Act::KeepAndHangUp),
+        });
+        office.settle(&office.send("").assert(1, &["is in doubt"]).json(), "--out out");
+    }
+    office.server.behave();
+    office.send("").assert(0, &[]);
+    assert_eq!(office.server.recipients(), ["a@x.test", "b@x.test", "c@x.test"]);
 }
 
 #[test]

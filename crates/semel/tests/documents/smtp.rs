@@ -89,8 +89,13 @@ impl Smtp {
         all
     }
 
-    pub(crate) fn has_provider_key(&self, provider_key: &str) -> bool {
-        self.inbox().iter().any(|message| message.text.contains(&format!("Message-ID: <{provider_key}@")))
+    /// Answers what semel says of an ambiguous delivery, as a person would from the server's log.
+    pub(crate) fn has_received(&self, doubt: &str) -> bool {
+        let provider_key = doubt.rsplit(' ').next().unwrap();
+        let only_for = doubt.split_once("only the copy for ").map(|(_, rest)| rest.split([',', ' ']).next().unwrap());
+        self.inbox().iter().any(|Message { text, to, .. }| {
+            text.contains(&format!("Message-ID: <{provider_key}@")) && only_for.is_none_or(|it| to.contains(&it.into()))
+        })
     }
 
     fn serve(&self, mut stream: &TcpStream, connection: usize) -> io::Result<()> {

@@ -108,7 +108,7 @@ fn kill_midway(desk: &Desk, server: &Smtp, script: &str, random: &mut fastrand::
 fn settle(desk: &Desk, server: &Smtp, printed: &str) {
     let open = printed.lines().filter_map(|line| line.strip_prefix("ambiguous: ")?.split_once(':'));
     let resolve = |(key, cause): (&str, &str)| {
-        let was_sent = server.has_provider_key(cause.rsplit(' ').next().unwrap());
+        let was_sent = server.has_received(cause);
         format!("semel doc resolve {key} --as {}\n", if was_sent { "sent" } else { "unsent" })
     };
     let commands: String = open.map(resolve).collect();
