@@ -2,7 +2,9 @@
 //!
 //! `SEMEL_HISTORIES` sets how many run, and `SEMEL_SEED` the first seed. A failure prints its seed and its story.
 
+mod fuse;
 mod model;
+mod printer;
 mod runner;
 mod world;
 
@@ -36,7 +38,9 @@ fn no_history_doubles_hides_alters_or_forgets_a_document() {
     println!("{seen:?}");
     let of_runs = ["sent", "reissued", "fenced", "rival refused", "unrecorded", "resolved", "crashed", "restored"];
     let of_archives = ["numbered", "number in doubt", "voided", "erased", "made again"];
-    for what in of_runs.into_iter().chain(of_archives).chain(["finished", "finishing switched"]) {
+    for what in
+        of_runs.into_iter().chain(of_archives).chain(["finished", "finishing switched", "sent from the archive"])
+    {
         assert!(count < 100 || seen.contains_key(what), "no history had: {what}");
     }
 }

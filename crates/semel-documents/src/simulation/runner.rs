@@ -1,77 +1,25 @@
-//! One run of a history, with a stand-in for Typst, a watched output and a watched carrier.
+//! One run of a history, with a watched output and a watched carrier.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::io::Read;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use rusqlite::Connection;
 use semel_core::Digest;
+use semel_stream::OutputKey;
 use semel_stream::archive::{Archive, ArchiveError};
 use semel_stream::audit::SUMS_FILE;
 use semel_stream::commit::{Commit, CommitError, Committer, FolderCommitter, Receipt, Refusal, RunLock};
 use semel_stream::engine::InProcessEngine;
-use semel_stream::finish::Extent;
 use semel_stream::ledger::{Access, Ledger};
-use semel_stream::{Document, Manifest, OutputKey, Renderer, Sources};
-use serde_json::Value;
 
+use super::fuse::{fail_after, mend};
 use super::model::Model;
+use super::printer::Printer;
+use crate::delivery::Carrier;
 use crate::output::Output;
-use crate::{Envelope, Error, Event, Failure, Report, Run, Spec};
-
-/// Prints its number, its style and the record without `note`, in the manner of its engine's version. It
-/// finishes as a signature does, with other bytes each time, and an e-invoice's XML has the same text as its render.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Printer {
-    pub style: u8,
-    pub engine: u8,
-}
-
-impl Renderer for Printer {
-    fn render(&mut self, manifest: &Manifest) -> Result<Document, semel_stream::Failure> {
-        let record: Value = serde_json::from_str(manifest.variables.get()).unwrap();
-        if record["is_faulty"] == true {
-            return Err(semel_stream::Failure::render("on purpose"));
-        }
-        let number = record["number"].as_str().unwrap_or("-");
-        let (sources, kind) = (self.check(manifest)?, manifest.e_invoice.as_deref().unwrap_or("-"));
-        let text = |seal: &str| format!("{number} {seal}{kind} {self:?} {} {}", record["id"], record["amount"]);
-        let mut document = Document::new(text("").into(), 1);
-        document.sources = sources;
-        document.xml = manifest.e_invoice.as_ref().map(|_| text(""));
-        if !manifest.needs_finishing() || manifest.extent() == Extent::Render {
-            return Ok(document);
-        }
-        static SEALS: AtomicU64 = AtomicU64::new(0);
-        Ok(document.finished_as(text(&format!("<sealed {:012}>", SEALS.fetch_add(1, Ordering::Relaxed))).into()))
-    }
-
-    fn check(&mut self, _: &Manifest) -> Result<Sources, semel_stream::Failure> {
-        let mut sources = Sources::default();
-        ["t.typ", "<engine>"].into_iter().for_each(|name| sources.insert(name, self.source_digest("", name).unwrap()));
-        Ok(sources)
-    }
-
-    fn source_digest(&mut self, _: &str, source: &str) -> Option<Digest> {
-        Some(Digest::of(if source == "t.typ" { [0, self.style] } else { [1, self.engine] }))
-    }
-
-    fn is_engine(&self, source: &str) -> bool {
-        source == "<engine>"
-    }
-
-    fn source_files(&mut self, _: &str, source: &str) -> Option<Vec<Vec<u8>>> {
-        (source == "t.typ").then(|| vec![vec![self.style]])
-    }
-
-    fn revived(&self, sources: BTreeMap<String, Vec<Vec<u8>>>) -> Option<Box<dyn Renderer>> {
-        Some(Box::new(Self { style: sources["t.typ"][0][0], ..*self }))
-    }
-}
+use crate::{Controls, Envelope, Error, Event, Failure, Report, Run, SendSpec, Spec};
 
 /// What befalls a run. A moment is the time just before or just after a write to the output or a delivery.
 pub(super) enum Mishap {
@@ -181,6 +129,30 @@ impl Runner {
             None => model.tell("  = killed".into()),
         }
         result
+    }
+
+    /// Delivers from the archive. Returns the error that stopped it, unless that was a kill.
+    pub(super) fn send(&self, mishap: Mishap, again: bool) -> Option<Error> {
+        let (outside, may_break_ledger) = self.outside(mishap);
+        let (mut spec, mut output) = (SendSpec::default(), Output::open(&self.spec.out).unwrap());
+        (spec.documents.out, spec.documents.state) = (self.spec.out.clone(), self.spec.state.clone());
+        (spec.documents.unrecorded, spec.documents.again) = (self.spec.unrecorded, again);
+        output.committer = Box::new(outside.clone());
+        let random = Mutex::new(fastrand::Rng::with_seed(self.carrier_seed.unwrap_or_default()));
+        let carrier = Carrier::Function(Arc::new(move |it| outside.carry(it, random.lock().unwrap().u8(..16))));
+        let result =
+            catch_unwind(AssertUnwindSafe(|| crate::send::send_by(carrier, &spec, output, &Controls::default())));
+        if may_break_ledger {
+            mend(&self.ledger);
+        }
+        let result = match result {
+            Err(panic) if !panic.is::<Killed>() => resume_unwind(panic),
+            result => result.ok()?,
+        };
+        let mut model = self.model.lock().unwrap();
+        model.tell(format!("  = {result:?}"));
+        (0..result.as_ref().map_or(0, |report| report.outcomes.sent)).for_each(|_| model.note("sent from the archive"));
+        result.err()
     }
 
     pub(super) fn takes_all(&self) -> bool {
@@ -371,33 +343,4 @@ fn is_xml(name: &str) -> bool {
 
 fn is_document(name: &str) -> bool {
     name.ends_with(".pdf") && !name.starts_with(".semel/")
-}
-
-const WRITES: [(&str, &str); 6] = [
-    ("INSERT", "ledger"),
-    ("DELETE", "ledger"),
-    ("INSERT", "archive"),
-    ("DELETE", "archive"),
-    ("INSERT", "semel_operations"),
-    ("UPDATE", "semel_operations"),
-];
-
-/// Triggers fail the real database's writes, whichever connection makes them.
-fn fail_after(ledger: &Path, rows: usize) {
-    let trigger = |(write, table)| {
-        format!(
-            "CREATE TRIGGER IF NOT EXISTS fuse_{write}_{table} BEFORE {write} ON {table} BEGIN
-                SELECT RAISE(ABORT, 'the database is down') FROM fuse WHERE rows = 0;
-                UPDATE fuse SET rows = rows - 1;
-            END;"
-        )
-    };
-    let triggers = WRITES.map(trigger).concat();
-    let sql = format!("BEGIN IMMEDIATE; CREATE TABLE IF NOT EXISTS fuse AS SELECT {rows} AS rows; {triggers} COMMIT");
-    Connection::open(ledger).unwrap().execute_batch(&sql).unwrap();
-}
-
-fn mend(ledger: &Path) {
-    let drops = WRITES.map(|(write, table)| format!("DROP TRIGGER IF EXISTS fuse_{write}_{table};")).concat();
-    Connection::open(ledger).unwrap().execute_batch(&format!("{drops} DROP TABLE IF EXISTS fuse")).unwrap();
 }

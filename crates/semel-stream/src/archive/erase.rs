@@ -46,7 +46,7 @@ impl Archive {
             };
             if is_theirs {
                 keys.extend(binding.key().map(String::from));
-                listed.extend(binding.issued);
+                listed.extend(binding.issued.clone());
                 changes.remove(Table::Name, &folded);
                 if binding.has_xml() {
                     names.extend(OutputKey::reserved(&folded).xml().map(String::from));

@@ -1,12 +1,15 @@
-//! What people do with no input file: void, erase, restore and verify.
+//! What people do with no input file: send, void, erase, restore and verify.
 
 use std::fs;
 
+use semel_stream::archive::ArchiveError;
 use semel_stream::audit::verify;
 use semel_stream::commit::FolderCommitter;
+use semel_stream::run::RunError;
 
 use super::{KEYS, World};
 use crate::simulation::runner::Mishap;
+use crate::{Error, Unrecorded};
 
 impl World {
     fn accident(&mut self) -> Mishap {
@@ -15,6 +18,25 @@ impl World {
             2 => Mishap::LedgerDown(self.random.usize(..14)),
             _ => Mishap::None,
         }
+    }
+
+    pub(super) fn send(&mut self) {
+        let (mut runner, mishap, again) = (self.runner(true), self.accident(), self.random.bool());
+        self.model().tell(format!("all is sent, refusals too: {again}"));
+        if let Some(Error::Archive(ArchiveError::Proof(RunError::Unrecorded { .. }))) = runner.send(mishap, again) {
+            runner.spec.unrecorded = Some(self.answer_for_unrecorded());
+            runner.send(Mishap::None, again);
+        }
+    }
+
+    pub(super) fn answer_for_unrecorded(&self) -> Unrecorded {
+        let mut model = self.model();
+        model.note("unrecorded");
+        if !model.has_sent_anything() {
+            return Unrecorded::Unsent;
+        }
+        model.excuse_all();
+        Unrecorded::Sent
     }
 
     /// Only a document that the proof has. If that is cut short, it may be done again or be left to the next run.

@@ -17,8 +17,9 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::model::Model;
-use super::runner::{Mishap, Printer, Runner};
-use crate::{Error, Report, Spec, Unrecorded};
+use super::printer::Printer;
+use super::runner::{Mishap, Runner};
+use crate::{Error, Report, Spec};
 
 /// One more than the first batch of a run holds.
 const KEYS: [&str; 5] = ["A", "B", "C", "D", "E"];
@@ -72,7 +73,7 @@ impl World {
     pub(super) fn live(&mut self, steps: usize) {
         self.model().is_ledger_whole = true;
         for _ in 0..steps {
-            match self.random.u8(..23) {
+            match self.random.u8(..26) {
                 0..=8 => self.run(),
                 13 if self.finishing.is_some() && self.random.u8(..3) == 0 => self.switch_finishing(),
                 9..=13 => self.change_record(),
@@ -86,6 +87,7 @@ impl World {
                 17 | 18 => self.lose_or_restore_ledger(),
                 19 => self.lose_file(),
                 20 => self.withdraw(),
+                21..=23 => self.send(),
                 _ => self.restore(),
             }
         }
@@ -250,24 +252,18 @@ impl World {
         let is_crash = matches!(mishap, Mishap::Crash(_));
         let mut result = runner.run(mishap);
         for _ in 0..2 {
-            let mut model = self.model();
             match result {
                 Some(Err(Error::Run(RunError::Unrecorded { .. }))) => {
-                    model.note("unrecorded");
-                    let were = if model.has_sent_anything() { Unrecorded::Sent } else { Unrecorded::Unsent };
-                    if were == Unrecorded::Sent {
-                        model.excuse_all();
-                    }
-                    runner.spec.unrecorded = Some(were);
+                    runner.spec.unrecorded = Some(self.answer_for_unrecorded())
                 }
                 Some(Err(Error::Run(RunError::Number(NumberError::InDoubt { next, .. })))) => {
+                    let mut model = self.model();
                     model.note("number in doubt");
                     runner.spec.number_from = Some(next.max(model.last_number() + 1));
                 }
                 _ => break,
             }
-            model.tell(format!("again, as {:?}, from {:?}", runner.spec.unrecorded, runner.spec.number_from));
-            drop(model);
+            self.model().tell(format!("again, as {:?}, from {:?}", runner.spec.unrecorded, runner.spec.number_from));
             result = runner.run(Mishap::None);
         }
         let report = match result {
