@@ -19,6 +19,24 @@ fn the_commands_that_init_prints_render_the_examples() {
 }
 
 #[test]
+fn the_example_invoices_and_a_credit_note_are_valid_in_every_electronic_format() {
+    let desk = Desk::empty();
+    desk.run("init .").assert(0, &[]);
+    let rows = desk.read("invoices.csv");
+    let returned =
+        rows.lines().nth(1).unwrap().replace("INV-2026-0001", "CN-1").replace(",12,68.00,816.00,", ",-1,68.00,-68.00,");
+    desk.write("invoices.csv", format!("{rows}{returned}INV-2026-0001\n"));
+    // Mixed rates, the three languages, a supply within the EU and an export in pounds.
+    let chosen = "--only INV-2026-0001 --only INV-2026-0002 --only INV-2026-0003 --only INV-2026-0004 --only CN-1";
+    for format in ["factur-x", "xrechnung", "peppol"] {
+        let words = format!("run invoices --e-invoice {format} --out {format} --sum total --by currency {chosen}");
+        desk.run(&words).assert(0, &["5 rendered, 0 reused, 0 rejected", "15092.72"]);
+    }
+    let credit = desk.read("peppol/CN-1.xml");
+    assert!(credit.contains("CreditNoteTypeCode>381<") && credit.contains(">INV-2026-0001<"), "{credit}");
+}
+
+#[test]
 fn the_other_examples_render_by_their_commands_and_their_project_files() {
     let desk = Desk::empty();
     for (example, count) in [("payslip", 3), ("certificate", 4)] {
