@@ -1,6 +1,6 @@
 //! The month-end of docs/tutorial.md, read from the page: its `sh` blocks are run, and its `text` blocks compared.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::process::Command;
 use std::sync::LazyLock;
@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use rustix::process::Signal;
 use semel_core::Digest;
+use serde_json::Value;
 
 use crate::smtp::Smtp;
 use crate::support::{Desk, Ran, Running, wait_until};
@@ -36,7 +37,7 @@ static CALM_DAY: LazyLock<(BTreeMap<String, Digest>, Vec<String>)> = LazyLock::n
         let shown: Vec<_> = shown.lines().map(untimed).collect();
         assert!(matches(&shown, &printed), "the page is out of date:\n{}\nprints\n{}", step.script, ran.stdout);
     }
-    (desk.files(OUT), mailed(&server))
+    (issued(&desk), mailed(&server))
 });
 
 struct Step {
@@ -81,6 +82,16 @@ fn matches(shown: &[String], printed: &[String]) -> bool {
         Some((line, rest)) if line.trim() == "..." => (0..=printed.len()).any(|skip| matches(rest, &printed[skip..])),
         Some((line, rest)) => printed.first() == Some(line) && matches(rest, &printed[1..]),
     }
+}
+
+/// An appending run adds to the list of sums, and one that was killed writes it anew, so its order does not count.
+fn issued(desk: &Desk) -> BTreeMap<String, Digest> {
+    let (mut files, sums) = (desk.files(OUT), desk.read(&format!("{OUT}/SHA256SUMS")));
+    let mut report: Value = serde_json::from_str(&desk.read(&format!("{OUT}/semel-report.json"))).unwrap();
+    report["files"]["SHA256SUMS"].take();
+    files.insert("SHA256SUMS".into(), Digest::of(Vec::from_iter(BTreeSet::from_iter(sums.lines())).concat()));
+    files.insert("semel-report.json".into(), Digest::of(report.to_string()));
+    files
 }
 
 /// The recipients and the subject of each message.
@@ -137,5 +148,5 @@ fn a_day_of_kills_at_random_points_ends_with_the_same_files_and_mail() {
         settle(&desk, &server, &ran.stdout);
     }
     assert!(kills >= 5, "only {kills} kills fell inside a run");
-    assert_eq!((desk.files(OUT), mailed(&server)), *CALM_DAY);
+    assert_eq!((issued(&desk), mailed(&server)), *CALM_DAY);
 }
