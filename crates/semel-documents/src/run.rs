@@ -188,6 +188,7 @@ impl<'a> Run<'a> {
         let (spec, committer) = (self.spec, Arc::clone(&self.committer));
         let local = LocalIssuer::new(engine, &*committer).with_warnings_denied(spec.deny_warnings).with_unlock(unlock);
         let local = if spec.dry_run { local.without_signing() } else { local };
+        self.input.warnings.iter().for_each(|text| (self.listener)(Event::Warning(text)));
         if let Some(survey) = self.input.survey_exports(spec, &local)? {
             self.options.survey = Some(survey);
         }

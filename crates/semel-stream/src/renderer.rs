@@ -58,6 +58,11 @@ pub trait Renderer: Send {
         false
     }
 
+    /// Whether `template` may ask for the field `name` in a way that does not fail where a record lacks it.
+    fn may_read(&mut self, _template: &str, _name: &str) -> bool {
+        false
+    }
+
     /// Another renderer that sees the same versions of the same files, if there can be one.
     fn twin(&self) -> Option<Box<dyn Renderer>> {
         None

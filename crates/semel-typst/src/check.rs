@@ -9,9 +9,9 @@ use typst::syntax::ast::{self, Arg, Expr};
 use typst::syntax::package::{PackageManifest, PackageSpec};
 use typst::syntax::{FileId, RootedPath, Span, SyntaxKind, SyntaxNode, VirtualPath, VirtualRoot};
 
+use crate::builtin;
 use crate::files::Files;
 use crate::world::Template;
-use crate::{builtin, metadata};
 
 /// The functions whose first argument is a path.
 const LOADERS: [&str; 10] = ["bibliography", "cbor", "csv", "image", "json", "plugin", "read", "toml", "xml", "yaml"];
@@ -25,9 +25,11 @@ pub(crate) fn check(template: Template, manifest: &Manifest, files: &Files) -> S
     Ok(())
 }
 
-/// Whether the same files may export `name`.
-pub(crate) fn may_export(template: Template, name: &str, files: &Files) -> bool {
-    Walk::through(template, true, Some(name), files).is_ok_and(|walk| walk.may_export)
+pub(crate) type Sought<'a> = &'a dyn Fn(&SyntaxNode, FileId) -> bool;
+
+/// Whether the same files have such a piece of code.
+pub(crate) fn finds(template: Template, sought: Sought<'_>, files: &Files) -> bool {
+    Walk::through(template, true, Some(sought), files).is_ok_and(|walk| walk.has_found)
 }
 
 /// Throughout, `certain` means that the code runs whatever the record. Only then is a missing file or date a fault.
@@ -37,16 +39,15 @@ struct Walk<'a> {
     has_date: bool,
     /// The template gives the document a date, or runs code that was not looked at.
     may_set_date: bool,
-    export: Option<&'a str>,
-    /// Whether it may have that export.
-    may_export: bool,
+    sought: Option<Sought<'a>>,
+    has_found: bool,
     pending: Vec<(FileId, Span, bool)>,
 }
 
 impl<'a> Walk<'a> {
-    fn through(template: Template, has_date: bool, export: Option<&'a str>, files: &'a Files) -> SourceResult<Self> {
+    fn through(template: Template, has_date: bool, sought: Option<Sought<'a>>, files: &'a Files) -> SourceResult<Self> {
         let pending = vec![(template.main, Span::detached(), true)];
-        let mut walk = Self { template, files, has_date, may_set_date: false, export, may_export: false, pending };
+        let mut walk = Self { template, files, has_date, may_set_date: false, sought, has_found: false, pending };
         let mut seen = HashSet::new();
         while let Some((id, named_at, certain)) = walk.pending.pop() {
             if seen.insert((id, certain)) {
@@ -75,7 +76,7 @@ impl<'a> Walk<'a> {
     }
 
     fn node(&mut self, node: &SyntaxNode, file: FileId, certain: bool) -> SourceResult<()> {
-        self.may_export |= self.export.is_some_and(|name| metadata::may_export(node, file, name));
+        self.has_found |= self.sought.is_some_and(|sought| sought(node, file));
         match node.cast::<Expr>() {
             Some(Expr::ModuleImport(import)) => self.import(import.source(), node.span(), file, certain)?,
             Some(Expr::ModuleInclude(include)) => self.import(include.source(), node.span(), file, certain)?,
@@ -91,8 +92,6 @@ impl<'a> Walk<'a> {
 
     fn import(&mut self, source: Expr, span: Span, file: FileId, certain: bool) -> SourceResult<()> {
         let Expr::Str(path) = source else {
-            self.may_export |=
-                !matches!(source, Expr::Ident(_) | Expr::FieldAccess(_)) && *file.root() == VirtualRoot::Project;
             self.may_set_date = true;
             return Ok(());
         };

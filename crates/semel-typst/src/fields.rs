@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::Value;
+use typst::syntax::{FileId, SyntaxNode, VirtualRoot, ast};
 
 const MAX_LISTED: usize = 60;
 
@@ -27,6 +28,12 @@ pub(crate) fn hints(record: &[u8], wanted: &str) -> Vec<String> {
         format!("the record's fields are: {}", listed.join(", "))
     });
     hints
+}
+
+/// Whether this piece of a template's own `file` is the field's name in quotes, as `data.at` takes it.
+pub(crate) fn is_named(node: &SyntaxNode, file: FileId, path: &str) -> bool {
+    let is_name = |text: &str| text == path || Some(text) == path.rsplit('.').next();
+    *file.root() == VirtualRoot::Project && node.cast::<ast::Str>().is_some_and(|text| is_name(&text.get()))
 }
 
 struct Survey<'a> {

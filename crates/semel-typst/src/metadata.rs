@@ -5,7 +5,7 @@ use semel_stream::record::Exports;
 use typst::foundations::{Label, Selector, Value};
 use typst::introspection::{Introspector, MetadataElem};
 use typst::syntax::ast::{self, Arg, Expr};
-use typst::syntax::{FileId, SyntaxNode};
+use typst::syntax::{FileId, SyntaxNode, VirtualRoot};
 use typst::utils::PicoStr;
 use typst_layout::PagedDocument;
 
@@ -70,10 +70,15 @@ fn text(value: &Value) -> Option<String> {
     })
 }
 
-/// Whether this piece of `file` may export `name`: a call of `export` that may name it, or the label itself.
+/// Whether this piece of `file` may export `name`: a call of `export` that may name it, the label itself, or
+/// code from a computed path.
 pub(crate) fn may_export(node: &SyntaxNode, file: FileId, name: &str) -> bool {
     if let Some(label) = node.cast::<ast::Label>() {
         return label.get() == EXPORT_LABEL && !builtin::contains(&file);
+    }
+    let source = node.cast::<ast::ModuleImport>().map(|import| import.source());
+    if let Some(source) = source.or_else(|| node.cast::<ast::ModuleInclude>().map(|include| include.source())) {
+        return *file.root() == VirtualRoot::Project && !matches!(source, Expr::Str(_));
     }
     let Some(call) = node.cast::<ast::FuncCall>() else { return false };
     let is_export = match call.callee() {

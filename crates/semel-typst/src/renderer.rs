@@ -20,7 +20,7 @@ use crate::report::Report;
 use crate::revived::Revived;
 use crate::snapshot::Snapshot;
 use crate::world::{DocumentWorld, Template};
-use crate::{check, glyphs, inputs, legibility, metadata};
+use crate::{check, fields, glyphs, inputs, legibility, metadata};
 
 const FONTS_SOURCE: &str = "<fonts>";
 const TYPST_SOURCE: &str = "<typst>";
@@ -170,6 +170,12 @@ impl TypstRenderer {
         Ok(document)
     }
 
+    fn has_code(&mut self, template: &str, sought: check::Sought<'_>) -> bool {
+        let is_found = self.template(template).is_ok_and(|template| check::finds(template, sought, &self.files));
+        self.files.finish_document();
+        is_found
+    }
+
     fn finish_document(&mut self, fonts: &Fonts) -> Sources {
         let mut sources = self.files.finish_document();
         sources.insert(FONTS_SOURCE, fonts.digest);
@@ -228,9 +234,11 @@ impl Renderer for TypstRenderer {
     }
 
     fn may_export(&mut self, template: &str, name: &str) -> bool {
-        let may_export = self.template(template).is_ok_and(|template| check::may_export(template, name, &self.files));
-        self.files.finish_document();
-        may_export
+        self.has_code(template, &|node, file| metadata::may_export(node, file, name))
+    }
+
+    fn may_read(&mut self, template: &str, name: &str) -> bool {
+        self.has_code(template, &|node, file| fields::is_named(node, file, name))
     }
 
     fn is_engine(&self, source: &str) -> bool {

@@ -137,6 +137,10 @@ impl Renderer for Finishing {
         self.renderer.may_export(template, name)
     }
 
+    fn may_read(&mut self, template: &str, name: &str) -> bool {
+        self.renderer.may_read(template, name)
+    }
+
     fn twin(&self) -> Option<Box<dyn Renderer>> {
         Some(Box::new(Self::new(self.finisher.clone(), self.renderer.twin()?)))
     }

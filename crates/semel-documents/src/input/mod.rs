@@ -22,7 +22,7 @@ use semel_stream::finish::Password;
 use semel_stream::ledger::RunId;
 use semel_stream::record::{NamePattern, PasswordPattern, Pattern, PatternError, Sums};
 use semel_stream::run::{BoxError, Item, LocalIssuer, Survey};
-use semel_stream::{Manifest, Renderer};
+use semel_stream::{Failure, Manifest, Renderer, code};
 use serde_json::json;
 use serde_json::value::RawValue;
 
@@ -44,6 +44,8 @@ pub(crate) struct Input {
     /// Each template's digest, with its files and fonts.
     pub templates: BTreeMap<String, Digest>,
     pub survey: Option<Survey>,
+    /// What the user should hear before the first document.
+    pub warnings: Vec<String>,
     summable: Summable,
     /// Present while the survey waits for an engine, because an export's sum is expected.
     unsurveyed: Option<Source>,
@@ -124,6 +126,10 @@ impl Input {
         let names: Vec<_> = templates.keys().map(String::as_str).collect();
         used.retain(|field| names.iter().any(|template| renderer.may_export(template, field)));
         shape.exports = used;
+        let warnings = shape.password.as_ref().map_or(Vec::new(), |it| secrets::warnings(it, &names, renderer));
+        if let Some(warning) = warnings.first().filter(|_| spec.deny_warnings) {
+            return Err(Failure::new(code::RENDER_WARNING, warning).into());
+        }
         let summed = spec.sum.iter().chain(&spec.by).cloned().chain(survey::expected_fields(spec).map(String::from));
         let summable = Summable::new(rows.fields(), summed.collect(), &names, renderer);
 
@@ -151,7 +157,7 @@ impl Input {
         let survey = source.map(|it| survey::survey(spec, &it, &rows, &shape, &summable, None)).transpose()?.flatten();
         provenance.notes.extend(survey.as_ref().and_then(survey::note));
         let reading = Reading::new(rows.progress(), digest, provenance, Arc::clone(&shape.has_passwords));
-        Ok(Self { rows, shape, reading, templates, survey, summable, unsurveyed })
+        Ok(Self { rows, shape, reading, templates, survey, warnings, summable, unsurveyed })
     }
 
     /// The survey that had to wait, because it renders every record.

@@ -1,6 +1,7 @@
 //! Keeping passwords out of names, sums and messages. No I/O.
 
 use semel_rows::Fields;
+use semel_stream::Renderer;
 use semel_stream::record::{PasswordPattern, Pattern};
 
 use crate::{DocumentDate, Error, Spec};
@@ -28,6 +29,18 @@ pub(super) fn check_uses(password: &PasswordPattern, spec: &Spec, fields: &Field
         }
     }
     Ok(())
+}
+
+/// A warning for each field of the password that a template seems to want, and would take to be absent.
+pub(super) fn warnings(password: &PasswordPattern, templates: &[&str], renderer: &mut dyn Renderer) -> Vec<String> {
+    let warning = |field: &String| {
+        let template = templates.iter().find(|template| renderer.may_read(template, field))?;
+        Some(format!(
+            "{template} names `{field}`, which is part of the password and so is taken out of the record; if the page \
+             needs that value, give the password a column of its own"
+        ))
+    };
+    password.fields().iter().filter_map(warning).collect()
 }
 
 /// A reader's message without the values that it quotes. In a row whose cells have slipped, any may be a password.

@@ -269,6 +269,28 @@ fn a_password_opens_its_file_and_is_found_nowhere() {
 }
 
 #[test]
+fn a_template_that_would_miss_a_field_of_the_password_is_warned_of() {
+    let desk = Desk::with(&with_pins(1));
+    desk.write("t.typ", r#"#json("data.json").at("pin", default: "absent")"#);
+    desk.run(&format!("{LOCK} --deny-warnings")).assert(2, &["t.typ names `pin`"]);
+    desk.run(LOCK).assert(0, &["warning: t.typ names `pin`"]);
+}
+
+#[test]
+fn a_password_from_a_joined_file_is_found_nowhere() {
+    let desk = Desk::empty();
+    desk.write("t.typ", r#"#metadata((all: repr(json("data.json"))))<semel-export>"#);
+    desk.write("rows.csv", "id,employee\nA,1\nA,1\nB,2\n");
+    desk.write("staff.csv", "employee,pin\n1,secret-1\n2,secret-2\n2,secret-3\n");
+    let render = "render rows.csv --template t.typ --key id --group --join staff.csv=employee --out out";
+    desk.run(&format!("{render} --password {{pin}}")).assert(1, &["1 rendered", "several rows of staff.csv"]);
+    assert!(unlock(&desk.bytes("out/A.pdf"), "secret-1").is_some());
+    assert!(!desk.run("doc show A --out out --json").assert(0, &["exports"]).stdout.contains("secret-"));
+    assert_nowhere(&desk.path("out"), "secret-");
+    assert_nowhere(&desk.path("out"), &Digest::of(desk.bytes("staff.csv")).to_string());
+}
+
+#[test]
 fn the_xml_beside_a_pdf_shares_its_whole_life() {
     let mut rows = records(3);
     rows[2]["text"] = json!("");
