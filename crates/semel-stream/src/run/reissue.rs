@@ -93,7 +93,11 @@ pub(super) fn recover(
 ) -> Result<Vec<Booking>, RunError> {
     let mut finished = Vec::new();
     for (key, booking) in ledger.scan::<Booking>(Table::Intent, "").collect::<Result<Vec<_>, _>>()? {
-        let has_moved_on = ledger.revision(&key)?.is_some_and(|(revision, _)| revision >= booking.entry.revision);
+        let has_moved_on = ledger.entries(&[&key])?.pop().flatten().is_some_and(|(_, entry)| {
+            // The key had no receipt when the intent was stored, and has got one for another file since.
+            let is_elsewhere = booking.history.is_empty() && entry.receipt.target != booking.entry.receipt.target;
+            entry.revision >= booking.entry.revision || is_elsewhere
+        });
         if has_moved_on {
             changes.remove(Table::Intent, &key);
         } else if is_in_place(committer, &booking.entry.receipt)? {

@@ -265,7 +265,9 @@ fn a_password_opens_its_file_and_is_found_nowhere() {
         1,
         &["\"…\""],
     );
-    assert!(!said.contains("secret-"), "{said}");
+    desk.write("group.jsonl", "{\"id\":\"A\",\"pin\":47110815}\n{\"id\":\"A\",\"pin\":47110816}");
+    run("render group.jsonl --template t.typ --key id --group --same pin --out other --password {pin}", 1, &["differ"]);
+    assert!(!said.contains("secret-") && !said.contains("4711081"), "{said}");
 }
 
 #[test]
