@@ -40,11 +40,11 @@ impl Finishing {
             pdf = filter(line, manifest, apply(steps.take(), pdf)?, invoice)?;
         }
         if let Some(password) = &password {
-            steps = Some(steps.unwrap_or_else(Finish::new).password(password));
+            steps = Some(steps.unwrap_or_default().password(password));
         }
         match manifest.signature_policy().filter(|_| manifest.extent() != Extent::Unsigned) {
             #[cfg(feature = "sign")]
-            Some(policy) => self.signers.apply(&self.finisher, policy, steps.unwrap_or_else(Finish::new), &pdf),
+            Some(policy) => self.signers.apply(&self.finisher, policy, steps.unwrap_or_default(), &pdf),
             #[cfg(not(feature = "sign"))]
             Some(_) => Err(Failure::new(code::FINISH_UNEQUIPPED, crate::Error::Feature("sign").to_string())),
             None => apply(steps, pdf),

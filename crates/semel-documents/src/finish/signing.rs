@@ -26,9 +26,10 @@ pub(super) fn check(finisher: &Finisher, path: &Path, may_sign: bool) -> Result<
     let signer = load(finisher, path)?;
     finisher.timestamp_url.as_deref().map(TimestampAuthority::new).transpose()?;
     // Only its answer shows whether a command has the certificate's key.
-    Ok(if may_sign && finisher.sign_command.is_some() {
-        signer.try_out()?
-    })
+    if may_sign && finisher.sign_command.is_some() {
+        signer.try_out()?;
+    }
+    Ok(())
 }
 
 fn load(finisher: &Finisher, path: &Path) -> Result<Signer, BoxError> {

@@ -233,9 +233,10 @@ fn check_finishing(spec: &Spec, model: &Manifest) -> Result<(), Error> {
     let mut sample = Manifest::new("check", "check", RawValue::NULL.to_owned(), "check.pdf");
     (sample.e_invoice, sample.conformance) = (model.e_invoice.clone(), model.conformance.clone());
     sample.password = spec.password.as_ref().map(|_| Password::new("check"));
-    Ok(if sample.needs_finishing() {
-        sample.validate().map(drop)?
-    })
+    if sample.needs_finishing() {
+        sample.validate()?;
+    }
+    Ok(())
 }
 
 /// Has `pattern` spell its fields and read its dates as the input does.
