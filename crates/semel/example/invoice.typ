@@ -1,5 +1,5 @@
-// An invoice, made from the rows of invoices.csv that share an invoice number. Amounts that add up to less than zero
-// make a credit note. `invoice` computes the totals once, for both the page and the XML of `--e-invoice`.
+// An invoice, made from the rows of invoices.csv that share an invoice number. A total that is below zero with its VAT
+// makes a credit note. `invoice` computes the totals once, for both the page and the XML of `--e-invoice`.
 // Preview: semel packages vendor invoice.typ && typst watch invoice.typ --package-path packages
 #import "@semel/std:1.0.0": date, epc-code, export, format-iban, invoice, money, number, percent
 #import "letterhead.typ": *
@@ -7,17 +7,27 @@
 
 // The cells that the rows share, and every row under `lines`. `optional` is for a column that may be blank or missing.
 #let data = json("data.json")
-#let optional(row, column) = if row.at(column, default: "") != "" { row.at(column) }
+#let optional(row, column) = {
+  let cell = row.at(column, default: none)
+  if type(cell) != str or cell.trim() != "" { cell }
+}
 
 // An invoice has one of each of these, whatever rows share its number.
 #let shared = "customer currency language postcode country_code vat_id electronic_address buyer_reference"
-#for column in shared.split() + ("delivered", "corrects") {
+#for column in shared.split() + "issued due delivered corrects street city country email".split() {
   let allowed = (none, "", optional(data, column))
   for line in data.lines {
-    if line.at(column, default: none) not in allowed {
+    if line.at(column, default: none) not in allowed and optional(line, column) != none {
       panic("the lines of this invoice differ in " + column, allowed.last(), line.at(column))
     }
   }
+}
+
+// `--number` gives the record a `number`. A column of that name does too, unless it counts the lines.
+#let invoice-number = if optional(data, "number") == none { data.invoice } else {
+  let numbers = data.lines.map(line => optional(line, "number")).filter(it => it != none).dedup()
+  assert(numbers.len() < 2 or data.number not in numbers, message: "the lines of this invoice differ in number")
+  data.number
 }
 
 #let language = if optional(data, "language") == none { "en" } else {
@@ -40,16 +50,52 @@
   message: "the lines have different VAT rates, and one has none; fill in its vat_percent",
 )
 
-// A credit note states what it gives back without a minus.
-#let is-credit = data.lines.map(line => decimal(line.amount)).sum(default: 0) < 0
+#let rate-of(line) = if optional(line, "vat_percent") == none { rates.first() } else { line.vat_percent }
+
+// A category may be given by its code, and words.typ has its wording under its name.
+#let category-names = (
+  s: "standard",
+  z: "zero",
+  e: "exempt",
+  ae: "reverse-charge",
+  k: "intra-community",
+  g: "export",
+  o: "outside-scope",
+)
+#let category-of(row) = if optional(row, "vat_category") != none {
+  let name = lower(row.vat_category).trim().replace(" ", "-").replace("_", "-")
+  category-names.at(name, default: name)
+}
+
+// A line with neither a rate nor a category has the VAT of the others, which must then be of one kind.
+#let states-vat(line) = optional(line, "vat_percent") != none or category-of(line) != none
+#let shared-vat = if not data.lines.all(states-vat) {
+  let rows = if data.lines.any(states-vat) { data.lines.filter(states-vat) } else { (data,) }
+  let kind-of(row) = if category-of(row) in (none, "standard") { optional(row, "vat_reason") != none } else {
+    category-of(row)
+  }
+  assert(
+    rows.map(kind-of).dedup().len() == 1,
+    message: "the lines have different VAT categories, and one has none; fill in its vat_percent or vat_category",
+  )
+  (category: category-of(rows.first()), reason: rows.map(row => optional(row, "vat_reason")).find(it => it != none))
+}
+
+// A credit note states what it gives back without a minus. Where the lines differ in sign, their VAT may tip the total.
+#let amounts = data.lines.map(line => decimal(line.amount))
+#let is-credit = amounts.any(amount => amount < 0) and {
+  let rate(line) = decimal(str(rate-of(line)).replace(regex("[%\\s]"), "").replace(",", "."))
+  data.lines.zip(amounts).map(((line, amount)) => amount * (100 + rate(line))).sum() < 0
+}
 #assert(is-credit or optional(data, "due") != none, message: "due is blank")
 #let sign = if is-credit { -1 } else { 1 }
 #let lines = data.lines.map(line => {
-  let category = optional(line, "vat_category")
-  let reason = optional(line, "vat_reason")
-  if reason == none and category != none {
-    reason = words.reasons.at(lower(category).trim().replace(" ", "-"), default: none)
+  let (category, reason) = (category-of(line), optional(line, "vat_reason"))
+  if shared-vat != none and not states-vat(line) {
+    category = shared-vat.category
+    if reason == none { reason = shared-vat.reason }
   }
+  if reason == none and category != none { reason = words.reasons.at(category, default: none) }
   (
     name: line.description,
     quantity: line.quantity,
@@ -57,7 +103,7 @@
     price: sign * decimal(line.unit_price),
     discounts: optional(line, "discount"),
     amount: sign * decimal(line.amount),
-    vat: if optional(line, "vat_percent") == none { rates.first() } else { line.vat_percent },
+    vat: rate-of(line),
     vat-category: category,
     vat-reason: reason,
   )
@@ -146,7 +192,7 @@
 
 #invoice(
   kind: if is-credit { "credit-note" } else { "invoice" },
-  number: data.invoice,
+  number: invoice-number,
   issued: data.issued,
   due: if not is-credit { data.due },
   delivered: optional(data, "delivered"),
@@ -163,10 +209,14 @@
   deliver-to: if optional(data, "delivered") != none { address },
   // The means 97 is "clearing between partners".
   payment: if is-credit { (means: "97", terms: words.credited) } else {
-    (..bank, account-name: company.name, reference: data.invoice, terms: (words.pay-by)(day(data.due)))
+    (..bank, account-name: company.name, reference: invoice-number, terms: (words.pay-by)(day(data.due)))
   },
   lines: lines,
   inv => {
+    assert(inv.totals.gross >= 0, message: "only the rounding of VAT makes the total negative; split the invoice")
+    for tax in inv.taxes {
+      assert(tax.category != "exempt" or tax.reason != none, message: "an exempt line needs a vat_reason for the page")
+    }
     show: letterhead.with(
       words: words,
       kind: words.at(inv.kind),

@@ -84,7 +84,7 @@
 #let optional(row, column) = if row.at(column, default: "") != "" { row.at(column) }
 
 // Rows of two people under one number would show each the other's pay.
-#for column in ("employee", "employee_id", "email", "period", "currency") {
+#for column in "employee employee_id email period paid currency street city tax_id account".split() {
   let values = (data, ..data.lines).map(row => optional(row, column)).filter(it => it != none).dedup()
   if values.len() > 1 { panic("the lines of this payslip differ in " + column, ..values) }
 }
@@ -110,6 +110,11 @@
 }
 #assert(data.lines.all(line => optional(line, "amount") != none), message: "a line has no amount")
 #let (gross, deducted) = (total("earning", "amount"), total("deduction", "amount"))
+// Some payrolls export every deduction with a minus, which would raise the pay. One refund among others is fine.
+#assert(
+  deducted >= 0,
+  message: "the deductions add up to less than zero; write them without a minus, and a larger refund as an earning",
+)
 #export(gross: gross, deductions: deducted, net: gross - deducted)
 
 #let caption(body) = text(size: 7.5pt, weight: "bold", tracking: 0.09em, fill: muted, upper(body))

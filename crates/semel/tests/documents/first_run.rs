@@ -37,6 +37,54 @@ fn the_example_invoices_and_a_credit_note_are_valid_in_every_electronic_format()
 }
 
 #[test]
+fn the_example_invoice_has_the_runs_number_and_the_vat_that_its_rows_mean() {
+    let desk = Desk::empty();
+    desk.run("init .").assert(0, &[]);
+    let rows = [
+        ("A", "Paris", "100", "0,AE"),
+        ("A", "", "50", ","),
+        ("B", "Paris", "100", "0,"),
+        ("B", "Paris", "-95", "23,"),
+        ("C", "Paris", "1", "23,"),
+        ("C", "Lyon", "1", "23,"),
+        ("D", "Paris", "1", "0,Reverse_Charge"),
+        ("D", "Paris", "1", "0,"),
+        ("D", "Paris", "1", ","),
+        ("E", "Paris", "1", "0,E"),
+    ];
+    let mut csv = "invoice,city,unit_price,amount,vat_percent,vat_category,quantity,description,issued,due,customer,\
+                   street,country,country_code,currency,vat_id,buyer_reference,electronic_address\n"
+        .to_owned();
+    for (key, city, amount, vat) in rows {
+        csv += &format!("{key},{city},{amount},{amount},{vat},1,Work,2026-03-02,2026-04-01,Buyer,1 Rue,France,FR,EUR,");
+        csv += "FR00000000001,PO-1,9957:FR00000000001\n";
+    }
+    desk.write("rows.csv", csv);
+    let render = "render rows.csv --template invoice.typ --key invoice --group --out out --number RE-{n}";
+    desk.run(&format!("{render} --e-invoice peppol"))
+        .assert(1, &["2 rendered", "differ in city", "different VAT categories", "needs a vat_reason"]);
+    let holds = |name: &str, parts: &[&str]| {
+        let xml = desk.read(name);
+        assert!(parts.iter().all(|part| xml.contains(part)), "{xml}");
+    };
+    // The page prints the same reason as the XML.
+    holds("out/A.xml", &[":ID>RE-1<", "PaymentID>RE-1<", ">Reverse charge: the customer accounts for the VAT.<"]);
+    assert!(!desk.read("out/A.xml").contains(">Z<"));
+    holds("out/B.xml", &["CreditNoteTypeCode>381<", ">16.85</cbc:PayableAmount>"]);
+}
+
+#[test]
+fn the_example_payslip_takes_a_refund_and_refuses_deductions_with_a_minus() {
+    let desk = Desk::empty();
+    desk.run("init . --example payslip").assert(0, &[]);
+    let (rows, run) = (desk.read("payslips.csv"), "run --dry-run --only PAY-2026-03-1042 --sum net");
+    desk.write("payslips.csv", rows.replace(",185.45,", ",-185.45,"));
+    desk.run(run).assert(0, &["3708.92"]);
+    desk.write("payslips.csv", rows.replace(",671.14,", ",-671.14,"));
+    desk.run(run).assert(1, &["the deductions add up to less than zero"]);
+}
+
+#[test]
 fn the_other_examples_render_by_their_commands_and_their_project_files() {
     let desk = Desk::empty();
     for (example, count) in [("payslip", 3), ("certificate", 4)] {
