@@ -116,6 +116,16 @@ pub enum Error {
         /// Where.
         place: &'static str,
     },
+    /// The input has a field from which an earlier run took passwords, and this run would store it.
+    #[error(
+        "documents in this output have their passwords from `{field}`, and this run would store that field as it is. \
+         Give --password as before, or leave the field out with --ignore {field}"
+    )]
+    #[non_exhaustive]
+    PasswordForgotten {
+        /// Its name.
+        field: String,
+    },
     /// A column is missing, and the template's export of that name comes too late.
     #[error("{}; {}", .0, crate::input::TOO_EARLY)]
     ExportTooEarly(semel_rows::Error),

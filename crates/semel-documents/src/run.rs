@@ -11,7 +11,7 @@ use semel_stream::commit::{Committer, PreviewCommitter};
 use semel_stream::engine::RenderEngine;
 use semel_stream::ledger::{Access, Ledger};
 use semel_stream::run::{
-    BoxError, Ending, Issuer, LocalIssuer, Processor, Records, RunError, RunOptions, Summary, Unrecorded,
+    BoxError, Ending, Issuer, LocalIssuer, Precedent, Processor, Records, RunError, RunOptions, Summary, Unrecorded,
 };
 
 use crate::delivery::{Carrier, Deliveries, Dispatcher, Envelope, RunDeliveries};
@@ -96,6 +96,7 @@ impl<'a> Run<'a> {
         options.dismiss_old_rejects = spec.dismiss_old_rejects;
         options.sums = input.sums(spec)?;
         options.survey = input.survey.take();
+        options.password_fields = input.password_fields().to_vec();
 
         let (committer, access): (Arc<dyn Committer>, _) = match spec.dry_run {
             true => (Arc::new(PreviewCommitter::new(output.committer)), Access::Preview),
@@ -104,8 +105,10 @@ impl<'a> Run<'a> {
         let mut archive =
             Archive::new(Ledger::of_output(Arc::clone(&committer), &address, access)?, Arc::clone(&committer));
         archive.heed_withdrawals()?;
+        let mut ledger = archive.into_ledger();
+        input.guard_passwords(spec, &Precedent::recall(&mut ledger, &*committer)?.password_fields)?;
         Ok(Self {
-            ledger: archive.into_ledger(),
+            ledger,
             spec,
             renderer,
             input,

@@ -8,7 +8,7 @@ use semel_core::Digest;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::finish::{E_INVOICE_FORMATS, Extent, Password, SIGNED, TIME_STAMPED, Terms};
+use crate::finish::{E_INVOICE_FORMATS, Extent, Password, SIGNED, TIME_STAMPED, Terms, null_as_empty};
 use crate::{Failure, KeyError, OutputKey};
 
 /// The most JSON that one manifest's variables may hold: 16 MiB.
@@ -60,8 +60,8 @@ pub struct Manifest {
     /// One of [`E_INVOICE_FORMATS`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub e_invoice: Option<String>,
-    /// What opens the document, which is then encrypted.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// What opens the document, which is then encrypted. In JSON, `null` is an empty password, and so is refused.
+    #[serde(default, deserialize_with = "null_as_empty", skip_serializing_if = "Option::is_none")]
     pub password: Option<Password>,
     /// The digest of the filter that the PDF goes through. A worker runs only a filter of its own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -185,6 +185,11 @@ impl Manifest {
     /// How much of that this render needs.
     pub fn extent(&self) -> Extent {
         self.terms.extent
+    }
+
+    /// The number that the run gives a new or reissued document. An invoice that states another must fail.
+    pub fn given_number(&self) -> Option<&str> {
+        self.terms.number.as_deref().filter(|_| self.content_hash.is_none())
     }
 
     /// Each step of its finishing as text that may be stored, in an order that never changes.

@@ -25,6 +25,18 @@ pub(crate) fn invoices(document: &PagedDocument) -> Result<Vec<serde_json::Value
     json.map_err(|error| Failure::render(format!("the metadata <{INVOICE_LABEL}> cannot be read: {error}")))
 }
 
+/// Fails if the document is one invoice, and has another number than the run gave it.
+pub(crate) fn check_number(document: &PagedDocument, given: &str) -> Result<(), Failure> {
+    let [Value::Dict(invoice)] = &labelled(document, INVOICE_LABEL)[..] else { return Ok(()) };
+    match invoice.get("number").ok().and_then(text) {
+        Some(stated) if stated != given.trim() => Err(Failure::render(format!(
+            "the invoice has the number {stated:?}, and not the one that the run gives it; in the template, write \
+             invoice(number: data.number, ...)"
+        ))),
+        _ => Ok(()),
+    }
+}
+
 pub(crate) fn exports(document: &PagedDocument) -> Result<Exports, Failure> {
     let (mut exports, mut size_bytes) = (Exports::new(), 0);
     for value in labelled(document, EXPORT_LABEL) {

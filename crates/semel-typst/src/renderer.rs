@@ -153,6 +153,9 @@ impl TypstRenderer {
             // A font that was not found is the likely cause, and a failure has no other way to tell of it.
             return Err(Failure::render([vec![report.failure(&[missing]).message], warnings].concat().join("\n")));
         }
+        if let Some(number) = manifest.given_number() {
+            metadata::check_number(&pages, number)?;
+        }
         let findings = legibility::findings(&pages, record);
         let (exports, mut invoices) = (metadata::exports(&pages)?, Vec::new());
         if let Some(format) = &manifest.e_invoice {

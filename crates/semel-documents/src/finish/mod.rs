@@ -76,6 +76,14 @@ impl Finisher {
         }
     }
 
+    /// What a fleet's worker that has these means does to a pushed manifest that asks for nothing.
+    #[cfg(feature = "fleet")]
+    pub fn defaults(&self) -> semel_stream::fleet::Defaults {
+        let mut defaults = semel_stream::fleet::Defaults::default();
+        (defaults.signature, defaults.filter) = (self.signature_policy().map(String::from), self.filter_digest());
+        defaults
+    }
+
     /// The policy of a document that names none.
     pub(crate) fn signature_policy(&self) -> Option<&'static str> {
         self.sign.as_ref().map(|_| if self.timestamp_url.is_some() { TIME_STAMPED } else { SIGNED })

@@ -10,10 +10,11 @@ mod shape;
 mod source;
 mod survey;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, Read};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use semel_core::Digest;
 use semel_rows::{Fields, Rows};
@@ -47,13 +48,17 @@ pub(crate) struct Input {
     /// What the user should hear before the first document.
     pub warnings: Vec<String>,
     summable: Summable,
-    /// Present while the survey waits for an engine, because an export's sum is expected.
-    unsurveyed: Option<Source>,
+    /// `None` for a pipe whose records are taken as they come.
+    source: Option<Source>,
+    /// Whether the survey waits for an engine, because an export's sum is expected.
+    is_unsurveyed: bool,
+    /// The fields that hold the passwords of earlier runs, if the input could not be searched for them beforehand.
+    forgotten: Vec<String>,
 }
 
 impl Input {
     pub(crate) fn open(spec: &Spec, renderer: &mut dyn Renderer) -> Result<Self, Error> {
-        Self::read(spec, renderer).map_err(|error| match (error, spec.locate_template()) {
+        let input = Self::read(spec, renderer).map_err(|error| match (error, spec.locate_template()) {
             (Error::Rows(error), Ok((_, Some(template)))) => match &error {
                 semel_rows::Error::NoColumn { name, .. } if renderer.may_export(&template, name) => {
                     Error::ExportTooEarly(error)
@@ -61,7 +66,8 @@ impl Input {
                 _ => error.into(),
             },
             (error, _) => error,
-        })
+        });
+        input.map_err(|error| secrets::discreet(error, spec))
     }
 
     fn read(spec: &Spec, renderer: &mut dyn Renderer) -> Result<Self, Error> {
@@ -152,18 +158,50 @@ impl Input {
         provenance.options.extend(
             shaping.into_iter().filter(|(_, value)| !value.is_null()).map(|(name, value)| (name.into(), value)),
         );
-        let is_late = survey::expected_fields(spec).any(|name| summable.is_export(name));
-        let (source, unsurveyed) = if is_late { (None, source) } else { (source, None) };
-        let survey = source.map(|it| survey::survey(spec, &it, &rows, &shape, &summable, None)).transpose()?.flatten();
+        let is_unsurveyed = survey::expected_fields(spec).any(|name| summable.is_export(name));
+        let ready = source.as_ref().filter(|_| !is_unsurveyed);
+        let survey = ready.map(|it| survey::survey(spec, it, &rows, &shape, &summable, None)).transpose()?.flatten();
         provenance.notes.extend(survey.as_ref().and_then(survey::note));
         let reading = Reading::new(rows.progress(), digest, provenance, Arc::clone(&shape.has_passwords));
-        Ok(Self { rows, shape, reading, templates, survey, warnings, summable, unsurveyed })
+        Ok(Self {
+            rows,
+            shape,
+            reading,
+            templates,
+            survey,
+            warnings,
+            summable,
+            source,
+            is_unsurveyed,
+            forgotten: Vec::new(),
+        })
+    }
+
+    pub(crate) fn password_fields(&self) -> &[String] {
+        self.shape.password.as_ref().map_or(&[], PasswordPattern::fields)
+    }
+
+    /// Fails if a record has one of the fields that `earlier` runs took passwords from, and this run would keep it. A
+    /// pipe fails at the first such record.
+    pub(crate) fn guard_passwords(&mut self, spec: &Spec, earlier: &BTreeSet<String>) -> Result<(), Error> {
+        let within = if self.shape.names.is_some() { "" } else { "variables." };
+        let forgotten = earlier.iter().filter(|field| !self.password_fields().contains(field));
+        let forgotten: Vec<_> = forgotten.map(|field| format!("{within}{field}")).collect();
+        match &self.source {
+            Some(source) if !forgotten.is_empty() => {
+                let search = || source.rows()?.try_for_each(|item| secrets::check_forgotten(&item?, &forgotten));
+                search().map_err(|error| secrets::discreet(error, spec))?;
+            }
+            _ => self.forgotten = forgotten,
+        }
+        Ok(())
     }
 
     /// The survey that had to wait, because it renders every record.
     pub(crate) fn survey_exports(&mut self, spec: &Spec, issuer: &LocalIssuer<'_>) -> Result<Option<Survey>, Error> {
-        let Some(source) = self.unsurveyed.take() else { return Ok(None) };
-        let survey = survey::survey(spec, &source, &self.rows, &self.shape, &self.summable, Some(issuer))?;
+        let Some(source) = self.source.as_ref().filter(|_| self.is_unsurveyed) else { return Ok(None) };
+        let survey = survey::survey(spec, source, &self.rows, &self.shape, &self.summable, Some(issuer));
+        let survey = survey.map_err(|error| secrets::discreet(error, spec))?;
         self.reading.add_notes(survey.as_ref().and_then(survey::note));
         Ok(survey)
     }
@@ -197,7 +235,9 @@ impl Input {
             Box::new(rows)
         };
         Ok(rows.map(move |item| {
-            let item = item?;
+            let has_passwords = self.shape.has_passwords.load(Ordering::Relaxed);
+            let item = item.map_err(|error| if has_passwords { secrets::discreet_rows(error) } else { error })?;
+            secrets::check_forgotten(&item, &self.forgotten)?;
             self.reading.count_rows(match &item {
                 semel_rows::Item::Record(record) => record.rows,
                 semel_rows::Item::Reject(reject) => reject.rows,

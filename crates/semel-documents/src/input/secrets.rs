@@ -2,7 +2,7 @@
 
 use semel_rows::Fields;
 use semel_stream::Renderer;
-use semel_stream::record::{PasswordPattern, Pattern};
+use semel_stream::record::{PasswordPattern, Pattern, has_value};
 
 use crate::{DocumentDate, Error, Spec};
 
@@ -41,6 +41,41 @@ pub(super) fn warnings(password: &PasswordPattern, templates: &[&str], renderer:
         ))
     };
     password.fields().iter().filter_map(warning).collect()
+}
+
+/// A fault of the input without the values that it quotes, if the input has passwords.
+pub(super) fn discreet(error: Error, spec: &Spec) -> Error {
+    match error {
+        _ if spec.password.is_none() => error,
+        Error::Rows(error) => Error::Rows(discreet_rows(error)),
+        Error::ExportTooEarly(error) => Error::ExportTooEarly(discreet_rows(error)),
+        Error::Unexpected { differences, notes } => {
+            Error::Unexpected { differences, notes: notes.iter().map(|note| without_values(note)).collect() }
+        }
+        _ => error,
+    }
+}
+
+/// The row that was taken for the header may be a record, so not even the columns are named.
+pub(super) fn discreet_rows(error: semel_rows::Error) -> semel_rows::Error {
+    let message = error.to_string();
+    let list = [" (did you mean ", "; the columns are "].into_iter().find_map(|start| message.find(start));
+    let kept = match list {
+        Some(at) => format!(
+            "{}; check its spelling, and which row is the header. The columns are not listed, because a row that is \
+             no header would show its password",
+            &message[..at]
+        ),
+        None => without_values(&message),
+    };
+    if kept == message { error } else { semel_rows::Error::Options(kept) }
+}
+
+/// Fails if the record has a value in one of `fields`, from which earlier runs took their passwords.
+pub(super) fn check_forgotten(item: &semel_rows::Item, fields: &[String]) -> Result<(), Error> {
+    let semel_rows::Item::Record(record) = item else { return Ok(()) };
+    let field = fields.iter().find(|field| has_value(&record.data, field));
+    field.map_or(Ok(()), |field| Err(Error::PasswordForgotten { field: field.clone() }))
 }
 
 /// A reader's message without the values that it quotes. In a row whose cells have slipped, any may be a password.

@@ -122,9 +122,15 @@ impl Shape {
         manifest.filter = manifest.filter.or(self.model.filter);
         manifest.e_invoice = manifest.e_invoice.take().or_else(|| self.model.e_invoice.clone());
         manifest.signature = manifest.signature.take().or_else(|| self.model.signature.clone());
-        if let Some(pattern) = self.password.as_ref().filter(|_| manifest.password.is_none()) {
-            let (password, rest) = pattern.take(manifest.key(), &manifest.variables, false)?;
-            (manifest.password, manifest.variables) = (Some(password), rest.into());
+        match &self.password {
+            Some(pattern) if manifest.password.is_some() => {
+                manifest.variables = pattern.strip(&manifest.variables, false)?.into();
+            }
+            Some(pattern) => {
+                let (password, rest) = pattern.take(manifest.key(), &manifest.variables, false)?;
+                (manifest.password, manifest.variables) = (Some(password), rest.into());
+            }
+            None => {}
         }
         self.finisher.lack(manifest).map_or(Ok(()), |lack| Err(Failure::invalid(lack)))
     }

@@ -27,16 +27,24 @@ pub enum PasswordError {
          directions"
     )]
     Character,
+    /// SASLprep changes a character, and some readers do not, so the password would not open the file as it is typed.
+    #[error(
+        "the password has a character that PDF readers do not agree on, such as \u{ba}, \u{bd}, \u{b2}, a ligature or a \
+         no-break space; use plain letters, digits and signs, with accents if you like"
+    )]
+    Variant,
 }
 
 impl Password {
-    /// Normalises the text with SASLprep, as readers do with what is typed. Spaces around it are part of it.
+    /// Joins accents to their letters, and refuses whatever else SASLprep would change. Spaces around it are part of it.
     pub fn new(text: &str) -> Result<Self, PasswordError> {
         if text.trim().is_empty() {
             return Err(PasswordError::Empty);
         }
+        let is_changed = |alone: &str| stringprep::saslprep(alone).is_ok_and(|prepared| prepared != alone);
         match stringprep::saslprep(text).map_err(|_| PasswordError::Character)? {
             prepared if prepared.trim().is_empty() => Err(PasswordError::Empty),
+            _ if text.matches(|_| true).any(is_changed) => Err(PasswordError::Variant),
             prepared if prepared.len() > MAX_BYTES => Err(PasswordError::TooLong),
             prepared => Ok(Self(prepared.into_owned())),
         }

@@ -68,14 +68,17 @@ fn only_its_password_gives_the_key_of_a_file() {
     let key = |password, pdf: &[u8]| Password::new(password).unwrap().file_key(pdf).unwrap();
     let [one, other] = [(); 2].map(|()| encrypted(&letter("a"), "Zo\u{EB} 1").unwrap());
     assert!(key("Zo\u{EB} 1", &one).is_some());
-    assert_eq!(key("Zo\u{EB} 1", &one), key("Zoe\u{308}\u{A0}1", &one));
+    assert_eq!(key("Zo\u{EB} 1", &one), key("Zoe\u{308} 1", &one));
     assert_ne!(key("Zo\u{EB} 1", &one), key("Zo\u{EB} 1", &other));
     assert_eq!([key("Zoe 1", &one), key("Zoe 1", &letter("a"))], [None, None]);
 }
 
 #[test]
 fn a_password_that_would_not_work_as_written_is_refused() {
-    use PasswordError::{Character, Empty, TooLong};
+    use PasswordError::{Character, Empty, TooLong, Variant};
+    for text in ["José Nº1", "Größe½", "\u{FB01}n", "a\u{A0}b", "a\u{AD}b", "\u{2126}"] {
+        assert_eq!(Password::new(text).unwrap_err(), Variant, "{text}");
+    }
     for (text, error) in
         [("", Empty), (" \t", Empty), ("\u{AD}", Empty), (&"ü".repeat(64), TooLong), ("a\n", Character)]
     {

@@ -27,6 +27,9 @@ pub struct Verification {
     pub missing: Vec<String>,
     /// There with other bytes than listed.
     pub altered: Vec<String>,
+    /// Those of the missing and the altered that were signed or encrypted, and so cannot be made again.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unrestorable: Vec<String>,
     /// There, and not listed.
     pub extra: Vec<String>,
     /// How many files of earlier revisions are there with their digests.
@@ -108,6 +111,13 @@ pub fn verify(committer: &dyn Committer) -> Result<Verification, VerifyError> {
     found.extra = present.into_iter().filter(|name| !is_unsent_list(name)).collect();
     found.missing.sort();
     found.altered.sort();
+    if !(found.missing.is_empty() && found.altered.is_empty()) {
+        let unique = FinishedLine::listed(committer)?.into_iter().filter(|line| line.finish.is_unique());
+        let is_lost =
+            |name: &String| [&found.missing, &found.altered].iter().any(|list| list.binary_search(name).is_ok());
+        found.unrestorable = unique.map(|line| line.file.into()).filter(is_lost).collect();
+        found.unrestorable.sort();
+    }
     Ok(found)
 }
 

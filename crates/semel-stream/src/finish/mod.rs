@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 pub use list::FINISHED_FILE;
 pub(crate) use list::{FINISHED_HEADING, FinishedLine};
 pub use password::Password;
-pub(crate) use password::with_password;
+pub(crate) use password::{null_as_empty, with_password};
 pub use seal::{Finish, Unlock};
 
 use crate::{Failure, OutputKey};
@@ -65,6 +65,9 @@ pub(crate) struct Terms {
     pub summed: Vec<String>,
     /// An export that must be there.
     pub by: Option<String>,
+    /// The number that the run gives the document.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub number: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -35,6 +35,11 @@ pub(crate) fn with_password<S: Serializer>(manifest: &Manifest, serializer: S) -
     Manifest { password, ..manifest.clone() }.serialize(serializer)
 }
 
+/// An export writes `null` for a password that is missing, which must not give a plain file. We never write it.
+pub(crate) fn null_as_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Password>, D::Error> {
+    Ok(Option::deserialize(deserializer)?.or_else(|| Some(Password::new(""))))
+}
+
 impl Serialize for Password {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.text().filter(|_| self.is_on_its_way) {

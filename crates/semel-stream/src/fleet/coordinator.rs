@@ -16,7 +16,7 @@ use tokio::time::{sleep, timeout};
 
 use super::collector::{RETRY_PAUSE, Watch, collect};
 use super::notices::{Notices, Notify};
-use super::order::{CONFIRMING_JOB, CommonFiles, Draft, Order, Question};
+use super::order::{CONFIRMING_JOB, CommonFiles, Draft, Order, Question, job_id};
 use super::{decode_failure, lock};
 use crate::ledger::RunId;
 use crate::run::{Issuer, LocalIssuer, Outcome, RunError};
@@ -139,9 +139,7 @@ impl<'a> Fleet<'a> {
 
     /// Pushes each assignment once, and answers in their order. After a stop, some have no outcome.
     async fn round(&self, assignments: &[Assignment]) -> Result<Vec<Option<JobOutcome>>, RunError> {
-        // Padded, so that the least id is the oldest job.
-        let new_id =
-            |_| format!("render-{}-{:09}", self.run_id.as_str(), self.next_job.fetch_add(1, Ordering::Relaxed));
+        let new_id = |_| job_id(self.run_id.as_str(), self.next_job.fetch_add(1, Ordering::Relaxed));
         let ids: Vec<_> = assignments.iter().map(new_id).collect();
         let mut outcomes = vec![None; assignments.len()];
         let exchange = async {

@@ -14,7 +14,7 @@ mod worker;
 
 pub use coordinator::Fleet;
 pub use notices::Notify;
-pub use worker::serve;
+pub use worker::{Defaults, serve, serve_with};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

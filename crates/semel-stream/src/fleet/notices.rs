@@ -28,6 +28,14 @@ impl Notices {
         }
     }
 
+    /// Says `topic` the first time only.
+    pub(super) fn say_once(&self, topic: &'static str) {
+        let mut said_at = self.said_at.lock().unwrap_or_else(PoisonError::into_inner);
+        if said_at.insert(topic, Instant::now()).is_none() {
+            (self.notify)(topic);
+        }
+    }
+
     pub(super) fn broker_is_away(&self, error: &semel_client::Error) {
         self.say("waiting for the broker", error);
     }

@@ -22,6 +22,17 @@ const MAX_REMEMBERED_NAMES: usize = 4096;
 /// As text, it stays under the limit on a result.
 const MAX_DRAFT_BYTES: usize = 7 << 20;
 
+/// Padded, so that the least id is the oldest job.
+pub(super) fn job_id(run: &str, count: u64) -> String {
+    format!("render-{run}-{count:09}")
+}
+
+/// Whether a coordinator has pushed the job with this id. Its name does not tell, as any producer may use `render`.
+pub(super) fn is_coordinators(id: &str) -> bool {
+    let parts = id.strip_prefix("render-").and_then(|rest| rest.rsplit_once('-'));
+    parts.is_some_and(|(run, count)| count.parse().is_ok_and(|count| job_id(run, count) == id))
+}
+
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Order {

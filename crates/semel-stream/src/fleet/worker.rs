@@ -6,13 +6,15 @@ use std::thread;
 use std::time::Duration;
 
 use semel_client::{Job, JobError, Payload, Queue, Worker, WorkerEvent};
+use semel_core::Digest;
 use tokio::sync::oneshot;
 
 use super::notices::{Notices, Notify};
-use super::order::{CONFIRMING_JOB, Doubt, Draft, Order, doubt};
+use super::order::{CONFIRMING_JOB, Doubt, Draft, Order, doubt, is_coordinators};
 use super::{encode_failure, lock};
+use crate::finish::{SIGNED, TIME_STAMPED};
 use crate::run::{Issuer, Outcome, RunError, deny_warnings};
-use crate::{Document, Failure, Renderer, Sources, code};
+use crate::{Document, Failure, Manifest, Renderer, Sources, code};
 
 /// One more than a local run keeps in flight, so that a record that hangs does not starve the pool.
 const BATCHES: usize = 4;
@@ -21,6 +23,34 @@ const HAND_BACK_DELAY: Duration = Duration::from_secs(2);
 /// A frozen worker's jobs go to another after this long.
 const LEASE: Duration = Duration::from_secs(15);
 const REMEMBERED_RUNS: usize = 16;
+
+/// The finishing of a pushed manifest that names none. A coordinator's jobs never get it: its ledger would not know.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Defaults {
+    /// As [`Manifest::signature`].
+    pub signature: Option<String>,
+    /// As [`Manifest::filter`].
+    pub filter: Option<Digest>,
+}
+
+impl Defaults {
+    fn apply(&self, manifest: &mut Manifest) {
+        manifest.signature = manifest.signature.take().or_else(|| self.signature.clone());
+        manifest.filter = manifest.filter.or(self.filter);
+    }
+
+    fn tell_unused(&self, manifest: &Manifest, notices: &Notices) {
+        if self.signature.is_some() && manifest.signature.is_none() {
+            notices.say_once("a coordinator asks for no signature, so its documents get none; give it the key too");
+        } else if self.signature.as_deref() == Some(TIME_STAMPED) && manifest.signature_policy() == Some(SIGNED) {
+            notices.say_once("a coordinator asks for no time stamp, so its documents get none; give it the server too");
+        }
+        if self.filter.is_some() && manifest.filter.is_none() {
+            notices.say_once("a coordinator asks for no filter, so its documents pass none; give it the filter too");
+        }
+    }
+}
 
 struct Request {
     order: Order,
@@ -43,6 +73,18 @@ pub fn serve(
     shutdown: impl Future<Output = ()> + Send,
     notify: Notify,
 ) -> Result<(), RunError> {
+    serve_with(Defaults::default(), queue, issuer, renderer, shutdown, notify)
+}
+
+/// Like [`serve`], for a worker that signs or filters by default.
+pub fn serve_with(
+    defaults: Defaults,
+    queue: &Queue<Payload>,
+    issuer: &dyn Issuer,
+    renderer: &mut dyn Renderer,
+    shutdown: impl Future<Output = ()> + Send,
+    notify: Notify,
+) -> Result<(), RunError> {
     let (sender, requests) = mpsc::channel::<Request>();
     let batch_size = (issuer.max_batch_size() * 3 / 2).div_ceil(BATCHES);
     let notices = Notices::new(notify);
@@ -57,7 +99,8 @@ pub fn serve(
     thread::scope(|scope| {
         // Dropped before the scope ends, and with it every sender, which lets the threads go.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let worker = Worker::new(queue, move |job: Job<Payload>| handle(job, sender.clone()));
+        let intake = Arc::new(Intake { defaults, notices: notices.clone(), batcher: sender });
+        let worker = Worker::new(queue, move |job: Job<Payload>| handle(job, Arc::clone(&intake)));
         for _ in 0..BATCHES {
             thread::Builder::new().spawn_scoped(scope, || batcher.work())?;
         }
@@ -73,15 +116,26 @@ pub fn serve(
     })
 }
 
-async fn handle(job: Job<Payload>, batcher: mpsc::Sender<Request>) -> Result<Payload, JobError> {
+struct Intake {
+    defaults: Defaults,
+    notices: Notices,
+    batcher: mpsc::Sender<Request>,
+}
+
+async fn handle(job: Job<Payload>, intake: Arc<Intake>) -> Result<Payload, JobError> {
     let json = job.data.decode::<String>().unwrap_or_else(|_| job.data.to_json());
     let order = Order::decode(&json);
-    let order =
+    let mut order =
         order.map_err(|error| reject(&Failure::invalid(format!("the job's data is not a manifest: {error}"))))?;
+    if is_coordinators(job.id()) {
+        intake.defaults.tell_unused(&order.manifest, &intake.notices);
+    } else {
+        intake.defaults.apply(&mut order.manifest);
+    }
     order.manifest.validate().map_err(|error| reject(&error.into()))?;
     let run = job.id().rsplit_once('-').filter(|_| job.name() == CONFIRMING_JOB).map(|(run, _)| run.to_owned());
     let (answer, answered) = oneshot::channel();
-    let _ = batcher.send(Request { order, run, answer });
+    let _ = intake.batcher.send(Request { order, run, answer });
     answered.await.unwrap_or_else(|_| Err(JobError::hand_back(HAND_BACK_DELAY, "the worker is stopping")))
 }
 

@@ -94,6 +94,11 @@ pub(crate) fn field(record: &RawValue, path: &str) -> Option<String> {
 }
 
 /// The items of a JSON list.
+/// Whether the record has this field, by its name or a dotted path, and it is not empty.
+pub fn has_value(record: &RawValue, path: &str) -> bool {
+    Object::of(record).find(path).is_some_and(|value| !is_empty(value))
+}
+
 fn items(value: &RawValue) -> Option<Vec<&RawValue>> {
     value.get().starts_with('[').then(|| serde_json::from_str(value.get()).ok())?
 }

@@ -34,19 +34,26 @@ impl PasswordPattern {
         let fault = |cause: String| Failure::invalid(format!("it has no password: {cause}"));
         let (own, rows) = (Object::of(record), if is_grouped { lines(record) } else { Vec::new() });
         for field in &self.fields {
-            let value = text(own.find(field).ok_or_else(|| fault(own.lacks(field)))?).unwrap_or_default();
+            let json = own.find(field).ok_or_else(|| fault(own.lacks(field)))?;
+            let value = text(json).unwrap_or_default();
             let mut others = rows.iter().filter_map(|row| Object::of(row).find(field)).filter(|it| !is_empty(it));
             if value.trim().is_empty() {
                 return Err(fault(format!("`{field}` is empty, or is a list or object")));
+            } else if matches!(json.get(), "true" | "false") {
+                return Err(fault(format!("`{field}` is a truth value, and neither text nor a number")));
             } else if others.any(|other| text(other).is_none_or(|other| other.trim() != value.trim())) {
                 return Err(fault(format!("its rows differ in `{field}`")));
             }
         }
         let password = self.pattern.fill(key, record, |value| value.trim().into());
         let password = password.map_err(|_| fault("a field that should be a date is none, or could be two".into()))?;
+        Ok((Password::new(&password), self.strip(record, is_grouped)?))
+    }
+
+    /// The record without the password's fields, in a group's rows too.
+    pub fn strip(&self, record: &RawValue, is_grouped: bool) -> Result<Box<RawValue>, Failure> {
         let paths: Vec<_> = self.fields.iter().map(String::as_str).collect();
-        let rest = RawValue::from_string(without(record, &paths, is_grouped)).map_err(|it| fault(it.to_string()))?;
-        Ok((Password::new(&password), rest))
+        RawValue::from_string(without(record, &paths, is_grouped)).map_err(|it| Failure::invalid(it.to_string()))
     }
 }
 
@@ -93,6 +100,7 @@ mod tests {
         for (pattern, record, cause) in [
             ("x{pin}", r#"{"pin":"  "}"#, "`pin` is empty"),
             ("{pin}", r#"{"pin":["4711"]}"#, "a list"),
+            ("{pin}", r#"{"pin":false}"#, "a truth value"),
             ("{pin:%Y}", r#"{"pin":"4711"}"#, "should be a date"),
             ("{pin}", r#"{"pin":"4711","lines":[{"pin":"4711"},{"pin":"47110"}]}"#, "its rows differ"),
         ] {

@@ -55,6 +55,7 @@ pub(super) fn draft(
                         let (number, mut manifest) = (series.number(*n), manifest.clone());
                         *n += 1;
                         number.apply(&mut manifest).map_err(|failure| RunError::Input(failure.into()))?;
+                        manifest.terms.number = Some(number.number.clone());
                         numbers.push(number);
                         manifests.push(manifest);
                     }

@@ -19,6 +19,7 @@ mod issuer;
 mod numbering;
 mod pipeline;
 mod planner;
+mod precedent;
 mod reissue;
 mod rules;
 mod seen;
@@ -38,6 +39,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use issuer::deny_warnings;
 pub use issuer::{Issued, Issuer, LocalIssuer, Outcome};
 pub use numbering::NumberError;
+pub use precedent::Precedent;
 pub(crate) use reissue::finish_reissues;
 pub use summary::{Counts, Ending, PageWarning, Summary};
 pub use survey::Survey;
@@ -141,6 +143,8 @@ pub struct RunOptions {
     pub keep_dates: bool,
     /// The count at which the first series that needs a number goes on. The ledger heeds each value once.
     pub number_from: Option<u64>,
+    /// The fields that the passwords were taken from, which the [`Precedent`] remembers.
+    pub password_fields: Vec<String>,
     /// Go on even when nearly every record fails.
     pub keep_going: bool,
     /// Do not give up over records that would alter a document, as when a dry run is there to list them.

@@ -9,6 +9,7 @@ use super::books::Books;
 use super::drafting::Draft;
 use super::numbering::Numbering;
 use super::planner::Planner;
+use super::precedent::Watch;
 use super::rules::OnChange;
 use super::seen::Seen;
 use super::summary::TIMEOUTS_BEFORE_GIVING_UP;
@@ -45,6 +46,7 @@ struct Pipeline<'a, 'b> {
     marks: &'b Marks,
     numbering: Numbering,
     archivist: Archivist,
+    watch: Watch,
 }
 
 pub(super) fn run(
@@ -92,8 +94,9 @@ pub(super) fn run(
     let planner = Planner::new(local, options, renderer, marks, earlier_rejects.collect());
     let (numbering, archivist) =
         (Numbering::new(options.number_from), Archivist::new(options.records == Records::Archived));
+    let watch = Watch::new(ledger)?;
     let mut pipeline =
-        Pipeline { local, ledger, delivery, seen: Seen::default(), planner, books, marks, numbering, archivist };
+        Pipeline { local, ledger, delivery, seen: Seen::default(), planner, books, marks, numbering, archivist, watch };
     pipeline.first_pass(issuer.unwrap_or(&local), items)?;
     // By now every rival of a key is known, so `overwrite` never picks a winner among two records.
     if let Some(mut tasks) = pipeline.books.waiting.take()?.filter(|_| !pipeline.books.is_ending()) {
@@ -219,6 +222,13 @@ impl Pipeline<'_, '_> {
             .chain(changing.iter().zip(&rendered).filter_map(|(job, it)| Some((*job, &it.done()?.document.sources))))
             .chain(late.iter().map(|(job, sources)| (*job, sources)));
         self.archivist.keep(self.planner.renderer, self.ledger, sets.map(|(job, it)| (&*job.manifest.template, it)))?;
+
+        let done = (new.iter().zip(&issued).filter_map(|(job, outcome)| outcome.done().map(|_| *job)))
+            .chain(changing.iter().zip(&rendered).filter_map(|(job, outcome)| outcome.done().map(|_| *job)))
+            .chain(with_step(|step| *step == Step::Reuse));
+        if let Some(warning) = self.watch.note(self.ledger, done, &self.books.options.password_fields)? {
+            self.books.observer.warning(&warning);
+        }
 
         let reissued = reissue::reissue(&self.local, self.ledger, &changing, rendered, self.books.options)?;
         self.books.settle(self.ledger, &mut self.seen, tasks, issued, reissued)

@@ -237,6 +237,7 @@ impl Job {
     pub(super) fn manifest_with_terms(&self) -> Manifest {
         let mut manifest = self.manifest.clone();
         (manifest.terms.summed, manifest.terms.by) = self.awaited.clone();
+        manifest.terms.number = self.number.as_ref().map(|number| number.number.clone());
         if manifest.needs_finishing() {
             let booked = self.prior.entry().map(|entry| Listing::of(None, &entry.receipt));
             let listing = booked.as_ref().or(self.binding.as_ref().and_then(|binding| binding.issued.as_ref()));

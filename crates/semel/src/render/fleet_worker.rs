@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use semel_documents::{open_output, unlock};
-use semel_stream::fleet::serve;
+use semel_stream::fleet::serve_with;
 use semel_stream::run::LocalIssuer;
 
 use super::finish::{FinishArgs, explain};
@@ -18,7 +18,9 @@ use crate::terminal::printable;
 /// Render the manifests that arrive in a queue; start and stop as many as you like
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  semel render-worker --broker 10.0.0.5:6789 --templates templates --out s3://bucket/2026-12"
+    after_help = "The flags of finishing are the defaults for a manifest that you push yourself. A job of `semel render --broker`\n\
+                  gets only what that run asks for, so give them to the run too.\n\n\
+                  Example:\n  semel render-worker --broker 10.0.0.5:6789 --templates templates --out s3://bucket/2026-12"
 )]
 pub(crate) struct Args {
     /// The folder that templates are in. A job can read nothing outside it
@@ -53,7 +55,7 @@ pub(crate) fn run(args: &Args) -> exit::Outcome {
         committer.location()
     );
     let issuer = LocalIssuer::new(&engine, &*committer).with_unlock(unlock);
-    serve(&queue, &issuer, &mut args.pool.renderer(&templates), shutdown(), notify)?;
+    serve_with(finisher.defaults(), &queue, &issuer, &mut args.pool.renderer(&templates), shutdown(), notify)?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use semel_documents::open_output;
+use semel_stream::commit::FolderCommitter;
 use serde_json::json;
 
 use super::closing::plural;
@@ -63,8 +64,18 @@ pub(crate) fn run(args: &Args) -> exit::Outcome {
             writeln!(stdout, "Signed by {}: {}", printable(signer), plural(*count, "document"))?;
         }
     }
-    if !(found.missing.is_empty() && found.altered.is_empty()) {
+    if found.missing.len() + found.altered.len() > found.unrestorable.len() {
         eprintln!("To put documents back as they were issued: semel doc restore --out {}", shell_word(&args.out));
+        if !FolderCommitter::new(&args.out).is_ok_and(|folder| folder.ledger_path().exists()) {
+            eprintln!("The ledger is not in the output, so add the --state of the run that issued them.");
+        }
+    }
+    if !found.unrestorable.is_empty() {
+        eprintln!(
+            "Signed or encrypted, and so not to be made again: {}. Put such files back from a backup, or reissue them \
+             by their run with --overwrite.",
+            plural(found.unrestorable.len() as u64, "file")
+        );
     }
     Ok(if found.is_clean() { ExitCode::SUCCESS } else { exit::FINDINGS.into() })
 }

@@ -12,7 +12,7 @@ use semel_core::Digest;
 use semel_documents::{signer_of, unlock};
 use serde_json::{Value, json};
 
-use crate::servers::{Process, Service};
+use crate::servers::{Process, Service, block_on};
 use crate::support::{Desk, RENDER, Ran, Running, TEMPLATE, records, wait_until};
 
 const SIGN: &str = "render rows.jsonl --template t.typ --key id --out out --sign key.pem";
@@ -28,7 +28,8 @@ const INVOICE: &str = r#"
 )
 #set page(width: 8cm, height: 3cm)
 #invoice(
-  number: data.id, issued: "2026-03-02", due: "2026-04-01", delivered: "2026-03-01", currency: "EUR", vat: 19,
+  number: data.at("number", default: data.id),
+  issued: "2026-03-02", due: "2026-04-01", delivered: "2026-03-01", currency: "EUR", vat: 19,
   seller: party("Seller"), buyer: party("Buyer"), buyer-reference: data.text, lines: ((name: "Work", price: 100),),
   payment: (iban: "DE02120300000000202051"), inv => [#inv.number: #inv.totals.gross],
 )
@@ -164,7 +165,8 @@ fn a_signed_file_outlives_its_key_and_is_never_made_again_in_silence() {
     desk.run(&numbered).assert(1, &["N-1.pdf is missing or damaged"]);
     desk.run("doc restore --out out").assert(1, &["other bytes each time"]);
     desk.run("doc get R0000 --out out --to copy.pdf").assert(2, &["other bytes each time"]);
-    desk.run("verify out").assert(1, &["missing: N-1.pdf"]);
+    let advice = desk.run("verify out").assert(1, &["missing: N-1.pdf", "from a backup"]).stderr;
+    assert!(!advice.contains("doc restore"), "{advice}");
     desk.run(&format!("{numbered} --overwrite")).assert(0, &["1 reissued"]);
     desk.run("verify out").assert(0, &["Signed by CN=Second: 2 documents"]);
     assert_eq!(desk.run("doc show R0000 --out out --json").json()["revisions"][1]["finish"]["signed"], true);
@@ -290,6 +292,89 @@ fn a_password_from_a_joined_file_is_found_nowhere() {
     assert!(!desk.run("doc show A --out out --json").assert(0, &["exports"]).stdout.contains("secret-"));
     assert_nowhere(&desk.path("out"), "secret-");
     assert_nowhere(&desk.path("out"), &Digest::of(desk.bytes("staff.csv")).to_string());
+}
+
+#[test]
+fn no_fault_of_the_input_shows_a_password_or_leaves_it_out() {
+    let desk = Desk::with(&[]);
+    desk.write("headless.csv", "A,a,secret-0\nB,b,secret-1\n");
+    for flags in ["", "--header-row 2"] {
+        let ran = desk.run(&format!("{} {flags}", LOCK.replace("rows.jsonl", "headless.csv")));
+        assert!(!ran.assert(2, &["there is no column \"id\""]).stderr.contains("secret-"));
+    }
+    let manifest = |(name, password): (&str, Value)| {
+        let record = json!({"id": name, "text": "", "pin": "secret-0"});
+        json!({"job_id": name, "template": "t.typ", "variables": record, "output_key": name, "password": password})
+    };
+    desk.write_rows(&[("a", json!("secret-own")), ("b", Value::Null)].map(manifest));
+    let render = "render rows.jsonl --manifests --templates .";
+    desk.run(&format!("{render} --out plain")).assert(1, &["1 rendered", "its password is empty"]);
+    desk.run(&format!("{render} --out out --password {{pin}}")).assert(1, &["1 rendered"]);
+    assert!(unlock(&desk.bytes("out/a"), "secret-own").is_some());
+    let shown = desk.run("doc show a --out out --json").assert(0, &["\"text\""]).stdout;
+    assert!(!shown.contains("secret-"), "{shown}");
+    desk.run(&format!("{render} --out out")).assert(2, &["--ignore variables.pin"]);
+}
+
+#[test]
+fn a_forgotten_step_is_told_once_and_a_forgotten_password_stops_the_run() {
+    let rows = with_pins(8);
+    let desk = Desk::signing(&rows[..1]);
+    assert_eq!(desk.render(&format!("{LOCK} --sign key.pem")), [1, 0, 0]);
+    desk.write_rows(&rows[1..]);
+    let append = format!("{RENDER} --append");
+    desk.run(&append).assert(2, &["--ignore pin"]);
+    let pipe = format!("cat rows.jsonl | semel {} --format jsonl", append.replace("rows.jsonl", "-"));
+    Ran::of(&mut desk.shell(&pipe)).assert(2, &["--ignore pin"]);
+    assert_eq!(desk.documents("out"), ["R0000.pdf"]);
+
+    let warning = "have a password and a signature, and this run issues some without";
+    let warnings = |words: &str| desk.run(words).assert(0, &[]).stderr.matches(warning).count();
+    assert_eq!([(); 2].map(|()| warnings(&format!("{append} --ignore pin"))), [1, 0]);
+    desk.write_rows(&rows[..1]);
+    desk.run(&format!("{append} --overwrite")).assert(2, &["--ignore pin"]);
+    assert_eq!(warnings(&format!("{append} --overwrite --ignore pin")), 1);
+    assert_nowhere(&desk.path("out"), "secret-");
+
+    // The last report stands in for a lost ledger.
+    desk.run(&format!("{LOCK} --overwrite")).assert(0, &["1 reissued"]);
+    fs::remove_dir_all(desk.path("out/.semel")).unwrap();
+    desk.run(&append).assert(2, &["--ignore pin"]);
+}
+
+#[test]
+fn an_invoice_with_another_number_than_the_runs_is_a_reject() {
+    let desk = Desk::with(&records(1));
+    desk.write("t.typ", INVOICE.replace("\"number\"", "\"other\""));
+    let numbered = format!("{RENDER} --number RE-{{n}}");
+    desk.run(&numbered).assert(1, &["has the number \"R0000\""]);
+    desk.write("t.typ", INVOICE);
+    assert_eq!(desk.render(&numbered), [1, 0, 0]);
+    desk.write("t.typ", INVOICE.replace("\"number\"", "\"other\""));
+    desk.run(&format!("{numbered} --overwrite")).assert(1, &["has the number \"R0000\""]);
+}
+
+#[test]
+fn a_worker_finishes_a_pushed_manifest_by_default_and_a_coordinators_job_as_asked() {
+    let desk = Desk::signing(&records(2));
+    let broker = Process::broker(&desk, "");
+    let at = format!("--broker {}", broker.address());
+    let words = format!("render-worker --templates . --out out -j 1 --sign key.pem {at} --finish");
+    let worker = Running::of(desk.command(&words).arg(FILTER));
+    assert_eq!(desk.render(&format!("{RENDER} {at}")), [2, 0, 0]);
+    assert!(signer_of(&desk.bytes("out/R0000.pdf")).is_err());
+    assert_eq!(["no signature", "no filter"].map(|words| worker.log("stderr").matches(words).count()), [1, 1]);
+
+    let queue = semel_client::Connection::new(broker.address()).queue::<Value>("render");
+    for (name, policy, is_signed) in [("a", Value::Null, true), ("b", json!("none"), false)] {
+        let record = json!({"id": name, "text": ""});
+        let job =
+            json!({"job_id": name, "template": "t.typ", "variables": record, "output_key": name, "signature": policy});
+        let id = block_on(queue.add("render", &job)).unwrap();
+        block_on(queue.job(id).wait::<Value>(Duration::from_secs(180))).unwrap().unwrap();
+        assert_eq!(signer_of(&desk.bytes(&format!("out/{name}"))).is_ok(), is_signed);
+    }
+    assert_eq!(desk.read("calls"), "a\nb\n");
 }
 
 #[test]
