@@ -29,6 +29,9 @@ pub(super) fn fail_after(ledger: &Path, rows: usize) {
 }
 
 pub(super) fn mend(ledger: &Path) {
+    if !ledger.exists() {
+        return;
+    }
     let drops = WRITES.map(|(write, table)| format!("DROP TRIGGER IF EXISTS fuse_{write}_{table};")).concat();
     Connection::open(ledger).unwrap().execute_batch(&format!("{drops} DROP TABLE IF EXISTS fuse")).unwrap();
 }

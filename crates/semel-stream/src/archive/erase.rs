@@ -85,7 +85,11 @@ impl Archive {
         own.extend(self.own_headings(&is_erased)?);
 
         self.ledger.check_hold()?;
-        let files = self.committer.list()?;
+        let files: HashSet<_> = self.committer.list()?.into_iter().collect();
+        // A file that was gone already may have left its folder.
+        for listing in listed.iter().filter(|listing| !files.contains(listing.name.as_str())) {
+            self.committer.remove(&listing.name, listing.sha256)?;
+        }
         // They hold addresses, and the next send writes them again.
         copies.extend(files.iter().filter(|name| is_unsent_list(name)).map(|name| OutputKey::reserved(name)));
         for name in files.into_iter().filter(|name| names.contains(&fold(name))) {
@@ -93,8 +97,6 @@ impl Archive {
                 self.committer.remove(&name, found)?;
             }
         }
-        // A file that was gone already may have left its folder.
-        listed.iter().try_for_each(|listing| self.committer.remove(&listing.name, listing.sha256))?;
         for name in copies {
             self.committer.digest(name.as_str())?.map_or(Ok(()), |found| self.committer.remove(&name, found))?;
         }
