@@ -42,7 +42,8 @@ pub(crate) fn open_in(
 
 /// Says of these documents' deliveries by `channel` that they did or did not happen. Returns the keys of those that it settled.
 ///
-/// It settles what is ambiguous, refused, or had no address. As not sent, that is tried again.
+/// It settles what is ambiguous, refused, or had no address. As not sent, that is tried again. As sent, it also closes
+/// what has failed.
 /// It can be used while a run goes on.
 pub fn resolve_deliveries(
     out: &str,
@@ -55,9 +56,15 @@ pub fn resolve_deliveries(
     let (mut archive, mut open) = (open_archive(out, state, Access::Preview)?, Vec::new());
     for key in keys {
         let Dossier { deliveries, revisions, .. } = archive.dossier(key)?;
+        // An answer is about what is in doubt, if anything is.
+        let is_in_doubt = deliveries.iter().any(|it| it.channel == *channel && it.state == DeliveryState::Ambiguous);
         let deliveries = deliveries.into_iter().filter(|delivery| match delivery.state {
-            _ if delivery.channel != *channel => false,
-            DeliveryState::Refused | DeliveryState::Partial | DeliveryState::Skipped => {
+            state if delivery.channel != *channel || (is_in_doubt && state != DeliveryState::Ambiguous) => false,
+            // One that a person has settled in part must not be closed by the same words again.
+            DeliveryState::Failed if !were_sent || delivery.history.last().is_some_and(|last| last.note.is_some()) => {
+                false
+            }
+            DeliveryState::Failed | DeliveryState::Refused | DeliveryState::Partial | DeliveryState::Skipped => {
                 revisions.last().is_some_and(|last| last.revision == delivery.revision)
             }
             state => state == DeliveryState::Ambiguous,

@@ -66,8 +66,7 @@ pub(crate) struct Pile<'a> {
     doubts: Vec<String>,
     /// The code of each key's open reject.
     rejects: HashMap<String, String>,
-    /// For each key, how many copies had gone out before the one that is asked for.
-    copies: Option<Vec<usize>>,
+    round: Option<Round>,
 }
 
 /// A chosen document.
@@ -83,9 +82,10 @@ pub(crate) struct Pick {
 
 /// A request for further copies, which stays in the ledger until it is met. Repeating a request that was cut short thus
 /// finishes it, and doubles nothing.
-#[derive(Serialize, Deserialize)]
 struct Round {
-    request: Digest,
+    /// Its key in the ledger's state.
+    row: String,
+    /// For each document, how many copies had gone out before the one that is asked for.
     copies: Vec<usize>,
 }
 
@@ -125,12 +125,15 @@ impl<'a> Pile<'a> {
         for key in query.keys.iter().filter(|key| !found.contains(key)) {
             match archive.dossier(key) {
                 Ok(dossier) if dossier.status != Status::Issued => doubts.push(format!("{key:?} is void or erased")),
-                Ok(dossier) if !dossier.revisions.is_empty() => {}
+                Ok(dossier) if !dossier.revisions.is_empty() => {
+                    let text = format!("{key:?} is left out, because it does not meet the conditions");
+                    if selection.again { doubts.push(text) } else { controls.tell(Event::Warning(&text)) }
+                }
                 _ => doubts.push(format!("no document has the key {key:?}")),
             }
         }
         let rejects = archive.ledger().dead_letters()?.into_iter().map(|it| (it.key, it.failure.code)).collect();
-        Ok(Self { selection, archive, state, channel, keys, doubts, rejects, copies: None })
+        Ok(Self { selection, archive, state, channel, keys, doubts, rejects, round: None })
     }
 
     pub(crate) fn pages(&self) -> impl Iterator<Item = Range<usize>> + use<> {
@@ -147,24 +150,20 @@ impl<'a> Pile<'a> {
                 copies.push(operations.iter().take_while(|record| record.state == State::Done).count());
             }
         }
-        let (request, row) = (Digest::of(json!([request, self.keys]).to_string()), self.round_row());
+        let row = format!("semel:again:{}:{}", self.channel, Digest::of(json!([request, self.keys]).to_string()));
         let mut state = self.archive.ledger().state();
-        let unmet = state.get(&row)?.and_then(|json| serde_json::from_value::<Round>(json).ok());
-        let round = unmet.filter(|round| round.request == request).unwrap_or(Round { request, copies });
-        state.put(&row, &json!(round))?;
-        self.copies = Some(round.copies);
+        let unmet = state.get(&row)?.and_then(|json| serde_json::from_value::<Vec<usize>>(json).ok());
+        let copies = unmet.filter(|unmet| unmet.len() == copies.len()).unwrap_or(copies);
+        state.put(&row, &json!(copies))?;
+        self.round = Some(Round { row, copies });
         Ok(())
-    }
-
-    fn round_row(&self) -> String {
-        format!("semel:again:{}", self.channel)
     }
 
     pub(crate) fn picks(&mut self, page: Range<usize>) -> Result<Vec<Pick>, Error> {
         let parcels = self.archive.parcels(&self.keys[page.clone()], &self.channel)?;
         Ok(page
             .zip(parcels)
-            .map(|(place, parcel)| self.pick(parcel, self.copies.as_ref().map(|all| all[place])))
+            .map(|(place, parcel)| self.pick(parcel, self.round.as_ref().map(|round| round.copies[place])))
             .collect())
     }
 
@@ -187,6 +186,15 @@ impl<'a> Pile<'a> {
             }),
             verdict => verdict,
         };
+        let open_copy =
+            operations.iter().skip(1).last().filter(|last| last.state != State::Done && asked_after.is_none());
+        let verdict = match (verdict, open_copy) {
+            (Some(Verdict::SentBefore), Some(copy)) => {
+                let cause = format!("a further copy is still open: {}", copy.failure.as_deref().unwrap_or_default());
+                Some(Verdict::Partial { is_new: false, cause })
+            }
+            (verdict, _) => verdict,
+        };
         let record = parcel.record.clone().unwrap_or_else(|| Arc::from(RawValue::NULL.to_owned()));
         let envelope = Envelope::new(&**self.archive.committer(), key, *revision, receipt, record);
         let operation = self.channel.operation(key, *revision, receipt.sha256, copies);
@@ -198,12 +206,12 @@ impl<'a> Pile<'a> {
         outcomes.doubts.append(&mut self.doubts);
         outcomes.problems.sort_by(|one, other| one.file.as_str().cmp(other.file.as_str()));
         if self.archive.ledger().is_durable() {
-            if self.copies.is_some()
-                && outcomes.stopped.is_none()
-                && outcomes.failed + outcomes.refused + outcomes.ambiguous == 0
-            {
-                let row = self.round_row();
-                self.archive.ledger().state().remove(&row)?;
+            let is_met = outcomes.stopped.is_none() && outcomes.failed + outcomes.refused + outcomes.ambiguous == 0;
+            if let Some(Round { row, .. }) = self.round.as_ref().filter(|_| is_met) {
+                self.archive.ledger().state().remove(row)?;
+                if outcomes.sent == 0 && outcomes.sent_before > 0 {
+                    outcomes.doubts.push("nothing went out, as an earlier try had met this same request; for another copy, ask once more".into());
+                }
             }
             let Selection { only, conditions, since, until, limit, .. } = self.selection;
             let is_all = only.is_empty() && conditions.is_empty() && since.or(*until).is_none() && limit.is_none();
@@ -211,7 +219,7 @@ impl<'a> Pile<'a> {
             let name = self.archive.list_unsent(
                 &self.channel,
                 outcomes.rows(),
-                (!is_all || self.copies.is_some()).then_some(chosen),
+                (!is_all || self.round.is_some()).then_some(chosen),
             )?;
             outcomes.list = name.map(|name| format!("{}/{name}", self.selection.out.trim_end_matches('/')));
         }

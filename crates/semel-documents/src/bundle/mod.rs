@@ -24,8 +24,10 @@ use crate::output::Output;
 use crate::selection::{Pick, Pile};
 use crate::{Controls, Error, Event, Outcomes, Selection};
 
-/// Enough to hide the latency of an object store. Each holds up to two documents.
-const READERS: usize = 8;
+/// Enough to keep up with the one writer. Each thread costs a few megabytes, and holds up to two documents.
+const FOLDER_READERS: usize = 2;
+/// Enough to hide the latency of an object store.
+const BUCKET_READERS: usize = 6;
 
 /// Which documents go to a print shop, and in what form.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -196,15 +198,16 @@ fn with_parts(
         let (name, bytes) = &files[0];
         Part::parse(bytes).map_err(|error| Verdict::Failed(format!("{name} cannot go into a batch: {error}")))
     };
+    let count = if output.scheme() == "file" { FOLDER_READERS } else { BUCKET_READERS };
     thread::scope(|scope| {
         let spawn = |first| {
             let (parts, read_parts) = mpsc::sync_channel(1);
             scope.spawn(move || {
-                items.iter().skip(first).step_by(READERS).try_for_each(|item| parts.send(read(item)).ok())
+                items.iter().skip(first).step_by(count).try_for_each(|item| parts.send(read(item)).ok())
             });
             read_parts
         };
-        let readers: Vec<_> = (0..READERS).map(spawn).collect();
+        let readers: Vec<_> = (0..count).map(spawn).collect();
         let parts = readers.iter().cycle().map_while(|reader| reader.recv().ok());
         items.iter().zip(parts).try_for_each(|(item, part)| take(item, part))
     })

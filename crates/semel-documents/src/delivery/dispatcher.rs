@@ -118,7 +118,7 @@ impl Dispatcher {
     /// Gives each errand a verdict, whatever happens.
     ///
     /// The ledger blocks and may have a runtime of its own, so ours is left each time that deliveries ask for leave.
-    /// Those that ask together share one announcement.
+    /// They share one announcement, for which the first waits at most as long as the last one took.
     pub(crate) fn deliver(
         &self,
         errands: &[Errand],
@@ -132,28 +132,31 @@ impl Dispatcher {
             tell(&errand.envelope, addresses, verdict);
         };
         let mut attempts = pin!(stream::iter(errands).for_each_concurrent(self.at_once, &attempt));
-        let (mut announced, mut is_over) = (Ok(()), false);
+        let (mut announced, mut is_over, mut took) = (Ok(()), false, Duration::ZERO);
         while !is_over {
-            let (mut grants, mut sync_at) = (Vec::new(), None);
+            let (mut grants, mut due) = (Vec::new(), None::<Instant>);
             self.runtime.block_on(async {
-                while !is_over && grants.is_empty() {
+                while !is_over && grants.len() < self.at_once {
                     let first = tokio::select! {
                         biased;
                         () = &mut attempts => None,
                         call = heard.recv() => call,
-                        () = sleep_until(sync_at.unwrap_or_else(Instant::now)), if sync_at.is_some() => break,
+                        () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => break,
                     };
                     is_over = first.is_none();
                     for call in first.into_iter().chain(std::iter::from_fn(|| heard.try_recv().ok())) {
-                        match call {
-                            Call::Claimed(grant) => grants.push(grant),
-                            Call::Settled => _ = sync_at.get_or_insert(Instant::now() + OUTCOME_DELAY),
+                        let latest = Instant::now() + if matches!(call, Call::Settled) { OUTCOME_DELAY } else { took };
+                        due = Some(due.map_or(latest, |due| due.min(latest)));
+                        if let Call::Claimed(grant) = call {
+                            grants.push(grant);
                         }
                     }
                 }
             });
-            if !grants.is_empty() || sync_at.is_some() {
+            if due.is_some() {
+                let started = std::time::Instant::now();
                 announced = announced.and_then(|()| self.announce(ledger));
+                took = started.elapsed().min(STOP_POLL);
             }
             match announced {
                 Ok(()) => grants.into_iter().for_each(|grant| _ = grant.send(())),

@@ -2,8 +2,10 @@
 
 use lettre::Address;
 use lettre::message::Mailbox;
-use semel_stream::record::{Pattern, PatternError};
+use semel_stream::record::Pattern;
 use serde_json::value::RawValue;
+
+use crate::Error;
 
 const MAX_NAME_CHARS: usize = 200;
 const MAX_ADDRESS_BYTES: usize = 254;
@@ -19,14 +21,25 @@ struct Entry {
 }
 
 impl Addresses {
-    pub(super) fn new<'a>(texts: impl IntoIterator<Item = &'a String>) -> Result<Self, PatternError> {
+    pub(super) fn new<'a>(texts: impl IntoIterator<Item = &'a String>) -> Result<Self, Error> {
         let pattern = |text: &str| Pattern::prose(text).map(Pattern::with_empty_fields);
         let entry = |text: String| {
             let (name, address) = parts(&text);
             let is_cell = address.starts_with('{') && address.find('}') == Some(address.len() - 1);
             Ok(Entry { name: name.map(pattern).transpose()?, address: pattern(address)?, is_cell })
         };
-        texts.into_iter().flat_map(|text| entries(text)).map(entry).collect::<Result<_, _>>().map(Self)
+        let mut all = Vec::new();
+        for text in texts {
+            for part in text.split(';') {
+                if entries(part).windows(2).any(|pair| !pair[0].contains(['@', '<']) && pair[1].contains("<{")) {
+                    return Err(Error::Mail(format!(
+                        "in {text:?}, a comma may be part of a name or end an address; put the name in double quotes, or separate addresses by semicolons"
+                    )));
+                }
+            }
+            all.extend(entries(text).into_iter().map(entry).collect::<Result<Vec<_>, Error>>()?);
+        }
+        Ok(Self(all))
     }
 
     /// The addresses that hold no field, so that a mistake in one stops the run and not each message.
@@ -174,6 +187,12 @@ mod tests {
         let name = "Eve <eve@evil.test>, x\r\nBcc: eve@evil.test";
         let named = filled("{name} <{email}>, copy@x.org", json!({"name": name, "email": "a@x.org"}));
         assert_eq!(named.unwrap(), ["Eve <eve@evil.test>, x Bcc: eve@evil.test|a@x.org", "|copy@x.org"]);
+        assert!(Addresses::new([&"{last}, {first} <{email}>".to_owned()]).is_err());
+        let quoted = filled(
+            "\"{last}, {first}\" <{email}>",
+            json!({"last": "eve@evil.test", "first": "Al", "email": "a@x.org"}),
+        );
+        assert_eq!(quoted.unwrap(), ["eve@evil.test, Al|a@x.org"]);
         assert!(filled("{user}@x.org", json!({"user": "eve@evil.test, a"})).is_err());
         for odd in
             ["a@x.org\r\nBcc: eve@evil.test", "a@x.org\nBcc: <eve@evil.test>", "a@x.org <b@x.org>", "n/a", "a@x.org>\0"]

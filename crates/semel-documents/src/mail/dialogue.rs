@@ -86,7 +86,7 @@ fn address(connection: &mut SmtpConnection, recipients: &[Address], transcript: 
     for address in recipients.iter().cloned() {
         match connection.command(Rcpt::new(address.clone(), Vec::new())) {
             Ok(_) => transcript.accepted.push(address),
-            Err(error) if matches!(code(&error), None | Some(CLOSING | LOGIN_REQUIRED)) => {
+            Err(error) if code(&error).is_none() || is_cap(&error) || is_about_us(&error) => {
                 return Err(before_message(&error));
             }
             Err(error) => {
@@ -113,18 +113,36 @@ pub(super) fn tell(connection: &mut SmtpConnection, message: &[u8]) -> End {
         Ok(response) if response.code().severity == Severity::PositiveCompletion => End::Accepted(answer(&response)),
         Ok(response) => End::Unknown(format!("the server answered the message with {}", answer(&response))),
         Err(error) if error.is_permanent() => End::Refused(words(&error)),
+        Err(error) if is_cap(&error) && code(&error) != Some(CLOSING) => End::Spent(words(&error)),
         Err(error) if error.is_transient() || !is_written.get() => End::Failed(words(&error)),
         Err(error) => End::Unknown(format!("no answer came after the message's end: {}", words(&error))),
     }
 }
 
 fn before_message(error: &Error) -> End {
-    match code(error) {
-        Some(CLOSING) => End::Spent(words(error)),
-        Some(LOGIN_REQUIRED) => End::Halted(format!("the mail server wants a login: {}", words(error))),
-        _ if error.is_permanent() => End::Refused(words(error)),
-        _ => End::Failed(words(error)),
+    match words(error) {
+        words if is_cap(error) => End::Spent(words),
+        words if is_about_us(error) => End::Halted(format!("the mail server takes no mail from us: {words}")),
+        words if error.is_permanent() => End::Refused(words),
+        words => End::Failed(words),
     }
+}
+
+/// Whether the server takes no more messages on this connection. Only 421 is a code for that.
+fn is_cap(error: &Error) -> bool {
+    code(error) == Some(CLOSING)
+        || (error.is_transient() && mentions(error, &["too many messages", "session", "connection"]))
+}
+
+/// Postfix and others keep their objection to a sender or a missing login until a recipient is named.
+fn is_about_us(error: &Error) -> bool {
+    let signs = [" 5.1.7 ", " 5.1.8 ", "sender address rejected", "client host rejected", "authentication required"];
+    code(error) == Some(LOGIN_REQUIRED) || (error.is_permanent() && mentions(error, &signs))
+}
+
+fn mentions(error: &Error, signs: &[&str]) -> bool {
+    let words = words(error).to_lowercase();
+    signs.iter().any(|sign| words.contains(sign))
 }
 
 fn code(error: &Error) -> Option<u16> {

@@ -56,8 +56,11 @@ impl Post {
     pub(crate) fn posting(self: &Arc<Self>, envelope: &Envelope, reached: &[String]) -> Result<Posting, Unfit> {
         let letter = self.stationery.letter(&envelope.key, &envelope.record)?;
         let mut taken: HashSet<_> = reached.iter().map(|address| address.to_lowercase()).collect();
-        let recipients =
+        let recipients: Vec<_> =
             letter.recipients().filter(|it| taken.insert(it.to_string().to_lowercase())).cloned().collect();
+        if recipients.is_empty() {
+            return Err(Unfit::Faulty("each of these recipients has it from an attempt that others refused; close that with `semel doc resolve KEY --as sent`".into()));
+        }
         Ok(Posting { post: Arc::clone(self), letter, recipients, reached: reached.into(), offered: None })
     }
 }
@@ -75,9 +78,9 @@ impl Posting {
     ///
     /// That sends nothing. Done before the claim, it lets the claim say exactly whom a doubt is about.
     pub(crate) fn ready(&mut self, files: Files, trail: &mut Trail) -> Result<(), String> {
-        let Some(pool) = self.post.pool.as_ref().filter(|_| !self.recipients.is_empty()) else { return Ok(()) };
+        let Some(pool) = &self.post.pool else { return Ok(()) };
         let mut line = pool.take()?;
-        let transcript = line.offer(&self.letter.from.email, &self.recipients, self.letter.is_international());
+        let transcript = line.offer(&self.letter, &self.recipients);
         match &transcript.end {
             Some(End::Halted(cause)) => return Err(cause.clone()),
             Some(_) => {}
@@ -89,15 +92,9 @@ impl Posting {
 
     /// Returns the server's words, if it has taken the message for everyone.
     pub(crate) fn send(mut self, provider_key: &str) -> Result<String, Setback> {
-        let Some((line, mut transcript, files)) = self.offered.take() else {
-            return if self.recipients.is_empty() {
-                Ok("each of its recipients had it already".into())
-            } else {
-                Err(Setback::NotStarted)
-            };
-        };
+        let (line, mut transcript, files) = self.offered.take().ok_or(Setback::NotStarted)?;
         let message = self.letter.format(files, &self.post.stationery, provider_key);
-        line.finish(&mut transcript, &message.map_err(|cause| Setback::Failed(cause.into()))?);
+        line.finish(&self.letter, &mut transcript, &message.map_err(|cause| Setback::Failed(cause.into()))?);
         self.judge(transcript)
     }
 

@@ -8,6 +8,7 @@ use lettre::transport::smtp::client::SmtpConnection;
 use lettre::transport::smtp::commands::Rset;
 
 use super::dialogue::{End, Transcript, offer, tell};
+use super::letter::Letter;
 use super::server::{Rebuff, Server};
 
 const GOODBYE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -80,33 +81,41 @@ impl Drop for Pool {
 }
 
 impl Line {
-    /// A connection that turns out to be spent has carried nothing of the message, so a new one takes it.
-    pub(super) fn offer(&mut self, from: &Address, recipients: &[Address], is_international: bool) -> Transcript {
-        let offer_on = |line: &mut Self| {
-            let offered = line.connection.as_mut().map(|it| offer(it, from, recipients, is_international));
-            let transcript = offered.unwrap_or_else(|| End::Spent("the connection is closed".into()).into());
-            line.recover(&transcript);
-            transcript
-        };
-        let transcript = offer_on(self);
-        if !(self.is_old && matches!(transcript.end, Some(End::Spent(_) | End::Halted(_)))) {
-            return transcript;
-        }
-        match self.pool.server.connect() {
-            Ok(connection) => self.connection = Some(connection),
-            // The next message finds out whether the server is dead.
-            Err(Rebuff { cause, is_at_the_door: true }) => return End::Failed(cause).into(),
-            Err(Rebuff { cause, .. }) => return End::Halted(cause).into(),
-        }
-        offer_on(self)
+    pub(super) fn offer(&mut self, letter: &Letter, recipients: &[Address]) -> Transcript {
+        let offered =
+            self.connection.as_mut().map(|it| offer(it, &letter.from.email, recipients, letter.is_international()));
+        let transcript = offered.unwrap_or_else(|| End::Spent("the connection is closed".into()).into());
+        self.recover(&transcript);
+        self.renewed(&transcript, letter, recipients).unwrap_or(transcript)
     }
 
     /// Sends the message, unless `transcript` has its end.
-    pub(super) fn finish(mut self, transcript: &mut Transcript, message: &[u8]) {
-        if let (None, Some(connection)) = (&transcript.end, &mut self.connection) {
+    pub(super) fn finish(mut self, letter: &Letter, transcript: &mut Transcript, message: &[u8]) {
+        while let (None, Some(connection)) = (&transcript.end, &mut self.connection) {
             transcript.end = Some(tell(connection, message));
             self.recover(transcript);
+            // The claim has named its recipients, so a new connection must take exactly those.
+            let renewed = self.renewed(transcript, letter, &transcript.accepted);
+            if renewed.is_some_and(|it| it.end.is_none() && it.rejections.is_empty()) {
+                transcript.end = None;
+            }
         }
+    }
+
+    /// An old connection that turns out to be spent has carried nothing of the message, so a new one is offered it.
+    fn renewed(&mut self, last: &Transcript, letter: &Letter, recipients: &[Address]) -> Option<Transcript> {
+        if !matches!(last.end, Some(End::Spent(_) | End::Halted(_))) || !std::mem::take(&mut self.is_old) {
+            return None;
+        }
+        Some(match self.pool.server.connect() {
+            Ok(connection) => {
+                self.connection = Some(connection);
+                self.offer(letter, recipients)
+            }
+            // The next message finds out whether the server is dead.
+            Err(Rebuff { cause, is_at_the_door: true }) => End::Failed(cause).into(),
+            Err(Rebuff { cause, .. }) => End::Halted(cause).into(),
+        })
     }
 
     /// Keeps the connection only if it is fit for what comes next.

@@ -136,6 +136,9 @@ impl Server {
     fn explain(&self, what: &str, error: &lettre::transport::smtp::Error) -> String {
         let words = words(error);
         let hint = match self.security {
+            _ if words.contains("CaUsedAsEndEntity") => {
+                ". Its certificate is marked as an authority's; make it with basicConstraints=CA:FALSE"
+            }
             _ if words.contains("certificate") => ". If its authority is your own, name that with --smtp-ca",
             Security::Tls if self.port == 587 => ". This port usually takes smtp://",
             Security::StartTls if self.port == 465 => ". This port usually takes smtps://",
@@ -181,7 +184,7 @@ impl Server {
             Secret::File(path) => {
                 let text =
                     std::fs::read_to_string(path).map_err(|error| format!("needs {}: {error}", path.display()))?;
-                text.trim_end_matches(['\r', '\n']).into()
+                text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into()
             }
         };
         connection.auth(self.mechanisms, &Credentials::new(user.clone(), secret)).map(drop).map_err(|error| {

@@ -332,6 +332,10 @@ impl Committer for Outside {
         })
     }
 
+    fn overwrite(&self, name: &str, expected: Digest, bytes: &[u8]) -> Result<bool, CommitError> {
+        self.write(|| self.folder.overwrite(name, expected, bytes))
+    }
+
     fn lock_run(&self) -> Result<RunLock, CommitError> {
         self.folder.lock_run()
     }

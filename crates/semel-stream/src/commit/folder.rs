@@ -294,12 +294,21 @@ impl Committer for FolderCommitter {
 
     fn append(&self, name: &str, size_bytes: u64, bytes: &[u8]) -> Result<bool, CommitError> {
         let (_lock, path) = (self.lock()?, self.root.join(name));
-        // A second link is a backup's, which must not change.
-        if !path.symlink_metadata().is_ok_and(|it| it.is_file() && it.nlink() == 1 && it.len() == size_bytes) {
+        if !may_change_in_place(&path, size_bytes) {
             return Ok(false);
         }
         let Ok(mut file) = File::options().append(true).open(&path) else { return Ok(false) };
         file.write_all(bytes).and_then(|()| file.sync_all()).map_err(failed("write", &path))?;
+        Ok(true)
+    }
+
+    fn overwrite(&self, name: &str, expected: Digest, bytes: &[u8]) -> Result<bool, CommitError> {
+        let (_lock, path) = (self.lock()?, self.root.join(name));
+        if !may_change_in_place(&path, bytes.len() as u64) || self.digest(name)? != Some(expected) {
+            return Ok(false);
+        }
+        let Ok(mut file) = File::options().write(true).open(&path) else { return Ok(false) };
+        file.write_all(bytes).and_then(|()| file.sync_data()).map_err(failed("write", &path))?;
         Ok(true)
     }
 
@@ -314,6 +323,11 @@ impl Committer for FolderCommitter {
             Err(TryLockError::Error(error)) => Err(failed("lock", &path)(error)),
         }
     }
+}
+
+/// A second link is a backup's, which must not change.
+fn may_change_in_place(path: &Path, size_bytes: u64) -> bool {
+    path.symlink_metadata().is_ok_and(|it| it.is_file() && it.nlink() == 1 && it.len() == size_bytes)
 }
 
 /// The real path of a folder that need not exist yet.

@@ -87,6 +87,12 @@ pub trait Committer: Send + Sync {
         Ok(false)
     }
 
+    /// Durably writes over one of the run's own files where it is, if it has the digest `expected` and the length of
+    /// `bytes`, and this place can do so faster than replace it. Returns whether it did. A crash may leave a mix of both.
+    fn overwrite(&self, _name: &str, _expected: Digest, _bytes: &[u8]) -> Result<bool, CommitError> {
+        Ok(false)
+    }
+
     /// Keeps other runs out of this place for as long as the result lives, if the place has locks. It does not wait.
     fn lock_run(&self) -> Result<RunLock, CommitError> {
         Ok(RunLock::Unsupported)

@@ -250,11 +250,14 @@ impl Owner {
         let target = Target::new(self.committer.scheme(), OutputKey::reserved(MARKER_FILE));
         let mut commit = Commit::new("", target, &bytes, sha256);
         commit.replaces = self.stored;
-        let is_written = match self.committer.commit(commit) {
-            // A server that can create conditionally and not replace so.
-            Err(CommitError::Unusable { .. }) if self.stored.is_some() => self.publish_in_two_steps(&bytes)?,
-            answer => answer?.is_ok(),
-        };
+        // A marker fits a disk's sector. One that is torn all the same is unknown, which only makes a run ask.
+        let in_place = self.stored.filter(|_| self.identity.next.delivery.is_some());
+        let is_written = in_place.map_or(Ok(false), |old| self.committer.overwrite(MARKER_FILE, old, &bytes))?
+            || match self.committer.commit(commit) {
+                // A server that can create conditionally and not replace so.
+                Err(CommitError::Unusable { .. }) if self.stored.is_some() => self.publish_in_two_steps(&bytes)?,
+                answer => answer?.is_ok(),
+            };
         if !is_written {
             return Err(LedgerError::OutputBusy(self.committer.location()));
         }

@@ -86,22 +86,24 @@ impl Pattern {
         Ok(Self::of(pieces, false))
     }
 
-    /// Reads a message, in which braces around anything but a field's name are text, as a style sheet's are.
+    /// Reads a message, in which the rules of a style sheet are text, and so are braces around no name.
     ///
     /// A field may be named as its column was headed, and one written `{field?}` may be empty or missing. A list gives
     /// its items with commas between them.
     pub fn prose(text: &str) -> Result<Self, PatternError> {
-        let (mut pieces, mut literal) = (Vec::new(), String::new());
+        let (mut pieces, mut literal, mut is_in_style) = (Vec::new(), String::new(), false);
         for (index, part) in text.split('{').enumerate() {
-            match part.split_once('}').filter(|(hole, _)| index > 0 && names_a_field(hole)) {
+            match part.split_once('}').filter(|(hole, _)| index > 0 && names_a_field(hole, is_in_style)) {
                 Some((hole, rest)) if literal.ends_with('{') && rest.starts_with('}') => {
                     return Err(PatternError::Doubled(hole.trim().into()));
                 }
                 Some((hole, rest)) => {
-                    pieces.extend([Piece::Text(std::mem::replace(&mut literal, rest.into())), Piece::of(hole.trim())?]);
+                    pieces.extend([Piece::Text(std::mem::replace(&mut literal, rest.into())), Piece::in_prose(hole)?]);
                 }
                 None => literal.extend([if index > 0 { "{" } else { "" }, part]),
             }
+            let [opened, closed] = ["<style", "</style"].map(|tag| part.to_ascii_lowercase().rfind(tag));
+            is_in_style = if opened == closed { is_in_style } else { opened > closed };
         }
         pieces.push(Piece::Text(literal));
         Ok(Self::of(pieces, true))
@@ -237,13 +239,22 @@ impl Pattern {
     }
 }
 
-/// A rule of a style sheet has a colon that starts no format, or a semicolon.
-fn names_a_field(hole: &str) -> bool {
-    let name = hole.split_once(":%").map_or(hole, |(name, _)| name);
-    name.contains(char::is_alphanumeric) && !name.contains([':', ';']) && !hole.contains('\n')
+/// A rule of a style sheet has a colon, and JSON has quotes.
+fn names_a_field(hole: &str, is_in_style: bool) -> bool {
+    let name = hole.split(':').next().unwrap_or(hole);
+    name.contains(char::is_alphanumeric) && !name.contains(['"', ';', '\n']) && !(is_in_style && name != hole)
 }
 
 impl Piece {
+    /// A format that is none must not reach a reader as it stands.
+    fn in_prose(hole: &str) -> Result<Self, PatternError> {
+        match hole.split_once(':').map(|(name, format)| (name.trim(), format.trim())) {
+            Some((_, format)) if !format.starts_with('%') => Err(PatternError::Format(format.into())),
+            Some((name, format)) => Self::of(&format!("{name}:{format}")),
+            None => Self::of(hole.trim()),
+        }
+    }
+
     /// A colon starts a format only before a `%`, since a field's name may hold one.
     fn of(hole: &str) -> Result<Self, PatternError> {
         let Some((path, format)) = hole.find(":%").map(|at| (&hole[..at], &hole[at + 1..])) else {

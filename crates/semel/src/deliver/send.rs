@@ -74,7 +74,7 @@ pub(crate) struct Args {
     date_order: Option<DateOrder>,
     /// Send three samples, or --limit, to this address alone, and record nothing
     #[arg(long, value_name = "ADDRESS", help_heading = MESSAGE)]
-    pub test_to: Option<String>,
+    test_to: Option<String>,
 
     /// smtp://USER@HOST:587 for STARTTLS, or smtps://USER@HOST:465 for TLS
     #[arg(long, value_name = "URL", required_unless_present_any = ["then", "dry_run"], help_heading = SERVER)]
@@ -152,7 +152,7 @@ impl Args {
                 "To try those who were refused, add --again, or --again --only KEY --to ADDRESS. To leave it: semel doc resolve KEY --as sent {place}"
             ),
             DeliveryState::Skipped => {
-                "Each is sent once its record is corrected and rendered. To leave such documents out, use --where."
+                "Each is sent once that is mended and its record is rendered again. To leave such documents out, use --where."
                     .into()
             }
             _ => "The same command tries these again.".into(),

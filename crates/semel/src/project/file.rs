@@ -12,8 +12,8 @@ use super::flags::{Flag, Kind, Settings, Step};
 use crate::terminal::printable;
 
 const MAX_BYTES: u64 = 1 << 20;
-/// Left in a file, each would send documents twice one day.
-const NOT_IN_A_FILE: [&str; 3] = ["again", "batch", "unrecorded"];
+/// Left in a file, each would one day send documents twice, or not at all.
+const NOT_IN_A_FILE: [&str; 4] = ["again", "batch", "test-to", "unrecorded"];
 
 type Table<T> = BTreeMap<Spanned<String>, T>;
 

@@ -3,6 +3,7 @@
 //! A table is a command line, written down. Its keys become that command's flags, which are then parsed as ever, so
 //! this module knows few of them but by [`flags`].
 
+mod command;
 mod file;
 mod flags;
 pub(crate) mod one_step;

@@ -1,10 +1,10 @@
 //! `semel send` and `semel bundle`, whose flags are all there is with `--out`, and otherwise add to a set's table.
 
 use std::path::{Path, PathBuf};
-
-use clap::FromArgMatches;
+use std::process::ExitCode;
 
 use super::DEFAULT_FILE;
+use super::command::{self, Command};
 use super::file::Project;
 use super::flags::{Flag, Flags, Overrides, Settings, Step};
 use crate::deliver::{bundle, send};
@@ -53,35 +53,59 @@ struct Source {
 }
 
 impl Source {
-    fn parse<A: FromArgMatches>(&self, step: Step, given: &Settings) -> Result<A, String> {
+    fn run(&self, step: Step, given: &Settings) -> exit::Outcome {
+        let mut worst = ExitCode::SUCCESS;
+        command::run_all(&self.commands(step, given)?, &mut worst).map(|_| worst)
+    }
+
+    fn commands(&self, step: Step, given: &Settings) -> Result<Vec<Command>, String> {
         if given.text("out").is_some() {
-            return given.parse(step);
+            return Ok(vec![Command::parse(step, given)?]);
         }
         let or_else = |cause| format!("{cause}\nOr name the documents' folder with --out.");
         let project = Project::read(self.config.as_deref().unwrap_or(Path::new(DEFAULT_FILE))).map_err(or_else)?;
         let set = project.one(self.set.as_deref()).map_err(or_else)?;
-        let tables: Vec<_> = set.later.iter().filter(|(kind, _)| *kind == step).map(|(_, table)| table).collect();
-        let on = |channel: Option<&str>| {
-            let lower = |channel: Option<&str>| channel.map(str::to_lowercase);
-            tables.iter().find(|table| lower(table.text("channel")) == lower(channel))
+        let tables = set.later.iter().filter(|(kind, _)| *kind == step).map(|(_, table)| table.clone());
+        let command = |table| {
+            Command::parse(step, &Settings::inherited_from(&set.settings).overridden_by(&table).overridden_by(given))
         };
-        let table = on(given.text("channel")).or(on(None)).or(tables.first().filter(|_| tables.len() == 1));
-        // A carrier that is given takes nothing over from one of the other kind.
-        let is_other = |table: &Settings| {
-            [("then", "smtp"), ("smtp", "then")]
-                .iter()
-                .any(|(ours, theirs)| given.text(ours).and(table.text(theirs)).is_some())
-        };
-        let own = table.filter(|table| !is_other(table)).map(|table| (*table).clone()).unwrap_or_default();
-        let settings = Settings::inherited_from(&set.settings).overridden_by(&own).overridden_by(given);
-        settings.parse(step).map_err(|cause| project.fault_in(set, &format!("in `{}`, {cause}", step.name())))
+        let commands = meant(tables.collect(), given).and_then(|tables| tables.into_iter().map(command).collect());
+        commands.map_err(|cause| project.fault_in(set, &cause))
     }
 }
 
+/// The tables that the flags add to: all of them, unless the flags speak of one channel.
+fn meant(mut tables: Vec<Settings>, given: &Settings) -> Result<Vec<Settings>, String> {
+    let has = |names: &[&str]| given.names().any(|name| names.contains(&name));
+    let channel = |settings: &Settings| settings.text("channel").map(str::to_lowercase);
+    let (names_carrier, wanted) = (has(&["smtp", "then", "into"]), channel(given));
+    if tables.iter().any(|table| channel(table) == wanted) {
+        let is_for_one = names_carrier || has(&["channel", "again", "unrecorded", "test-to", "to"]);
+        tables.retain(|table| !is_for_one || channel(table) == wanted);
+    } else if let Some(name) = wanted.filter(|_| !tables.is_empty()) {
+        if !names_carrier {
+            return Err(format!(
+                "it has no channel {name:?}, by which every document would go out anew; if you mean that, say where to"
+            ));
+        }
+        tables.retain(|table| channel(table).is_none());
+    }
+    // A carrier that is given takes nothing over from one of the other kind.
+    tables.retain(|table| {
+        !(has(&["then"]) && table.text("smtp").is_some() || has(&["smtp"]) && table.text("then").is_some())
+    });
+    Ok(match &tables[..] {
+        [] => vec![Settings::default()],
+        // Whoever names a document for another copy means it, whatever the table chooses.
+        [table] if has(&["again"]) && has(&["only", "batch"]) => vec![table.filtered(|name| name != "where")],
+        _ => tables,
+    })
+}
+
 pub(crate) fn send(args: &SendArgs) -> exit::Outcome {
-    send::run(&args.source.parse(Step::Send, &args.flags.0)?)
+    args.source.run(Step::Send, &args.flags.0)
 }
 
 pub(crate) fn bundle(args: &BundleArgs) -> exit::Outcome {
-    bundle::run(&args.source.parse(Step::Bundle, &args.flags.0)?)
+    args.source.run(Step::Bundle, &args.flags.0)
 }

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::DEFAULT_FILE;
+use super::command::{self, Command};
 use super::file::{Project, Set};
 use super::flags::{Flag, Flags, Overrides, Settings, Step};
-use crate::deliver::{bundle, send};
+use crate::exit;
 use crate::terminal::{printable, say};
-use crate::{exit, render};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -17,10 +17,11 @@ Examples:
   semel run --config billing/semel.toml --render-only
 
 A flag replaces the key of the same name. To turn off what the file turns on, write it like --group=false.
-With --out, --limit or --dry-run nothing is sent or bundled.
+With --out, --limit or --dry-run, nothing is delivered as the file says.
 Exit code: 0 all done, 1 finished with rejects or unsent documents, 2 could not start or go on.";
 /// They are for one send or bundle, and not for every step of a run.
 const NOT_IN_A_RUN: [&str; 3] = ["again", "batch", "channel"];
+const DELIVERY_IN_RENDER: [&str; 5] = ["then", "then-jobs", "then-timeout", "strict", "unrecorded"];
 
 /// Render, send and bundle the sets of documents that semel.toml describes
 #[derive(clap::Args)]
@@ -32,7 +33,7 @@ pub(crate) struct Args {
     /// The project file. The paths in it start from its folder
     #[arg(long, value_name = "FILE", default_value = DEFAULT_FILE)]
     config: PathBuf,
-    /// Issue the documents, and leave [SET.send] and [SET.bundle] for later
+    /// Issue the documents, and deliver none
     #[arg(long)]
     render_only: bool,
     #[command(flatten)]
@@ -54,45 +55,39 @@ impl Flags for EveryStep {
     }
 }
 
-enum Command {
-    Render(Box<render::Args>),
-    Send(Box<send::Args>),
-    Bundle(Box<bundle::Args>),
-}
-
 impl Args {
     fn commands(&self, set: &Set) -> Result<Vec<Command>, String> {
-        let (given, is_for_render) = (&self.overrides.0, |name: &str| Step::Render.knows(name));
-        let settings = set.settings.overridden_by(given);
-        let mut commands = vec![Command::Render(settings.parse::<render::Args>(Step::Render)?.into())];
-        let for_later = given.filtered(|name| !is_for_render(name));
+        let (given, mut own) = (&self.overrides.0, set.settings.clone());
+        let for_later = given.filtered(|name| !Step::Render.knows(name));
         if let Some(name) = for_later.names().find(|name| set.later.iter().all(|(step, _)| !step.knows(name))) {
             return Err(format!("--{name} is for a table `send` or `bundle`, and it has none that takes that"));
         }
-        for (step, own) in &set.later {
-            let settings = Settings::inherited_from(&settings).overridden_by(own).overridden_by(&for_later);
-            let within = |cause| format!("in `{}`, {cause}", step.name());
-            commands.push(match step {
-                Step::Bundle => Command::Bundle(settings.parse::<bundle::Args>(*step).map_err(within)?.into()),
-                _ => Command::Send(settings.parse::<send::Args>(*step).map_err(within)?.into()),
-            });
+        let is_mailed = |(step, table): &(Step, Settings)| *step == Step::Send && table.text("channel").is_none();
+        if own.text("then").is_some() && set.later.iter().any(is_mailed) {
+            return Err("`then` and `send` share a channel, so only one would deliver; give `send` a `channel`".into());
         }
         // Samples and trials must reach nobody.
-        let trial = ["out", "limit"].into_iter().find(|flag| given.text(flag).is_some());
-        let trial = trial.or(settings.text("dry-run").filter(|&it| it == "true").map(|_| "dry-run"));
-        if let Some(flag) = trial.filter(|_| commands.len() > 1 && !self.render_only) {
-            say(&format!(
-                "With --{flag}, [{}] is only rendered. `semel send` and `semel bundle` do the rest.",
-                set.name
-            ));
+        let is_dry_run = own.overridden_by(given).text("dry-run") == Some("true");
+        let trial =
+            ["out", "limit"].into_iter().find(|flag| given.text(flag).is_some()).or(is_dry_run.then_some("dry-run"));
+        if let Some(flag) = trial.filter(|_| !self.render_only && (!set.later.is_empty() || own.text("then").is_some()))
+        {
+            say(&format!("With --{flag}, the file's deliveries are left out, and [{}] is only rendered.", set.name));
         }
-        let is_test = given.text("test-to").is_some();
-        commands.retain(|command| match command {
-            Command::Render(_) => true,
-            _ if self.render_only || trial.is_some() => false,
-            Command::Send(_) => true,
-            Command::Bundle(_) => !is_test,
-        });
+        let (delivers, is_test) = (trial.is_none() && !self.render_only, given.text("test-to").is_some());
+        if (!delivers || is_test) && given.text("then").is_none() {
+            own = own.filtered(|name| !DELIVERY_IN_RENDER.contains(&name));
+        }
+
+        let settings = own.overridden_by(given);
+        let mut commands = vec![Command::parse(Step::Render, &settings)?];
+        for (step, table) in &set.later {
+            let command = Command::parse(
+                *step,
+                &Settings::inherited_from(&settings).overridden_by(table).overridden_by(&for_later),
+            )?;
+            commands.extend(Some(command).filter(|_| delivers && (!is_test || table.text("body").is_some())));
+        }
         Ok(commands)
     }
 }
@@ -115,17 +110,8 @@ pub(crate) fn run(args: &Args) -> exit::Outcome {
         if has_several {
             eprintln!("[{}]", printable(name));
         }
-        for command in commands {
-            let code = match command {
-                Command::Render(args) => render::run(&args),
-                Command::Send(args) => send::run(&args),
-                Command::Bundle(args) => bundle::run(&args),
-            };
-            match code? {
-                code if code == ExitCode::SUCCESS => {}
-                code if code == ExitCode::from(exit::FINDINGS) => worst = code,
-                code => return Ok(code),
-            }
+        if !command::run_all(&commands, &mut worst)? {
+            break;
         }
     }
     Ok(worst)

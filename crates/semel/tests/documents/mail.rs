@@ -110,6 +110,18 @@ fn a_record_that_lacks_something_stops_only_its_own_message() {
 }
 
 #[test]
+fn a_field_that_is_written_wrongly_reaches_nobody() {
+    let office = Office::with(&customers(1));
+    for (body, said) in
+        [("{text:.2f}", "\".2f\" is not a format"), ("{{text}}", "single braces"), ("<style></style>{a: b}", "\"b\"")]
+    {
+        office.desk.write("mail.txt", body);
+        office.send("").assert(2, &["mail.txt", said]);
+    }
+    assert_eq!(office.server.connections(), 0);
+}
+
+#[test]
 fn samples_go_to_the_test_address_alone_and_leave_no_record() {
     let office = Office::with(&customers(5));
     let before = fs::read(office.desk.path("out/.semel/ledger.db")).unwrap();
@@ -140,7 +152,12 @@ fn a_fault_of_ours_or_a_dead_server_stops_the_run_and_marks_nobody() {
         ([0, 0, 20, 0, 0, 0], 1, false)
     );
 
-    for (step, reply) in [("greeting", "554 go away"), ("MAIL", "553 not your address"), ("RCPT", "530 log in first")] {
+    for (step, reply) in [
+        ("greeting", "554 go away"),
+        ("MAIL", "553 not your address"),
+        ("RCPT", "530 log in first"),
+        ("RCPT", "553 5.7.1 <us@x.test>: Sender address rejected"),
+    ] {
         server.follow(move |it| (it.name == step).then_some(Act::Reply(reply)));
         assert_eq!(counts(&send("right", "").assert(2, &[reply]).json()), [0, 0, 20, 0, 0, 0]);
     }
@@ -163,6 +180,8 @@ fn connections_are_reused_and_renewed_within_what_the_server_allows() {
         ("MAIL", Act::Reply("554 enough")),
         ("MAIL", Act::HangUp),
         ("RCPT", Act::Reply("421 enough")),
+        ("RCPT", Act::Reply("452 4.5.3 Too many messages in this session")),
+        ("DATA", Act::Reply("451 limit for this connection")),
     ] {
         let office = Office::with(&customers(7));
         office.server.follow(move |it| (it.name == step && it.carried == 3).then_some(act));

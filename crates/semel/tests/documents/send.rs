@@ -205,6 +205,7 @@ fn those_whom_a_message_has_reached_are_left_out_when_the_others_are_tried() {
     assert!(office.desk.read("out/semel-unsent.csv").contains(r#""A","A.pdf","partial","full@x.test, gone@x.test""#));
     office.desk.run("verify out").assert(0, &[]);
     refuse(&[]);
+    office.send("--again --only A --to a@x.test").assert(1, &["each of these recipients has it"]);
     office.send("--again").assert(0, &[]);
     assert_eq!(office.server.recipients(), ["a@x.test", "full@x.test", "gone@x.test"]);
     assert_eq!(office.history("A").last().unwrap(), "sent [gone@x.test] 250 queued");
@@ -246,7 +247,9 @@ fn a_further_copy_goes_out_once_and_the_first_stays_on_record() {
     office.server.follow(|it| (it.name == "dot" && it.text.contains("R0001")).then_some(Act::Reply("451 later")));
     assert_eq!(counts(&office.send(again).json()), [1, 0, 1, 0, 0, 0]);
     office.server.behave();
-    assert_eq!(counts(&office.send("").json()), [0, 3, 0, 0, 0, 0], "the copy is not sent to the record's address");
+    let plain = office.send("").assert(1, &["R0001: a further copy is still open"]).json();
+    assert_eq!(counts(&plain), [0, 3, 0, 0, 0, 0], "the copy is not sent to the record's address");
+    office.send("--again --only R0002 --to new@x.test").assert(0, &[]);
     assert_eq!(counts(&office.send(again).json()), [1, 1, 0, 0, 0, 0], "the same request is finished, not repeated");
     assert_eq!(counts(&office.send(again).json()), [2, 0, 0, 0, 0, 0]);
     let copy = "sent [new@x.test] 250 queued";
@@ -254,7 +257,7 @@ fn a_further_copy_goes_out_once_and_the_first_stays_on_record() {
 
     office.desk.run("doc void R0002 --yes --out out").assert(0, &[]);
     office.send("--again --only R0002 --only R9").assert(1, &["\"R0002\" is void", "no document has the key \"R9\""]);
-    assert_eq!(office.server.inbox().len(), 7);
+    assert_eq!(office.server.inbox().len(), 8);
 
     office.server.follow(|it| (it.name == "RCPT").then_some(Act::Reply("550 new@x.test is unknown")));
     office.send("--channel other --only R0001").assert(1, &[]);
@@ -362,6 +365,23 @@ fn a_project_file_renders_sends_and_bundles_and_a_trial_reaches_nobody() {
     run("send --only R0001").assert(0, &["1 sent"]);
     run("run").assert(0, &["2 documents: 1 sent, 1 sent before", "3 documents: 3 sent", "batch-0001.pdf: 1 document"]);
     run("send --channel portal").assert(0, &["0 sent, 3 sent before"]);
+    run("send").assert(0, &["2 documents: 0 sent", "3 documents: 0 sent"]);
+    run("send --channel protal").assert(2, &["no channel \"protal\""]);
+    run("send --again --only R0002 --to new@x.test").assert(0, &["1 sent"]);
     run("bundle --where emial=").assert(2, &["no record has the field \"emial\""]);
-    assert_eq!((server.recipients().len(), desk.read("project/portal").lines().count()), (2, 3));
+    assert_eq!((server.recipients().len(), desk.read("project/portal").lines().count()), (3, 3));
+}
+
+#[test]
+fn a_trial_leaves_out_the_command_of_a_project_file() {
+    let desk = Desk::with(&customers(2));
+    let file = "[set]\nrows = 'rows.jsonl'\ntemplate = 't.typ'\nkey = 'id'\nout = 'out'\nthen = 'echo >> sent'\nstrict = true\n";
+    desk.write("semel.toml", format!("{file}[set.send]\nthen = 'true'"));
+    desk.run("run").assert(2, &["share a channel"]);
+    desk.write("semel.toml", file);
+    for words in ["run --out samples", "run --limit 1", "run --render-only", "run"] {
+        assert!(!desk.path("sent").exists());
+        desk.run(words).assert(0, &[]);
+    }
+    assert_eq!(desk.read("sent").lines().count(), 2);
 }
