@@ -249,7 +249,7 @@ fn a_further_copy_goes_out_once_and_the_first_stays_on_record() {
     office.server.behave();
     let plain = office.send("").assert(1, &["R0001: a further copy is still open"]).json();
     assert_eq!(counts(&plain), [0, 3, 0, 0, 0, 0], "the copy is not sent to the record's address");
-    office.send("--again --only R0002 --to new@x.test").assert(0, &[]);
+    office.send("--again --only R0002 --to other@x.test").assert(0, &[]);
     assert_eq!(counts(&office.send(again).json()), [1, 1, 0, 0, 0, 0], "the same request is finished, not repeated");
     assert_eq!(counts(&office.send(again).json()), [2, 0, 0, 0, 0, 0]);
     let copy = "sent [new@x.test] 250 queued";
@@ -363,7 +363,10 @@ fn a_project_file_renders_sends_and_bundles_and_a_trial_reaches_nobody() {
         (0, false, false)
     );
     run("send --only R0001").assert(0, &["1 sent"]);
-    run("run").assert(0, &["2 documents: 1 sent, 1 sent before", "3 documents: 3 sent", "batch-0001.pdf: 1 document"]);
+    run("run").assert(
+        0,
+        &["2 documents: 1 sent, 1 sent before", "3 documents: 2 sent, 1 sent before", "batch-0001.pdf: 1 document"],
+    );
     run("send --channel portal").assert(0, &["0 sent, 3 sent before"]);
     run("send").assert(0, &["2 documents: 0 sent", "3 documents: 0 sent"]);
     run("send --channel protal").assert(2, &["no channel \"protal\""]);
