@@ -66,7 +66,10 @@ def send(semel: Path, rounds: int) -> list[str]:
     with scratch() as folder:
         files, received = issue(semel, scaled(2000), folder / "out"), folder / "received"
         (folder / "mail.txt").write_text(BODY)
-        with received.open("w") as tally, subprocess.Popen([sys.executable, BENCH / "mail_sink.py"], stdout=tally) as sink:
+        with (
+            received.open("w") as tally,
+            subprocess.Popen([sys.executable, BENCH / "mail_sink.py"], stdout=tally) as sink,
+        ):
             try:
                 while not received.read_text().endswith("\n"):
                     time.sleep(0.01)
@@ -111,7 +114,15 @@ def bundle(semel: Path, rounds: int) -> list[str]:
                 seconds, memory[name], _ = measure(["qpdf", f"@{folder / 'arguments'}", batch])
             else:
                 flags = ["--sort=id", f"--channel={next(CHANNELS)}", "--json"]
-                command: list[str | Path] = [semel, "bundle", "--out", folder / "out", "--into", folder / "print", *flags]
+                command: list[str | Path] = [
+                    semel,
+                    "bundle",
+                    "--out",
+                    folder / "out",
+                    "--into",
+                    folder / "print",
+                    *flags,
+                ]
                 seconds, memory[name], output = measure(command)
                 (made,) = json.loads(output)["batches"]
                 if made["documents"] != len(files):

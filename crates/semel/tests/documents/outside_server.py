@@ -13,7 +13,7 @@ from aiosmtpd.smtp import SMTP, AuthResult
 
 
 class Handler:
-    async def handle_DATA(self, _server, _session, envelope):  # noqa: N802
+    async def handle_DATA(self, _server, _session, envelope):
         message = email.message_from_bytes(envelope.content, policy=email.policy.SMTPUTF8)
         files = {part.get_filename(): part.get_content() for part in message.iter_attachments()}
         received = {
@@ -36,7 +36,9 @@ async def main(is_starttls):
     options = {"tls_context": tls, "require_starttls": True} if is_starttls else {"auth_require_tls": False}
 
     def session():
-        return SMTP(Handler(), hostname="here", enable_SMTPUTF8=True, auth_required=True, authenticator=check, **options)
+        return SMTP(
+            Handler(), hostname="here", enable_SMTPUTF8=True, auth_required=True, authenticator=check, **options
+        )
 
     server = await asyncio.get_running_loop().create_server(session, "127.0.0.1", 0, ssl=None if is_starttls else tls)
     print(server.sockets[0].getsockname()[1], flush=True)
