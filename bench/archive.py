@@ -12,11 +12,11 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
-from common import alternate, cargo_build, cores, hardware, log, number, parser, scaled, scratch, table
+from common import alternate, cores, log, number, run_parts, scaled, scratch, table
 from render import expect, render_command, template
 from render_rows import rows_file
 
@@ -116,18 +116,5 @@ def large(semel: Path, rounds: int) -> list[str]:
     return [name for name in lookups if times[name] >= MOST_LOOKUP_MS] + ["append"] * is_append_slow
 
 
-def main() -> None:
-    parts: dict[str, Callable[[Path, int], list[str]]] = {"archive": archive, "numbers": numbers, "large": large}
-    flags = parser(__doc__)
-    flags.add_argument("parts", nargs="*", metavar="|".join(parts))
-    args = flags.parse_args()
-    if unknown := set(args.parts) - set(parts):
-        flags.error(f"no such part: {', '.join(sorted(unknown))}")
-    semel = args.semel or cargo_build("-p", "semel")
-    print(hardware(), end="\n\n")
-    if misses := [miss for name in args.parts or ["archive", "numbers"] for miss in parts[name](semel, args.rounds)]:
-        sys.exit("\n".join(f"missed: {miss}" for miss in misses))
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, {"archive": archive, "numbers": numbers, "large": large}, ["archive", "numbers"])

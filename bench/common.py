@@ -28,6 +28,21 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     return flags
 
 
+def run_parts(
+    description: str | None, parts: Mapping[str, Callable[[Path, int], list[str]]], usual: Sequence[str]
+) -> None:
+    """Be a driver whose parts each take the program and the rounds, and return the targets that they missed."""
+    flags = parser(description)
+    flags.add_argument("parts", nargs="*", metavar="|".join(parts))
+    args = flags.parse_args()
+    if unknown := set(args.parts) - set(parts):
+        flags.error(f"no such part: {', '.join(sorted(unknown))}")
+    semel = args.semel or cargo_build("-p", "semel")
+    print(hardware(), end="\n\n")
+    if misses := [miss for name in args.parts or usual for miss in parts[name](semel, args.rounds)]:
+        sys.exit("\n".join(f"missed: {miss}" for miss in misses))
+
+
 def scaled(count: int) -> int:
     """Return a workload's size, which `SEMEL_BENCH_SCALE=0.01` shrinks to try a driver out."""
     return math.ceil(count * float(os.environ.get(SCALE_VARIABLE, 1)))

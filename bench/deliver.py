@@ -20,7 +20,7 @@ from email.message import EmailMessage
 from functools import partial
 from pathlib import Path
 
-from common import BENCH, alternate, cargo_build, hardware, log, number, parser, ratio_table, scaled, scratch, table
+from common import BENCH, alternate, log, number, ratio_table, run_parts, scaled, scratch, table
 from render import render_command, template
 from render_rows import rows_file
 
@@ -141,18 +141,5 @@ def bundle(semel: Path, rounds: int) -> list[str]:
     return [name for name, is_met in checks.items() if not is_met]
 
 
-def main() -> None:
-    parts: dict[str, Callable[[Path, int], list[str]]] = {"send": send, "bundle": bundle}
-    flags = parser(__doc__)
-    flags.add_argument("parts", nargs="*", metavar="|".join(parts))
-    args = flags.parse_args()
-    if unknown := set(args.parts) - set(parts):
-        flags.error(f"no such part: {', '.join(sorted(unknown))}")
-    semel = args.semel or cargo_build("-p", "semel")
-    print(hardware(), end="\n\n")
-    if misses := [miss for name in args.parts or parts for miss in parts[name](semel, args.rounds)]:
-        sys.exit("\n".join(f"missed: {miss}" for miss in misses))
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, {"send": send, "bundle": bundle}, ["bundle", "send"])

@@ -74,7 +74,7 @@ impl Envelope {
     pub(crate) fn checked_files(&self, output: &dyn Committer) -> Result<Files, Verdict> {
         let read = |(name, sha256): (&OutputKey, Digest)| {
             let blocked = |error: CommitError| Verdict::Blocked(error.to_string());
-            let spoiled = |fault| Verdict::Failed(format!("{name} {fault}; `semel doc restore` puts it back"));
+            let spoiled = |fault| Verdict::Failed(format!("{name} {fault}; `semel verify` says how to put it back"));
             let mut file = output.read(name.as_str()).map_err(blocked)?.ok_or_else(|| spoiled("is missing"))?;
             let mut bytes = Vec::new();
             file.read_to_end(&mut bytes).map_err(|error| blocked(CommitError::storage("read", name, error)))?;

@@ -51,7 +51,7 @@ fn a_month_on_s3_equals_one_in_a_folder(state: &str) {
     for name in ["B.pdf", "Z.pdf"] {
         bucket.publish(name, &desk.path("out/C.pdf")).unwrap();
     }
-    let found = json!({"intact": 2, "missing": ["A.pdf"], "altered": ["B.pdf"], "extra": ["Z.pdf"]});
+    let found = json!({"intact": 2, "missing": ["A.pdf"], "altered": ["B.pdf"], "extra": ["Z.pdf"], "superseded": 1});
     assert_eq!(verify().assert(1, &[]).json(), found);
 }
 
