@@ -1,7 +1,7 @@
 # One image for every role: broker, render worker and command line. See docs/deployment.md.
 FROM rust:1.95-slim-bookworm AS build
 # `--build-arg FEATURES=` leaves out documents, and with them most of the build's time.
-ARG FEATURES=render
+ARG FEATURES=default
 WORKDIR /source
 COPY Cargo.toml Cargo.lock ./
 COPY crates crates
