@@ -3,11 +3,11 @@
 use std::process::ExitCode;
 
 use semel_documents::resolve_deliveries;
-use semel_stream::archive::Status;
+use semel_stream::archive::{Query, Status};
 use semel_stream::ledger::Access;
 use serde_json::json;
 
-use super::{Choice, Found, Shelf, renderer};
+use super::{Choice, Found, Shelf, find, renderer};
 use crate::exit;
 use crate::render::some_keys;
 use crate::terminal::{Consent, Format, counted, harmless, say};
@@ -71,6 +71,8 @@ pub(super) fn withdraw(shelf: &Shelf, args: &WithdrawArgs, status: Status, forma
     let action = if is_void { "void, for good," } else { "erase, for good, every file and record of" };
     args.consent.require(format_args!("{action} {}", some_keys(&keys)))?;
     let count = if is_void { archive.void(&keys, note) } else { archive.erase(&keys, note) }?;
+    // A file that has no receipt may be this key's too, under another name.
+    let is_certain = is_certain && (is_void || find(&mut archive, &Query::default(), |_| true)?);
     let open_rejects = archive.ledger().dead_letter_count()?;
     archive.into_ledger().close()?;
     let (name, verb) = if is_void { ("voided", "Voided") } else { ("erased", "Erased") };

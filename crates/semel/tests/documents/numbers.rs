@@ -164,6 +164,7 @@ fn a_start_that_was_left_in_the_command_is_no_answer_after_a_lost_ledger() {
     let list = desk.run("doc list --out out --json").assert(1, &["2 documents with no receipt"]).json();
     assert_eq!([&list[0]["number"], &list[1]["number"]], ["RE-2027-2", "RE-2028-1"]);
     desk.run("doc erase --where day=2027-01-03 --yes --out out").assert(1, &["no receipt"]);
+    desk.run("doc erase D --yes --out out").assert(1, &["Erased 1", "no receipt"]);
     fs::remove_file(desk.path("out/A.pdf")).unwrap();
     desk.run("doc restore --out out").assert(1, &["A.pdf was issued under a ledger that is lost"]);
 }

@@ -2,14 +2,15 @@
 
 use std::fs;
 
-use semel_stream::archive::ArchiveError;
+use semel_stream::archive::{ArchiveError, Query};
 use semel_stream::audit::verify;
 use semel_stream::commit::FolderCommitter;
+use semel_stream::ledger::Access;
 use semel_stream::run::RunError;
 
 use super::{KEYS, World};
 use crate::simulation::runner::Mishap;
-use crate::{Error, Unrecorded};
+use crate::{Error, Unrecorded, open_archive};
 
 impl World {
     fn accident(&mut self) -> Mishap {
@@ -59,8 +60,13 @@ impl World {
         }
     }
 
-    /// No file of an erased document is left, but for one that no proof ever had and whose ledger is lost.
+    /// No file of an erased document is left, but for one whose ledger is lost, if no proof ever had it or the
+    /// archive warns that it has files without receipts.
     pub(super) fn check_erased(&self) {
+        let has_strangers = || {
+            let archive = open_archive(self.out.to_str().unwrap(), self.ledger().to_str(), Access::Preview);
+            archive.unwrap().find(&Query::default(), |_| true).unwrap().without_receipt > 0
+        };
         for entry in
             ["x", "y", ".semel/archive"].iter().flat_map(|folder| fs::read_dir(self.out.join(folder))).flatten()
         {
@@ -71,7 +77,9 @@ impl World {
                 continue;
             }
             let is_erased = model.erased().any(|key| content.contains(&format!("\"{key}\"")));
-            model.expect(!is_erased, || format!("{content:?} was erased, and is still there"));
+            let is_excused = || !model.is_ledger_whole && !name.starts_with(".semel") && has_strangers();
+            let is_left = is_erased && !is_excused();
+            model.expect(!is_left, || format!("{content:?} was erased, and is still there"));
         }
     }
 
