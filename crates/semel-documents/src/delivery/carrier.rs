@@ -169,6 +169,12 @@ impl Carrier {
         timeout.ok().filter(|timeout| !timeout.is_zero()).ok_or(Error::Timeout)
     }
 
+    /// Whether it sends the very bytes that were checked, so that they can be read ahead. Any other is given a path,
+    /// and the file must be checked at the last moment.
+    pub(crate) fn holds_files(&self) -> bool {
+        !matches!(self, Self::Command { .. } | Self::Function(_))
+    }
+
     /// Has no effect outside. The addresses that were `reached` must not get the document again.
     pub(crate) fn load(&self, envelope: &Envelope, reached: &[String]) -> Result<Load, Unfit> {
         match self {
@@ -205,7 +211,17 @@ impl Load {
         }
     }
 
-    /// Does, and may block for, all that can be done before the claim, so that a failure here marks nobody.
+    /// Reads the files, for a carrier that [holds them](Carrier::holds_files). It may block.
+    #[cfg_attr(not(feature = "mail"), allow(unused_variables, reason = "only mail holds files"))]
+    pub(crate) fn fetch(&mut self, envelope: &Envelope, output: &dyn Committer) -> Result<(), Verdict> {
+        match self {
+            #[cfg(feature = "mail")]
+            Self::Mail(posting) => posting.enclose(envelope.checked_files(output)?).map_err(Verdict::Failed),
+            _ => Ok(()),
+        }
+    }
+
+    /// Does, and may block for, the rest that can be done before the claim, so that a failure here marks nobody.
     #[cfg_attr(not(feature = "mail"), allow(unused_variables, reason = "only mail has recipients"))]
     pub(crate) fn ready(
         &mut self,
@@ -213,11 +229,10 @@ impl Load {
         output: &dyn Committer,
         trail: &mut Trail,
     ) -> Result<(), Verdict> {
-        let files = envelope.checked_files(output);
         match self {
             #[cfg(feature = "mail")]
-            Self::Mail(posting) => posting.ready(files?, trail).map_err(Verdict::Halted),
-            _ => files.map(drop),
+            Self::Mail(posting) => posting.ready(trail).map_err(Verdict::Halted),
+            _ => envelope.checked_files(output).map(drop),
         }
     }
 

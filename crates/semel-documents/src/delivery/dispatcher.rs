@@ -10,14 +10,16 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use jiff::Timestamp;
 use semel_once::sql::{Dialect, Driver};
-use semel_once::{Database, Failure, Filter, Lease, Operation, Record, Resolution, Retention, State, codec};
+use semel_once::{
+    Database, Failure, Filter, Lease, Operation, Record, Resolution, Retention, State, StoreError, codec,
+};
 use semel_stream::archive::Trail;
 use semel_stream::commit::Committer;
 use semel_stream::ledger::{Channel, Ledger, LedgerError};
 use semel_stream::run::BoxError;
 use serde_json::json;
 use tokio::runtime::Runtime;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::carrier::{Setback, unblocked};
@@ -126,12 +128,16 @@ impl Dispatcher {
         tell: impl Fn(&Envelope, Vec<String>, Verdict),
     ) -> Result<(), LedgerError> {
         let (calls, mut heard) = mpsc::unbounded_channel();
+        let places = Semaphore::new(self.at_once);
+        let in_hand = if self.carrier.holds_files() { 2 * self.at_once } else { self.at_once };
         let attempt = async |errand: &Errand| {
-            let (addresses, verdict) = self.attempt(errand, &calls).await;
+            // Places are asked for in the errands' order, and each is prepared while it waits for its own.
+            let (_place, prepared) = tokio::join!(places.acquire(), self.prepare(errand));
+            let (addresses, verdict) = self.attempt(errand, prepared, &calls).await;
             self.note(&errand.envelope.key, &verdict);
             tell(&errand.envelope, addresses, verdict);
         };
-        let mut attempts = pin!(stream::iter(errands).for_each_concurrent(self.at_once, &attempt));
+        let mut attempts = pin!(stream::iter(errands).for_each_concurrent(in_hand, &attempt));
         let (mut announced, mut is_over, mut took) = (Ok(()), false, Duration::ZERO);
         while !is_over {
             let (mut grants, mut due) = (Vec::new(), None::<Instant>);
@@ -192,11 +198,28 @@ impl Dispatcher {
         }
     }
 
-    async fn attempt(&self, errand: &Errand, calls: &Calls) -> (Vec<String>, Verdict) {
-        let earlier = semel_once::get(self.database.clone(), &self.scope, &errand.operation).await;
-        let (earlier, is_stopping) = (earlier.as_ref().map(Option::as_ref), self.controls.is_stopping());
-        let is_closed = earlier.is_ok_and(|record| record.is_some_and(|record| record.state == State::Failed));
-        match earlier.map(|earlier| plan(&errand.envelope, earlier, &self.carrier, self.retries_refusals)) {
+    /// Has no effect. Also returns whether the operation has failed for good.
+    async fn prepare(&self, Errand { envelope, operation }: &Errand) -> Result<(Plan, bool), StoreError> {
+        let earlier = semel_once::get(self.database.clone(), &self.scope, operation).await?;
+        let planned = match plan(envelope, earlier.as_ref(), &self.carrier, self.retries_refusals) {
+            Plan::Carry(mut load, trail) if self.carrier.holds_files() && !self.controls.is_stopping() => {
+                let (envelope, committer) = (envelope.clone(), Arc::clone(&self.committer));
+                let fetch = move || load.fetch(&envelope, &*committer).map(|()| Plan::Carry(load, trail));
+                unblocked(fetch).await.unwrap_or_else(Plan::Leave)
+            }
+            planned => planned,
+        };
+        Ok((planned, earlier.is_some_and(|record| record.state == State::Failed)))
+    }
+
+    async fn attempt(
+        &self,
+        errand: &Errand,
+        prepared: Result<(Plan, bool), StoreError>,
+        calls: &Calls,
+    ) -> (Vec<String>, Verdict) {
+        let (is_closed, is_stopping) = (matches!(prepared, Ok((_, true))), self.controls.is_stopping());
+        match prepared.map(|(planned, _)| planned) {
             Ok(Plan::Leave(verdict)) if !(is_stopping && matches!(verdict, Verdict::Failed(_))) => {
                 (Vec::new(), verdict)
             }

@@ -158,8 +158,8 @@ impl Letter {
         self.recipients().chain(senders).any(|address| !address.user().is_ascii())
     }
 
-    /// What goes to the server. All but international addresses is seven bits wide.
-    pub(super) fn format(&self, files: Files, stationery: &Stationery, provider_key: &str) -> Result<Vec<u8>, String> {
+    /// The bodies and attachments, seven bits wide.
+    pub(super) fn content(&self, files: Files, stationery: &Stationery) -> Result<MultiPart, String> {
         let mut parts = match self.html.clone() {
             Some(html) => MultiPart::mixed().multipart(MultiPart::alternative_plain_html(self.text.clone(), html)),
             None => MultiPart::mixed().singlepart(SinglePart::plain(self.text.clone())),
@@ -173,8 +173,11 @@ impl Letter {
             }
             parts = parts.singlepart(attachment(base_name(name.as_str()), bytes));
         }
-        parts = stationery.attachments.iter().fold(parts, |parts, (.., part)| parts.singlepart(part.clone()));
+        Ok(stationery.attachments.iter().fold(parts, |parts, (.., part)| parts.singlepart(part.clone())))
+    }
 
+    /// What goes to the server.
+    pub(super) fn format(&self, content: MultiPart, provider_key: &str) -> Result<Vec<u8>, String> {
         let all = |mailboxes: &[Mailbox]| Mailboxes::from_iter(mailboxes.iter().cloned());
         let domain = Some(self.from.email.domain()).filter(|domain| domain.is_ascii()).unwrap_or("semel.invalid");
         let envelope = lettre::address::Envelope::new(None, self.recipients().cloned().collect());
@@ -189,7 +192,7 @@ impl Letter {
         if !self.reply_to.is_empty() {
             message = message.header(header::ReplyTo::from(all(&self.reply_to)));
         }
-        let message = message.subject(&self.subject).multipart(parts);
+        let message = message.subject(&self.subject).multipart(content);
         Ok(message.map_err(|error| format!("the message cannot be written: {error}"))?.formatted())
     }
 

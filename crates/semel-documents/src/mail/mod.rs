@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 use lettre::Address;
+use lettre::message::MultiPart;
 use semel_stream::archive::Trail;
 
 use self::dialogue::{End, Transcript};
@@ -39,7 +40,8 @@ pub(crate) struct Posting {
     /// Those of the letter's that do not have it yet.
     recipients: Vec<Address>,
     reached: Vec<String>,
-    offered: Option<(Line, Transcript, Files)>,
+    content: Option<MultiPart>,
+    offered: Option<(Line, Transcript)>,
 }
 
 impl Post {
@@ -61,7 +63,14 @@ impl Post {
         if recipients.is_empty() {
             return Err(Unfit::Faulty("each of these recipients has it from an attempt that others refused; close that with `semel doc resolve KEY --as sent`".into()));
         }
-        Ok(Posting { post: Arc::clone(self), letter, recipients, reached: reached.into(), offered: None })
+        Ok(Posting {
+            post: Arc::clone(self),
+            letter,
+            recipients,
+            reached: reached.into(),
+            content: None,
+            offered: None,
+        })
     }
 }
 
@@ -74,10 +83,15 @@ impl Posting {
         self.letter.describe(files, &self.post.stationery)
     }
 
+    pub(crate) fn enclose(&mut self, files: Files) -> Result<(), String> {
+        self.content = Some(self.letter.content(files, &self.post.stationery)?);
+        Ok(())
+    }
+
     /// Tells the server whom the message is for, and notes in `trail` whom it takes. Fails if it takes no mail from us.
     ///
     /// That sends nothing. Done before the claim, it lets the claim say exactly whom a doubt is about.
-    pub(crate) fn ready(&mut self, files: Files, trail: &mut Trail) -> Result<(), String> {
+    pub(crate) fn ready(&mut self, trail: &mut Trail) -> Result<(), String> {
         let Some(pool) = &self.post.pool else { return Ok(()) };
         let mut line = pool.take()?;
         let transcript = line.offer(&self.letter, &self.recipients);
@@ -86,14 +100,15 @@ impl Posting {
             Some(_) => {}
             None => trail.left_out = transcript.rejections.iter().map(|it| it.address.to_string()).collect(),
         }
-        self.offered = Some((line, transcript, files));
+        self.offered = Some((line, transcript));
         Ok(())
     }
 
     /// Returns the server's words, if it has taken the message for everyone.
     pub(crate) fn send(mut self, provider_key: &str) -> Result<String, Setback> {
-        let (line, mut transcript, files) = self.offered.take().ok_or(Setback::NotStarted)?;
-        let message = self.letter.format(files, &self.post.stationery, provider_key);
+        let ((line, mut transcript), content) =
+            self.offered.take().zip(self.content.take()).ok_or(Setback::NotStarted)?;
+        let message = self.letter.format(content, provider_key);
         line.finish(&self.letter, &mut transcript, &message.map_err(|cause| Setback::Failed(cause.into()))?);
         self.judge(transcript)
     }

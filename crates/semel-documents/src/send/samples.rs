@@ -38,9 +38,8 @@ pub(super) fn send(
                     Unfit::NoAddress(cause) => Verdict::Skipped(cause),
                     Unfit::Faulty(cause) => Verdict::Failed(cause),
                 })?;
-                posting
-                    .ready(pick.envelope.checked_files(&**pile.archive.committer())?, &mut Trail::default())
-                    .map_err(Verdict::Halted)?;
+                posting.enclose(pick.envelope.checked_files(&**pile.archive.committer())?).map_err(Verdict::Failed)?;
+                posting.ready(&mut Trail::default()).map_err(Verdict::Halted)?;
                 tried += 1;
                 posting.send(RunId::random().as_str()).map_err(|setback| match setback {
                     Setback::Halted(cause) => Verdict::Halted(cause),
