@@ -201,7 +201,9 @@ impl Model {
             let Some(issue) = history.listed.map(|at| &history.issues[at]) else { return false };
             let is_named = self.may_be_withdrawn(name)
                 || named.iter().any(|named| *name == named || name.ends_with(&format!("{named}.pdf")));
-            !(is_named || issue.is_sent || issue.is_excused || history.last_sent == Some(issue.sha256))
+            // The operator's word is about bytes, which a reissue that no proof had may have replaced for a while.
+            let is_excused = history.issues.iter().any(|it| it.is_excused && it.sha256 == issue.sha256);
+            !(is_named || issue.is_sent || is_excused || history.last_sent == Some(issue.sha256))
         };
         let hidden: Vec<_> = self.files.iter().filter(is_hidden).map(|(name, _)| name.clone()).collect();
         self.expect(hidden.is_empty(), || format!("neither delivered nor listed: {hidden:?}"));

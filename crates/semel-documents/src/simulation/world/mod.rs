@@ -173,6 +173,9 @@ impl World {
     fn runner(&mut self, is_whole: bool) -> Runner {
         let mut records = self.records.clone();
         records.retain(|_| is_whole || self.random.u8(..6) > 0);
+        if records.is_empty() {
+            records.push(self.records[0].clone());
+        }
         self.random.shuffle(&mut records);
         let rows = self.new_path("rows").with_extension("jsonl");
         fs::write(&rows, records.iter().map(|record| format!("{record}\n")).collect::<String>()).unwrap();
