@@ -1,6 +1,6 @@
 //! The bytes of any revision: from the output if they are there, and otherwise made again from the archive.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use semel_core::Digest;
 use serde::Serialize;
@@ -111,9 +111,11 @@ impl Archive {
         }
         let mut workshop = Workshop { model: renderer, revived: None };
         for keys in keys.chunks(BATCH) {
-            let mut files = Vec::new();
+            let (mut files, mut distrusted) = (Vec::new(), HashSet::new());
             for (key, entry) in keys.iter().zip(self.ledger.entries(&borrowed(keys))?) {
-                let Some((_, entry)) = entry else { continue };
+                let Some((fingerprint, entry)) = entry else { continue };
+                // Catching up has taken its fingerprint, because its file changed while this ledger was away.
+                distrusted.extend((fingerprint == Digest::of([])).then_some((key, entry.revision)));
                 let earlier = if entry.revision > 1 { self.receipts(key, &entry)? } else { Vec::new() };
                 for (revision, receipt) in earlier.into_iter().filter(|(revision, _)| *revision < entry.revision) {
                     for part in Part::all_of(receipt) {
@@ -129,6 +131,12 @@ impl Archive {
             for ((key, revision, name, part), found) in files.into_iter().zip(found) {
                 if found == Some(part.sha256) {
                     done.intact += 1;
+                    continue;
+                } else if found.is_some() && distrusted.contains(&(key, revision)) {
+                    done.failed.push(format!(
+                        "{name} may be a reissue that this older ledger has missed; run the input that it was made \
+                         from, or move the file away if it is damaged"
+                    ));
                     continue;
                 }
                 match self.obtain(key, revision, &part, &mut workshop) {

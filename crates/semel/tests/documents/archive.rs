@@ -291,3 +291,16 @@ fn an_erasure_takes_a_name_out_of_the_totals_and_the_folders() {
     assert_eq!(traces(&desk, "out", "Adazz") + &traces(&desk, "out", "ADAZZ"), "");
     assert!(desk.read("out/semel-report.json").contains("Bob"));
 }
+
+#[test]
+fn an_older_ledger_does_not_undo_a_reissue_that_no_proof_had() {
+    let desk = Desk::with(&[json!({"id": "A", "text": "first"})]);
+    desk.render(crate::support::RENDER);
+    let kept = ["out/.semel/ledger.db", "out/SHA256SUMS"].map(|name| (name, fs::read(desk.path(name)).unwrap()));
+    desk.write_rows(&[json!({"id": "A", "text": "second"})]);
+    desk.render(&format!("{} --overwrite", crate::support::RENDER));
+    let reissued = desk.files("out")["A.pdf"];
+    kept.into_iter().for_each(|(name, bytes)| desk.write(name, bytes));
+    desk.run("doc restore --out out").assert(1, &["A.pdf may be a reissue"]);
+    assert_eq!(desk.files("out")["A.pdf"], reissued);
+}
