@@ -82,7 +82,8 @@
 }
 
 // A credit note states what it gives back without a minus. Where the lines differ in sign, their VAT may tip the total.
-#let amounts = data.lines.map(line => decimal(line.amount))
+// `str` gives a float the digits that it was written with.
+#let amounts = data.lines.map(line => decimal(str(line.amount)))
 #let is-credit = amounts.any(amount => amount < 0) and {
   let rate(line) = decimal(str(rate-of(line)).replace(regex("[%\\s]"), "").replace(",", "."))
   data.lines.zip(amounts).map(((line, amount)) => amount * (100 + rate(line))).sum() < 0
@@ -100,9 +101,9 @@
     name: line.description,
     quantity: line.quantity,
     unit: optional(line, "unit"),
-    price: sign * decimal(line.unit_price),
+    price: sign * decimal(str(line.unit_price)),
     discounts: optional(line, "discount"),
-    amount: sign * decimal(line.amount),
+    amount: sign * decimal(str(line.amount)),
     vat: rate-of(line),
     vat-category: category,
     vat-reason: reason,

@@ -27,8 +27,8 @@ pub(super) struct Closing<'a> {
     pub report: Report,
     pub elapsed: Duration,
     pub main_cause: String,
-    /// Only for a dry run.
-    pub rejects: Option<Vec<DeadLetter>>,
+    /// The first of them, or all of a dry run.
+    pub rejects: Vec<DeadLetter>,
 }
 
 impl Closing<'_> {
@@ -62,7 +62,7 @@ impl Closing<'_> {
             ("input_totals", json!(input_totals)),
             ("totals", json!(totals)),
             ("deliveries", json!(self.report.deliveries.as_ref().map(|all| deliveries::json(all, &self.state)))),
-            ("rejects", json!(self.rejects.as_ref().map(|letters| letters.iter().map(reject).collect::<Vec<_>>()))),
+            ("rejects", self.rejects.iter().map(reject).collect()),
             ("open_rejects", json!((!self.args.dry_run).then_some(open_rejects))),
             ("documents_in_output", json!((!self.args.dry_run).then_some(issued))),
         ];

@@ -13,6 +13,7 @@ use crate::terminal::{Consent, printable};
 
 const FAILED_DELIVERIES_SHOWN: u64 = 10;
 const REJECTS_SHOWN: u64 = 10;
+const REJECTS_KEPT: u64 = 1000;
 const LINE_INTERVAL: Duration = Duration::from_secs(5);
 const BAR: &str = "{bar:30.cyan/blue} {human_pos}/{human_len}  {rate}  {eta} left  {msg:.red}";
 const SPINNER: &str = "{spinner} {human_pos}  {rate}  {msg:.red}";
@@ -25,8 +26,9 @@ struct Screen {
     last_line: Instant,
     rejects: u64,
     failed_deliveries: u64,
-    /// A dry run has no file to leave its rejects in, so it keeps them all.
-    kept: Option<Vec<DeadLetter>>,
+    /// A dry run has no file to leave its rejects in, so it shows and keeps them all.
+    is_dry_run: bool,
+    kept: Vec<DeadLetter>,
     /// For each code, how often it came and its first message.
     causes: BTreeMap<String, (u64, String)>,
 }
@@ -39,8 +41,16 @@ impl Watcher {
         };
         let bar = ProgressBar::new(0).with_style(style.expect("the styles are fixed").with_key("rate", rate));
         bar.enable_steady_tick(Duration::from_millis(200));
-        let (last_line, kept, causes) = (Instant::now(), is_dry_run.then(Vec::new), BTreeMap::new());
-        Self(Arc::new(Mutex::new(Screen { bar, last_line, rejects: 0, failed_deliveries: 0, kept, causes })))
+        let (last_line, kept, causes) = (Instant::now(), Vec::new(), BTreeMap::new());
+        Self(Arc::new(Mutex::new(Screen {
+            bar,
+            last_line,
+            rejects: 0,
+            failed_deliveries: 0,
+            is_dry_run,
+            kept,
+            causes,
+        })))
     }
 
     pub(super) fn listener(&self) -> impl Fn(Event<'_>) + Send + Sync + use<> {
@@ -54,12 +64,12 @@ impl Watcher {
         move |_| bar.suspend(|| Consent::default().require("reissue them").is_ok())
     }
 
-    /// Clears the bar. Returns the first message of the most frequent code, and a dry run's rejects.
-    pub(super) fn finish(self) -> (String, Option<Vec<DeadLetter>>) {
+    /// Clears the bar. Returns the first message of the most frequent code, and the rejects that were kept.
+    pub(super) fn finish(self) -> (String, Vec<DeadLetter>) {
         let mut screen = self.screen();
         screen.bar.finish_and_clear();
         let main_cause = screen.causes.values().max_by_key(|(count, _)| *count).map(|(_, message)| message.clone());
-        (main_cause.unwrap_or_default(), screen.kept.take())
+        (main_cause.unwrap_or_default(), std::mem::take(&mut screen.kept))
     }
 
     fn screen(&self) -> MutexGuard<'_, Screen> {
@@ -107,7 +117,7 @@ impl Screen {
         let DeadLetter { failure, key, line, .. } = letter;
         self.rejects += 1;
         self.causes.entry(failure.code.clone()).or_insert_with(|| (0, failure.message.clone())).0 += 1;
-        if self.rejects <= REJECTS_SHOWN || self.kept.is_some() {
+        if self.rejects <= REJECTS_SHOWN || self.is_dry_run {
             let key = if key.is_empty() { String::new() } else { format!(" ({key})") };
             self.say(&format!(
                 "rejected: line {}{key}: {} [{}]",
@@ -116,8 +126,8 @@ impl Screen {
                 failure.code
             ));
         }
-        if let Some(kept) = &mut self.kept {
-            kept.push(letter.clone());
+        if self.rejects <= REJECTS_KEPT || self.is_dry_run {
+            self.kept.push(letter.clone());
         }
     }
 }
