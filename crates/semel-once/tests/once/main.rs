@@ -16,6 +16,7 @@ mod place;
 mod records;
 mod schema;
 mod transactions;
+mod vectors;
 
 use std::time::Duration;
 
