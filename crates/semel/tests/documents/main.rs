@@ -24,6 +24,7 @@ mod packages;
 mod pool;
 mod previews;
 mod proof;
+mod python;
 mod send;
 mod servers;
 mod smtp;

@@ -1,0 +1,1 @@
+../../../crates/semel-once/src/sql/operations.postgres.sql

@@ -1,0 +1,1 @@
+../../../crates/semel-client/src/outbox/outbox.postgres.sql

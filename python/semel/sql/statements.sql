@@ -1,0 +1,1 @@
+../../../crates/semel-once/src/sql/statements.sql
