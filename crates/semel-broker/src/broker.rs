@@ -11,10 +11,13 @@ use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::access::Tokens;
 use crate::handle::Handle;
 use crate::health::Health;
+use crate::http::Catalog;
 use crate::inbox::{Inbox, Message};
 use crate::limits::{FLUSH_TIME, LAST_ATTEMPTS_TIME};
+use crate::mount::Mount;
 use crate::net::{self, Acceptor};
 use crate::store::{self, Database};
 use crate::webhook::Webhooks;
@@ -35,10 +38,20 @@ pub struct Broker {
 impl Broker {
     /// Opens the storage and starts to listen. Nothing is loaded, so this is quick however many jobs there are.
     pub fn start(options: Options) -> Result<Self, Error> {
+        Self::start_with(options, Vec::new())
+    }
+
+    /// The same, with further routes and pages on the [HTTP address](Options::http).
+    pub fn start_with(options: Options, mounts: Vec<Mount>) -> Result<Self, Error> {
         options.check()?;
+        if options.http.is_none() && !mounts.is_empty() {
+            return Err(Error::Mount { reason: "the broker has no HTTP address".into() });
+        }
+        let catalog =
+            options.http.map(|_| Catalog::new(mounts)).transpose().map_err(|reason| Error::Mount { reason })?;
         let (report, started) = mpsc::channel();
         // A runtime can be neither driven nor dropped inside another, and the caller may be in one.
-        let run = move || match Running::start(&options) {
+        let run = move || match Running::start(&options, catalog) {
             Ok((running, broker)) => {
                 drop(report.send(Ok(broker)));
                 running.until_stopped();
@@ -91,7 +104,7 @@ struct Running {
 }
 
 impl Running {
-    fn start(options: &Options) -> Result<(Self, Broker), Error> {
+    fn start(options: &Options, catalog: Option<Catalog>) -> Result<(Self, Broker), Error> {
         let threads = thread::available_parallelism().map_or(2, usize::from).clamp(2, 8);
         let mut builder = tokio::runtime::Builder::new_multi_thread();
         let runtime = builder.worker_threads(threads).thread_name("semel-net").enable_all().build();
@@ -101,6 +114,8 @@ impl Running {
 
         // The storage comes last, so that a mistake in the other options leaves no file behind.
         let tls = options.tls.as_ref().map(|tls| net::tls::acceptor(&tls.certificate, &tls.key)).transpose()?;
+        let tokens = Arc::new(Tokens::new(options)?);
+        tokio::spawn(tokens.clone().follow_file());
         let (listener, address) = listen(options.listen)?;
         let (http_listener, http_address) = options.http.map(listen).transpose()?.unzip();
         let random = || getrandom::u64().map_err(|error| Error::System(std::io::Error::other(error)));
@@ -108,7 +123,7 @@ impl Running {
         let (database, snapshots) = store::open(&options.storage, &inbox)?;
 
         let (health, tasks) = (Arc::new(Health::new()), TaskTracker::new());
-        let handle = Handle::new(options, snapshots, inbox.clone(), health.clone(), random()?);
+        let handle = Handle::new(options, tokens, snapshots, inbox.clone(), health.clone(), random()?);
         let attempts = TaskTracker::new();
         let webhooks = Webhooks::new(options.allow_private_webhooks, inbox, attempts.clone(), handle.stopping.clone());
         let writer = Writer::new(database, Engine::new(options.rules(), random()?), health, webhooks);
@@ -127,8 +142,8 @@ impl Running {
             stopping: stopping.clone(),
             tasks: tasks.clone(),
         };
-        if let Some(listener) = http_listener {
-            let (handle, router) = (handle.clone(), http::router(handle.clone(), &options.http_hosts));
+        if let Some((listener, catalog)) = http_listener.zip(catalog) {
+            let (handle, router) = (handle.clone(), http::router(handle.clone(), &options.http_hosts, catalog));
             tokio::spawn(acceptor.clone().run(listener, move |stream| http::serve(handle, router, stream)));
         }
         let for_connections = handle.clone();

@@ -44,4 +44,10 @@ pub enum Error {
     /// The system refused a thread or another resource.
     #[error("cannot start the broker")]
     System(#[source] io::Error),
+    /// The file of named tokens cannot be used.
+    #[error(transparent)]
+    Tokens(#[from] crate::TokenError),
+    /// A [`Mount`](crate::mount::Mount) cannot be served.
+    #[error("cannot mount the routes: {reason}")]
+    Mount { reason: String },
 }

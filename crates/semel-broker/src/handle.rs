@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use backon::{ConstantBuilder, Retryable};
 use bytes::Bytes;
+use semel_queue::access::Scope;
 use semel_queue::store::{Snapshot, StoreError};
 use semel_queue::{Config, Host};
 use semel_wire::command::{Command, Local, Read, ReqId};
@@ -14,7 +15,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::auth::Tokens;
+use crate::access::{Caller, Tokens};
 use crate::clock::system_time_ms;
 use crate::health::{Fault, Health};
 use crate::inbox::{Inbox, Message, Pending, Requester, Subscription};
@@ -25,12 +26,12 @@ use crate::limits::{
 use crate::outbox::Outboxes;
 use crate::request::{Asked, Request};
 use crate::room::{Held, Room};
-use crate::session::{INTERNAL_ERROR, Session};
+use crate::session::{INTERNAL_ERROR, NOT_AUTHENTICATED, Session};
 use crate::store::{Snapshots, is_outage};
 use crate::{Options, lock, webhook};
 
 pub(crate) struct Handle {
-    pub(crate) tokens: Tokens,
+    pub(crate) tokens: Arc<Tokens>,
     pub(crate) health: Arc<Health>,
     /// Cancelled when the broker starts to shut down.
     pub(crate) stopping: CancellationToken,
@@ -67,13 +68,14 @@ pub(crate) enum Routed {
 impl Handle {
     pub(crate) fn new(
         options: &Options,
+        tokens: Arc<Tokens>,
         snapshots: Box<dyn Snapshots>,
         inbox: Inbox,
         health: Arc<Health>,
         random: u64,
     ) -> Arc<Self> {
         Arc::new(Self {
-            tokens: Tokens::new(&options.tokens),
+            tokens,
             health,
             stopping: CancellationToken::new(),
             intakes: TaskTracker::new(),
@@ -94,37 +96,42 @@ impl Handle {
         })
     }
 
-    /// A session that owns its leases and workers.
+    /// A session that owns its leases and workers. It can do nothing until it is told its [caller](Session::admit).
     pub(crate) fn connect(&self) -> Arc<Session> {
         let id = self.first_session + self.sessions.fetch_add(1, Relaxed);
         Session::new(id, id, self.outboxes.open(id))
     }
 
-    /// Runs a command that was parsed from `bytes` bytes, and returns the reply's map. Checks no token.
+    /// Runs a command that was parsed from `bytes` bytes, and returns the reply's map.
     ///
-    /// `None` means that the outcome is unknown. Dropping the future does not take back a write.
-    pub(crate) async fn call(self: &Arc<Self>, request: Request, bytes: usize) -> Option<Bytes> {
+    /// `None` means that the outcome is unknown, because the broker stopped or the token was revoked meanwhile.
+    /// Dropping the future does not take back a write.
+    pub(crate) async fn call(self: &Arc<Self>, caller: &Caller, request: Request, bytes: usize) -> Option<Bytes> {
         let memory = match bytes {
             ..=OWN_BYTES => Held::of(&self.small_calls, bytes + REQUEST_OVERHEAD_BYTES).await,
             _ => self.large_requests.take(bytes).await,
         };
         let id = self.first_session + self.sessions.fetch_add(1, Relaxed);
         let session = Session::new(id, self.first_session, self.outboxes.open(id));
+        session.admit(caller.clone());
         let _abandon = CloseOnDrop(&session);
         match self.route(&session, request, bytes, memory).await {
             Routed::Answered => {}
             Routed::Write(pending) => self.inbox.send(Message::Calls(vec![pending])),
-            Routed::Read(id, read, _memory) => session.outbox.send(self.read(id, read).await.into()),
+            Routed::Read(id, read, _memory) => session.outbox.send(self.read(caller, id, read).await.into()),
         }
         let frame = tokio::select! {
             biased;
             frame = session.outbox.only_frame() => frame,
             () = self.writer_ended.cancelled() => None,
+            () = caller.revoked() => None,
         };
         frame.map(|frame| frame.slice(frame::HEADER_BYTES..))
     }
 
     /// Answers a request on the spot, or says who must. `memory` is held for as long as the request is.
+    ///
+    /// Every command of every front end passes the check here, and no other way leads to the writer.
     pub(crate) async fn route(
         &self,
         session: &Arc<Session>,
@@ -132,10 +139,15 @@ impl Handle {
         bytes: usize,
         memory: Held,
     ) -> Routed {
+        let Some(caller) = session.caller() else {
+            session.refuse(&id, NOT_AUTHENTICATED);
+            return Routed::Answered;
+        };
         let requester = |id, memory| Requester { session: session.clone(), id, ticket: Some(session.ticket(memory)) };
-        let command = match asked {
+        let permitted = asked.as_ref().map_or(Ok(()), |asked| caller.permit_command(&asked.rule()));
+        let command = match permitted.and(asked) {
             Ok(Asked::Extension(command)) => {
-                return Routed::Write(Pending::extension(requester(id, memory), command, bytes));
+                return Routed::Write(Pending::extension(requester(id, memory), command, bytes).by(caller));
             }
             Ok(Asked::Command(command)) => Ok(command),
             Err(refusal) => Err(refusal),
@@ -149,7 +161,7 @@ impl Handle {
                 {
                     reply::error(&id, &refusal.to_string())
                 } else {
-                    return Routed::Write(Pending::request(requester(id, memory), write, bytes));
+                    return Routed::Write(Pending::request(requester(id, memory), write, bytes).by(caller));
                 }
             }
             Ok(Command::Local(Local::Subscribe { queue, kinds })) => {
@@ -160,15 +172,20 @@ impl Handle {
                 self.inbox.send(Message::Subscribe(None, requester(id, memory)));
                 return Routed::Answered;
             }
-            Ok(Command::Local(local)) => self.answer(&id, &local),
+            Ok(Command::Local(local)) => self.answer(caller, &id, &local),
         };
         session.outbox.send(reply.into());
         Routed::Answered
     }
 
-    fn answer(&self, id: &ReqId, command: &Local) -> Vec<u8> {
+    fn answer(&self, caller: &Caller, id: &ReqId, command: &Local) -> Vec<u8> {
         match command {
-            Local::Auth(token) if !self.tokens.accept(token) => reply::error(id, "Invalid token"),
+            Local::Auth(token) => match self.tokens.holder(token) {
+                Some(holder) if holder.is(caller) => reply::ok(id, |_| {}),
+                // Its leases, parked pulls and subscription would pass to the other.
+                Some(_) => reply::error(id, "This connection has another token; open a new one for this token"),
+                None => reply::error(id, "Invalid token"),
+            },
             Local::Hello => reply::ok(id, |map| {
                 map.put("protocolVersion", semel_wire::PROTOCOL_VERSION)
                     .put("capabilities", semel_wire::CAPABILITIES.as_slice());
@@ -188,25 +205,28 @@ impl Handle {
         }
     }
 
-    pub(crate) async fn read(self: &Arc<Self>, id: ReqId, read: Read) -> Vec<u8> {
+    pub(crate) async fn read(self: &Arc<Self>, caller: &Caller, id: ReqId, read: Read) -> Vec<u8> {
         let echoed = id.clone();
-        let answer =
-            self.look(move |snapshot, now, rules, host| semel_queue::read(snapshot, now, rules, host, &id, &read));
+        let answer = self
+            .look(caller, move |snapshot, now, rules, host| semel_queue::read(snapshot, now, rules, host, &id, &read));
         answer.await.unwrap_or_else(|| reply::error(&echoed, INTERNAL_ERROR))
     }
 
     /// Gives `read` a snapshot and the time, waiting out a short outage as writes do. A failure is logged.
+    ///
+    /// The [`Host`] has the caller's scope, which the reads of `semel_queue` keep to.
     pub(crate) async fn look(
         self: &Arc<Self>,
+        caller: &Caller,
         read: impl Fn(&mut dyn Snapshot, i64, &Config, &Host) -> Result<Vec<u8>, StoreError> + Send + Sync + 'static,
     ) -> Option<Vec<u8>> {
         let (read, arrived) = (Arc::new(read), Instant::now());
         let attempt = || {
-            let (handle, read) = (self.clone(), read.clone());
+            let (handle, read, scope) = (self.clone(), read.clone(), caller.grant().queues().clone());
             async move {
                 let permit = handle.readers.clone().acquire_owned().await;
                 let answer = tokio::task::spawn_blocking(move || {
-                    let (_permit, host) = (permit, handle.host());
+                    let (_permit, host) = (permit, handle.host(scope));
                     handle.snapshots.read(&|snapshot, now| read(snapshot, now, &handle.rules, &host))
                 });
                 answer.await.unwrap_or_else(|_| Err(StoreError::Failed("a read panicked".into())))
@@ -219,13 +239,14 @@ impl Handle {
         attempt.retry(pauses).when(passing).await.inspect_err(|error| tracing::error!(%error, "cannot read")).ok()
     }
 
-    fn host(&self) -> Host {
+    fn host(&self, scope: Scope) -> Host {
         let known = lock(&self.sizes).filter(|(measured, ..)| measured.elapsed() < Duration::from_secs(1));
         let (_, memory_bytes, storage_bytes) = known.unwrap_or_else(|| {
             let measured = (Instant::now(), resident_bytes().unwrap_or(0), self.snapshots.size_bytes());
             *lock(&self.sizes).insert(measured)
         });
         let mut host = Host::default();
+        host.scope = scope;
         host.uptime_ms = self.started.elapsed().as_millis() as _;
         host.connections = self.connections.load(Relaxed) as _;
         (host.memory_bytes, host.storage_bytes) = (memory_bytes, storage_bytes);

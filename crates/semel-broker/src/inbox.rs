@@ -8,6 +8,7 @@ use semel_wire::command::{Extension, ReqId, Write};
 use semel_wire::event::EventKind;
 use semel_wire::limits;
 
+use crate::Caller;
 use crate::session::{Session, Ticket};
 
 pub(crate) enum Message {
@@ -82,6 +83,11 @@ impl Pending {
 
     pub(crate) fn internal(call: Call) -> Self {
         Self { call, requester: None, jobs: 1, bytes: 0, fetches: false, arrived: Instant::now(), suspect: false }
+    }
+
+    /// Keeps the call to the caller's queues.
+    pub(crate) fn by(self, caller: &Caller) -> Self {
+        Self { call: self.call.within(caller.grant().queues().clone()), ..self }
     }
 
     /// The next step of the same request.

@@ -14,7 +14,7 @@
 //! The rules of the queue are in `semel-queue`. This crate adds what does I/O: the stores, the loop that commits
 //! commands in batches, the listeners, and webhook delivery. It logs through `tracing`, and never a payload or a token.
 
-mod auth;
+mod access;
 mod broker;
 mod clock;
 mod error;
@@ -23,6 +23,7 @@ mod health;
 mod http;
 mod inbox;
 mod limits;
+pub mod mount;
 mod net;
 mod news;
 mod options;
@@ -36,9 +37,11 @@ mod writer;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use access::{Caller, NamedToken, Permissions, TokenError, TokenFile};
 pub use broker::Broker;
 pub use error::Error;
 pub use options::{Options, Storage, Tls};
+pub use semel_queue::access::Role;
 pub use store::sqlite::backup;
 
 /// No lock of ours guards data that a panic could leave half changed, so poison is ignored.

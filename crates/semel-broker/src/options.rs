@@ -47,8 +47,10 @@ pub struct Options {
     pub http: Option<SocketAddr>,
     /// The names by which HTTP may be reached when there are no tokens, besides `localhost` and any IP address.
     pub http_hosts: Vec<String>,
-    /// The tokens that clients may authenticate with. With none, they need not.
+    /// Tokens that give full access. With neither these nor a file of tokens, clients need not authenticate.
     pub tokens: Vec<String>,
+    /// A [file of named tokens](crate::TokenFile). It must exist at the start, and its changes apply within a second.
+    pub token_file: Option<PathBuf>,
     /// Whether to listen beyond loopback although there are no tokens.
     pub allow_anonymous: bool,
     /// Serve both addresses over TLS only.
@@ -74,6 +76,7 @@ impl Options {
             http: None,
             http_hosts: Vec::new(),
             tokens: Vec::new(),
+            token_file: None,
             allow_anonymous: false,
             tls: None,
             allow_private_webhooks: false,
@@ -84,13 +87,17 @@ impl Options {
         }
     }
 
+    pub(crate) fn asks_for_token(&self) -> bool {
+        !self.tokens.is_empty() || self.token_file.is_some()
+    }
+
     pub(crate) fn check(&self) -> Result<(), Error> {
         if self.tokens.iter().any(|token| token.trim().is_empty()) {
             return Err(Error::EmptyToken);
         }
         let mut addresses = std::iter::once(self.listen).chain(self.http);
         match addresses.find(|address| !address.ip().to_canonical().is_loopback()) {
-            Some(address) if self.tokens.is_empty() && !self.allow_anonymous => Err(Error::Exposed { address }),
+            Some(address) if !self.asks_for_token() && !self.allow_anonymous => Err(Error::Exposed { address }),
             _ => Ok(()),
         }
     }

@@ -1,5 +1,6 @@
 //! A frame from a client, with the commands that the wire crate parses apart.
 
+use semel_queue::access::Rule;
 use semel_wire::command::{self, Command, Extension, Refusal, ReqId, Write};
 
 pub(crate) struct Request {
@@ -10,6 +11,15 @@ pub(crate) struct Request {
 pub(crate) enum Asked {
     Command(Command),
     Extension(Extension),
+}
+
+impl Asked {
+    pub(crate) fn rule(&self) -> Rule<'_> {
+        match self {
+            Self::Command(command) => Rule::of(command),
+            Self::Extension(command) => Rule::of_extension(command),
+        }
+    }
 }
 
 impl Request {

@@ -1,17 +1,20 @@
 //! One client of the engine: a connection, or one request made through the HTTP API.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use semel_wire::command::ReqId;
 use semel_wire::reply;
 use tokio::sync::Notify;
 
+use crate::Caller;
 use crate::outbox::Outbox;
 use crate::room::Held;
 
 /// All that a client is told about a storage fault. The log has the rest.
 pub(crate) const INTERNAL_ERROR: &str = "Internal server error";
+
+pub(crate) const NOT_AUTHENTICATED: &str = "Not authenticated";
 
 pub(crate) struct Session {
     /// Unique among the sessions of all brokers.
@@ -21,6 +24,8 @@ pub(crate) struct Session {
     pub(crate) outbox: Arc<Outbox>,
     /// How many of its calls are parked.
     pub(crate) parked: AtomicUsize,
+    /// Until this is set, every command is refused.
+    caller: OnceLock<Caller>,
     gone: AtomicBool,
     issued: AtomicU64,
     settled: AtomicU64,
@@ -34,11 +39,22 @@ impl Session {
             owner,
             outbox,
             parked: AtomicUsize::new(0),
+            caller: OnceLock::new(),
             gone: AtomicBool::new(false),
             issued: AtomicU64::new(0),
             settled: AtomicU64::new(0),
             progress: Notify::new(),
         })
+    }
+
+    /// Says whose session this is, for good.
+    pub(crate) fn admit(&self, caller: Caller) {
+        _ = self.caller.set(caller);
+    }
+
+    /// `None` too once the token is revoked.
+    pub(crate) fn caller(&self) -> Option<&Caller> {
+        self.caller.get().filter(|caller| !caller.is_revoked())
     }
 
     pub(crate) fn refuse(&self, id: &ReqId, error: &str) {
@@ -51,7 +67,9 @@ impl Session {
     }
 
     pub(crate) fn is_gone(&self) -> bool {
-        self.gone.load(Ordering::Acquire) || self.outbox.is_closed()
+        self.gone.load(Ordering::Acquire)
+            || self.outbox.is_closed()
+            || self.caller.get().is_some_and(Caller::is_revoked)
     }
 
     pub(crate) fn ticket(self: &Arc<Self>, memory: Held) -> Ticket {

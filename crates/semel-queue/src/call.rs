@@ -6,6 +6,7 @@ use std::sync::Arc;
 use semel_wire::command::{Extension, ReqId, Sweep, Write};
 use semel_wire::event::Event;
 
+use crate::access::Scope;
 use crate::rules::loss::Abandoned;
 use crate::rules::steps::Part;
 use crate::rules::sweep::Swept;
@@ -19,6 +20,7 @@ pub struct Call {
     pub(crate) session: u64,
     pub(crate) id: ReqId,
     pub(crate) work: Work,
+    pub(crate) scope: Scope,
 }
 
 #[derive(Debug, Clone)]
@@ -37,29 +39,40 @@ pub(crate) enum Work {
 impl Call {
     /// A client's command. `session` names its connection, and no other of any broker on the store, past or present.
     pub fn new(session: u64, id: ReqId, command: Write) -> Self {
-        Self { session, id, work: Work::Command(command) }
+        Self::of(session, id, Work::Command(command))
     }
 
     /// The same for a command that is an [`Extension`].
     pub fn extension(session: u64, id: ReqId, command: Extension) -> Self {
-        Self { session, id, work: Work::Extension(command, Progress::default()) }
+        Self::of(session, id, Work::Extension(command, Progress::default()))
     }
 
     /// The client lost this connection: frees the leases that it never renewed, and forgets its workers.
     ///
     /// A broker that is stopping does not send this, so that leases outlive a restart.
     pub fn disconnected(session: u64) -> Self {
-        Self { session, id: ReqId::default(), work: Work::Disconnected }
+        Self::of(session, ReqId::default(), Work::Disconnected)
     }
 
     /// Counts the final outcome of one [`Notice`].
     pub fn webhook_result(webhook_id: impl Into<String>, delivered: bool) -> Self {
-        Self { session: 0, id: ReqId::default(), work: Work::WebhookResult(webhook_id.into(), delivered) }
+        Self::of(0, ReqId::default(), Work::WebhookResult(webhook_id.into(), delivered))
+    }
+
+    fn of(session: u64, id: ReqId, work: Work) -> Self {
+        Self { session, id, work, scope: Scope::default() }
+    }
+
+    /// Hides from the command whatever belongs to a queue outside `scope`. The queues that it names itself are for
+    /// [`Grant::check`](crate::access::Grant::check) to refuse.
+    #[must_use]
+    pub fn within(self, scope: Scope) -> Self {
+        Self { scope, ..self }
     }
 
     /// The next step of the same request.
     pub(crate) fn followed_by(&self, work: Work) -> Self {
-        Self { session: self.session, id: self.id.clone(), work }
+        Self { session: self.session, id: self.id.clone(), work, scope: self.scope.clone() }
     }
 
     /// The connection that it came from.

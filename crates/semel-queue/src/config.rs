@@ -1,5 +1,7 @@
 use semel_wire::limits::DAY_MS;
 
+use crate::access::Scope;
+
 /// What an operator chooses. Brokers that share a store should agree on it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -20,7 +22,7 @@ impl Default for Config {
     }
 }
 
-/// What only the process knows, for the statistics commands.
+/// What only the process knows: who asks, and figures for the statistics commands.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Host {
@@ -34,4 +36,6 @@ pub struct Host {
     pub storage_bytes: u64,
     /// What is wrong with the store, in words fit for clients.
     pub storage_error: Option<String>,
+    /// The queues that the asker may see. Whatever belongs to another is left out of the answer.
+    pub scope: Scope,
 }

@@ -8,6 +8,7 @@ use fastrand::Rng;
 use semel_wire::command::{QueueAction, Write};
 use semel_wire::reply;
 
+use crate::access::Scope;
 use crate::call::Work;
 use crate::overlay::Cache;
 use crate::rules::steps::Part;
@@ -83,7 +84,9 @@ impl Batch<'_> {
 
     /// Decides one call. A refused command changes nothing.
     pub fn apply(&mut self, call: &Call) -> Result<Answer, StoreError> {
+        self.tx.scope = call.scope.clone();
         let answer = self.tx.attempt(|tx| decide(tx, call))?;
+        self.tx.scope = Scope::default();
         self.tx.db.keep();
         match &call.work {
             Work::Command(command) => self.tx.allow_timers(command.weight()),

@@ -27,6 +27,7 @@
 //! # Ok::<(), semel_queue::store::StoreError>(())
 //! ```
 
+pub mod access;
 mod call;
 mod config;
 mod engine;

@@ -27,6 +27,7 @@ mod render;
 mod serve;
 mod signal;
 mod terminal;
+mod token;
 mod warnings;
 mod webhook;
 mod work;
@@ -78,6 +79,7 @@ enum Command {
     Once(once::Args),
     Relay(relay::Args),
     Serve(serve::Args),
+    Token(token::Args),
     Backup(backup::Args),
     Completions(completions::Args),
 }
@@ -120,6 +122,7 @@ fn run(command: Command) -> exit::Outcome {
         Command::Once(args) => once::run(args),
         Command::Relay(args) => relay::run(args),
         Command::Serve(args) => serve::run(args),
+        Command::Token(args) => token::run(args),
         Command::Backup(args) => backup::run(args),
         Command::Completions(args) => completions::run(args),
     }

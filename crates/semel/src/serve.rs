@@ -48,9 +48,12 @@ pub(crate) struct Args {
     /// A name by which HTTP may be reached without a token, besides localhost and IP addresses. Repeat it for several
     #[arg(long = "http-host", env = "SEMEL_HTTP_HOST", value_name = "NAME", value_delimiter = ',')]
     http_hosts: Vec<String>,
-    /// A token that clients must present. Repeat it, or separate by commas, to accept several
+    /// A token that gives full access. Repeat it, or separate by commas, to accept several
     #[arg(long = "token", env = "SEMEL_TOKEN", hide_env_values = true, value_name = "TOKEN", value_delimiter = ',')]
     tokens: Vec<String>,
+    /// A file of named tokens, which `semel token` writes. Its changes apply without a restart
+    #[arg(long = "tokens", env = "SEMEL_TOKENS", hide_env_values = true, value_name = "FILE")]
+    token_file: Option<PathBuf>,
     /// Listen beyond loopback without a token, letting in anyone who can connect
     #[arg(long, env = "SEMEL_ALLOW_ANONYMOUS", value_parser = BoolishValueParser::new())]
     allow_anonymous: bool,
@@ -141,6 +144,7 @@ impl Args {
         options.http = self.http;
         options.http_hosts = self.http_hosts;
         options.tokens = self.tokens.iter().map(|token| token.trim().to_owned()).collect();
+        options.token_file = self.token_file;
         options.allow_anonymous = self.allow_anonymous;
         options.tls = self.tls_cert.zip(self.tls_key).map(|(certificate, key)| Tls::new(certificate, key));
         options.allow_private_webhooks = self.allow_private_webhooks;

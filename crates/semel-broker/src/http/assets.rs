@@ -9,15 +9,17 @@ use axum::routing::get;
 use super::Site;
 
 macro_rules! files {
-    ($($name:literal),* $(,)?) => { [$((concat!("/assets/", $name), include_str!(concat!("dashboard/", $name)))),*] };
+    ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("dashboard/", $name)))),*] };
 }
 
-const PAGE: (&str, &str) = ("/", include_str!("dashboard/index.html"));
-const FILES: &[(&str, &str)] = &files![
+const PAGE: &str = include_str!("dashboard/index.html");
+/// Each with its name under `/assets/`.
+pub(super) const FILES: &[(&str, &str)] = &files![
     "icon.svg",
     "theme.css",
     "layout.css",
     "parts.css",
+    "access.js",
     "api.js",
     "chart.js",
     "dialog.js",
@@ -40,14 +42,15 @@ const FILES: &[(&str, &str)] = &files![
     "pages/workers.js",
 ];
 
-pub(super) fn routes() -> Router<Arc<Site>> {
-    FILES.iter().chain([&PAGE]).fold(Router::new(), |router, &(path, text)| {
+pub(super) fn routes(files: &[(&'static str, &'static str)]) -> Router<Arc<Site>> {
+    let files = files.iter().map(|&(name, text)| (format!("/assets/{name}"), text));
+    files.chain([("/".into(), PAGE)]).fold(Router::new(), |router, (path, text)| {
         let media_type = match path.rsplit('.').next() {
             Some("js") => "text/javascript; charset=utf-8",
             Some("css") => "text/css; charset=utf-8",
             Some("svg") => "image/svg+xml",
             _ => "text/html; charset=utf-8",
         };
-        router.route(path, get(async move || ([(header::CONTENT_TYPE, media_type)], text)))
+        router.route(&path, get(async move || ([(header::CONTENT_TYPE, media_type)], text)))
     })
 }

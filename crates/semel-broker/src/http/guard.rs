@@ -11,6 +11,7 @@ use axum::response::{IntoResponse, Response};
 
 use super::Site;
 use super::problem::Problem;
+use crate::Caller;
 
 /// With Trusted Types and no policy, a browser refuses to turn any string into markup or code.
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -44,14 +45,17 @@ pub(super) async fn keep_other_sites_out(State(site): State<Arc<Site>>, request:
 }
 
 /// The token travels only in a header that a script must set, never in a cookie that a browser would add by itself.
-pub(super) async fn authenticate(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
-    let offered = header(request.headers(), "authorization")
+pub(super) fn caller(site: &Site, headers: &HeaderMap) -> Option<Caller> {
+    let offered = header(headers, "authorization")
         .and_then(|value| value.split_once(' '))
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    let tokens = &site.handle.tokens;
-    if tokens.required() && !offered.is_some_and(|(_, token)| tokens.accept(token.trim())) {
-        return Problem::Unauthorized.into_response();
-    }
+    site.handle.tokens.admit(offered.map(|(_, token)| token.trim()))
+}
+
+/// Gives the request its [`Caller`], as an extension. Nothing can be read or changed without one.
+pub(super) async fn authenticate(State(site): State<Arc<Site>>, mut request: Request, next: Next) -> Response {
+    let Some(caller) = caller(&site, request.headers()) else { return Problem::Unauthorized.into_response() };
+    request.extensions_mut().insert(caller);
     next.run(request).await
 }
 

@@ -38,16 +38,18 @@ impl Memory {
     }
 
     /// Reads a request's body. One that declares too great a length is refused unread.
-    pub(super) async fn receive(&self, body: Body) -> Result<Bytes, Problem> {
-        if body.size_hint().lower() > BODY_BYTES as u64 {
-            return Err(Problem::TooLarge);
+    ///
+    /// Only one body at a time can outgrow the room that all share, so a greater limit adds to the bound just once.
+    pub(super) async fn receive(&self, body: Body, limit: usize) -> Result<Bytes, Problem> {
+        if body.size_hint().lower() > limit as u64 {
+            return Err(Problem::TooLarge(limit));
         }
         let read = async {
             let (mut chunks, mut upload, mut bytes) = (body.into_data_stream(), self.bodies.upload(), Vec::new());
             while let Some(chunk) = upload.wait(chunks.next()).await.ok_or(Problem::SlowBody)? {
                 let chunk = chunk.map_err(|_| Problem::Invalid("The request body was cut short.".into()))?;
-                if bytes.len() + chunk.len() > BODY_BYTES {
-                    return Err(Problem::TooLarge);
+                if bytes.len() + chunk.len() > limit {
+                    return Err(Problem::TooLarge(limit));
                 }
                 upload.grow_to(bytes.len() + chunk.len()).await;
                 bytes.extend_from_slice(&chunk);
@@ -86,7 +88,7 @@ mod tests {
     #[tokio::test]
     async fn large_bodies_wait_for_room_but_small_ones_do_not() {
         let memory = Memory::new();
-        let receive = |bytes| memory.receive(vec![0_u8; bytes].into()).now_or_never().map(Result::unwrap);
+        let receive = |bytes| memory.receive(vec![0_u8; bytes].into(), BODY_BYTES).now_or_never().map(Result::unwrap);
         let mut held: Vec<_> = (0..LARGE_BODIES_BYTES / BODY_BYTES).map(|_| receive(BODY_BYTES).unwrap()).collect();
         assert!(receive(BODY_BYTES).is_none());
         assert!(receive(SMALL_BYTES).is_some());

@@ -2,6 +2,7 @@
 
 mod api;
 mod assets;
+mod catalog;
 mod guard;
 mod limits;
 mod memory;
@@ -17,6 +18,10 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::time::timeout;
 
+use self::api::Components;
+pub use self::api::{Call, Operation};
+pub(crate) use self::catalog::Catalog;
+use self::catalog::Section;
 use self::limits::{CONNECTION_TIME, HEAD_BYTES, HEAD_TIME, LAST_REQUEST_TIME};
 use self::memory::Memory;
 use self::problem::Problem;
@@ -28,16 +33,20 @@ struct Site {
     handle: Arc<Handle>,
     hosts: Vec<String>,
     memory: Memory,
+    components: Components,
+    sections: Vec<Section>,
 }
 
-pub(crate) fn router(handle: Arc<Handle>, hosts: &[String]) -> Router {
-    let site = Arc::new(Site { handle, hosts: hosts.to_vec(), memory: Memory::new() });
-    let private = api::routes()
+pub(crate) fn router(handle: Arc<Handle>, hosts: &[String], catalog: Catalog) -> Router {
+    let Catalog { components, operations, files, sections } = catalog;
+    let description = api::description_route(&components, &operations);
+    let site = Arc::new(Site { handle, hosts: hosts.to_vec(), memory: Memory::new(), components, sections });
+    let private = api::routes(operations)
         .route("/metrics", get(monitoring::metrics))
         .route_layer(middleware::from_fn_with_state(site.clone(), guard::authenticate));
     private
-        .merge(api::description_route())
-        .merge(assets::routes())
+        .merge(description)
+        .merge(assets::routes(&files))
         .route("/healthz", get(monitoring::health))
         .route("/readyz", get(monitoring::readiness))
         .fallback(async || Problem::NoRoute)

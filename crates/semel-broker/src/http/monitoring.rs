@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
@@ -14,6 +15,7 @@ use tokio::time::timeout;
 use super::Site;
 use super::limits::{PROBE_TIME, SCRAPE_TIME};
 use super::problem::Problem;
+use crate::Caller;
 use crate::handle::Handle;
 
 /// Says nothing of the storage: a restart would not mend it.
@@ -30,8 +32,11 @@ pub(super) async fn readiness(State(site): State<Arc<Site>>) -> Result<&'static 
 }
 
 /// A store that cannot be read costs only its own metrics, so that the one which says so still arrives.
-pub(super) async fn metrics(State(site): State<Arc<Site>>) -> Result<impl IntoResponse, Problem> {
-    let text = stored_metrics(&site.handle).await;
+pub(super) async fn metrics(
+    State(site): State<Arc<Site>>,
+    Extension(caller): Extension<Caller>,
+) -> Result<impl IntoResponse, Problem> {
+    let text = stored_metrics(&site.handle, &caller).await;
     let failing = text.is_none() || site.handle.health.fault().is_some();
 
     let (health, mut own) = (&site.handle.health, Registry::with_prefix("semel"));
@@ -40,6 +45,10 @@ pub(super) async fn metrics(State(site): State<Arc<Site>>) -> Result<impl IntoRe
     own.register("build", "This broker's version", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
     own.register("commit_duration_seconds", "The time to write and sync a batch", health.commit_seconds.clone());
     own.register("commit_batch_jobs", "The jobs that the commands of a batch named", health.commit_jobs.clone());
+    if let Some(failing) = site.handle.tokens.file_is_failing() {
+        let help = "Whether the file of named tokens is missing, empty or unusable";
+        own.register("token_file_failing", help, ConstGauge::new(u32::from(failing)));
+    }
     let mut text = text.unwrap_or_default();
     // Writing to a string cannot fail.
     _ = prometheus_text::encode(&mut text, &own);
@@ -47,15 +56,15 @@ pub(super) async fn metrics(State(site): State<Arc<Site>>) -> Result<impl IntoRe
 }
 
 /// A store that answers a small question is only slow with a large one, and is waited for.
-async fn stored_metrics(handle: &Arc<Handle>) -> Option<String> {
-    let page =
-        handle.look(|snapshot, now, rules, host| semel_queue::metrics(snapshot, now, rules, host).map(Vec::from));
+async fn stored_metrics(handle: &Arc<Handle>, caller: &Caller) -> Option<String> {
+    let page = handle
+        .look(caller, |snapshot, now, rules, host| semel_queue::metrics(snapshot, now, rules, host).map(Vec::from));
     let mut page = std::pin::pin!(page);
     let page = match timeout(SCRAPE_TIME, &mut page).await {
         Ok(page) => page,
         Err(_) => tokio::select! {
             page = &mut page => page,
-            probe = timeout(PROBE_TIME, handle.look(|_, _, _, _| Ok(Vec::new()))) => {
+            probe = timeout(PROBE_TIME, handle.look(caller, |_, _, _, _| Ok(Vec::new()))) => {
                 probe.ok().flatten()?;
                 page.await
             }

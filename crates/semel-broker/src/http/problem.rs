@@ -3,7 +3,8 @@
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 
-use super::limits::{BODY_BYTES, BODY_TIME};
+use super::limits::BODY_TIME;
+use crate::mount;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Problem {
@@ -11,6 +12,8 @@ pub(super) enum Problem {
     Invalid(String),
     #[error("Send one of the broker's tokens, as the header `Authorization: Bearer TOKEN`.")]
     Unauthorized,
+    #[error("{0}.")]
+    Forbidden(String),
     #[error("A page of another site may not use this broker.")]
     CrossSite,
     #[error(
@@ -28,10 +31,8 @@ pub(super) enum Problem {
     SlowBody,
     #[error("{0}")]
     Conflict(String),
-    #[error(
-        "The request body is over the limit of {BODY_BYTES} bytes. Store large content elsewhere, and send its address."
-    )]
-    TooLarge,
+    #[error("The request body is over the limit of {0} bytes. Split it, or store it elsewhere and send its address.")]
+    TooLarge(usize),
     #[error("Send the body as JSON, with the header `Content-Type: application/json`.")]
     NotJson,
     #[error("This Idempotency-Key was first used for another request. A new request needs a new key.")]
@@ -42,6 +43,10 @@ pub(super) enum Problem {
     NotReady(&'static str),
     #[error("Too many large responses are waiting for their clients. Try again shortly.")]
     Busy,
+    #[error("The response could not be sent. The broker's log says why.")]
+    Unsendable,
+    #[error(transparent)]
+    Mounted(mount::Problem),
 }
 
 impl Problem {
@@ -49,6 +54,7 @@ impl Problem {
         match self {
             Self::Invalid(_) => (StatusCode::BAD_REQUEST, "invalid"),
             Self::Unauthorized => (StatusCode::UNAUTHORIZED, "unauthorized"),
+            Self::Forbidden(_) => (StatusCode::FORBIDDEN, "forbidden"),
             Self::CrossSite => (StatusCode::FORBIDDEN, "cross-site"),
             Self::UnknownHost => (StatusCode::FORBIDDEN, "host-unknown"),
             Self::NoRoute => (StatusCode::NOT_FOUND, "no-route"),
@@ -56,11 +62,15 @@ impl Problem {
             Self::WrongMethod => (StatusCode::METHOD_NOT_ALLOWED, "wrong-method"),
             Self::SlowBody => (StatusCode::REQUEST_TIMEOUT, "body-too-slow"),
             Self::Conflict(_) => (StatusCode::CONFLICT, "conflict"),
-            Self::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "body-too-large"),
+            Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "body-too-large"),
             Self::NotJson => (StatusCode::UNSUPPORTED_MEDIA_TYPE, "not-json"),
             Self::KeyReused => (StatusCode::UNPROCESSABLE_ENTITY, "key-reused"),
             Self::Unavailable(_) | Self::NotReady(_) => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
             Self::Busy => (StatusCode::SERVICE_UNAVAILABLE, "busy"),
+            Self::Unsendable => (StatusCode::INTERNAL_SERVER_ERROR, "internal"),
+            Self::Mounted(problem) => {
+                (StatusCode::from_u16(problem.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), problem.code)
+            }
         }
     }
 }
@@ -68,12 +78,15 @@ impl Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let (status, code) = self.status_and_code();
-        let body = serde_json::json!({
+        let mut body = serde_json::json!({
             "title": status.canonical_reason(),
             "status": status.as_u16(),
             "code": code,
             "detail": self.to_string(),
         });
+        if let (Self::Mounted(problem), Some(body)) = (self, body.as_object_mut()) {
+            problem.members.into_iter().for_each(|(key, value)| _ = body.entry(key).or_insert(value));
+        }
         let content_type = [(header::CONTENT_TYPE, "application/problem+json")];
         let mut response = (status, content_type, format!("{body}\n")).into_response();
         let hint = match status {

@@ -13,6 +13,7 @@ use tokio::time::timeout;
 
 use super::Stream;
 use super::frames::Frames;
+use crate::Caller;
 use crate::handle::{Handle, Routed};
 use crate::inbox::{Message, Pending};
 use crate::limits::{
@@ -21,9 +22,7 @@ use crate::limits::{
 };
 use crate::request::Request;
 use crate::room::Held;
-use crate::session::Session;
-
-const NOT_AUTHENTICATED: &str = "Not authenticated";
+use crate::session::{NOT_AUTHENTICATED, Session};
 
 /// A read, and how many of its connection's writes came before it.
 type QueuedRead = (u64, ReqId, Read, Held);
@@ -59,8 +58,8 @@ async fn answer_reads(handle: &Arc<Handle>, session: &Session, mut reads: mpsc::
     while let Some((earlier_writes, id, read, _memory)) = reads.recv().await {
         session.settled(earlier_writes).await;
         session.outbox.room().await;
-        if !session.outbox.is_closed() {
-            session.outbox.send(handle.read(id, read).await.into());
+        if let Some(caller) = session.caller().filter(|_| !session.outbox.is_closed()) {
+            session.outbox.send(handle.read(caller, id, read).await.into());
         }
     }
 }
@@ -100,9 +99,23 @@ impl Intake<'_> {
 
     /// Ends only with the reason why the connection is over.
     async fn take_requests(&mut self, frames: &mut Frames<ReadHalf<Stream>>) -> io::Result<()> {
-        if self.handle.tokens.required() {
-            timeout(AUTHENTICATION_TIME, self.authenticate(frames)).await??;
+        let caller = match self.handle.tokens.admit(None) {
+            Some(anyone) => anyone,
+            None => timeout(AUTHENTICATION_TIME, self.authenticate(frames)).await??,
+        };
+        self.session.admit(caller.clone());
+        let session = self.session;
+        tokio::select! {
+            biased;
+            () = caller.revoked() => {
+                session.outbox.close();
+                Err(io::Error::other("its token was revoked or changed"))
+            }
+            ended = self.route_requests(frames) => ended,
         }
+    }
+
+    async fn route_requests(&mut self, frames: &mut Frames<ReadHalf<Stream>>) -> io::Result<()> {
         loop {
             let len = self.next_len(frames).await?;
             let (request, memory) = if len <= SMALL_FRAME_BYTES {
@@ -157,7 +170,7 @@ impl Intake<'_> {
     }
 
     /// Until this succeeds, nothing but a token is parsed and no memory is taken beyond the read buffer.
-    async fn authenticate(&mut self, frames: &mut Frames<ReadHalf<Stream>>) -> io::Result<()> {
+    async fn authenticate(&mut self, frames: &mut Frames<ReadHalf<Stream>>) -> io::Result<Caller> {
         for _ in 0..ANONYMOUS_REQUESTS {
             let len = self.next_len(frames).await?;
             if len > SMALL_FRAME_BYTES {
@@ -165,11 +178,13 @@ impl Intake<'_> {
                 break;
             }
             match command::Request::parse_auth(frames.small(len)) {
-                (id, Some(token)) if self.handle.tokens.accept(&token) => {
-                    self.session.outbox.send(reply::ok(&id, |_| {}).into());
-                    return Ok(());
-                }
-                (id, Some(_)) => self.session.refuse(&id, "Invalid token"),
+                (id, Some(token)) => match self.handle.tokens.holder(&token) {
+                    Some(caller) => {
+                        self.session.outbox.send(reply::ok(&id, |_| {}).into());
+                        return Ok(caller);
+                    }
+                    None => self.session.refuse(&id, "Invalid token"),
+                },
                 (id, None) => self.session.refuse(&id, NOT_AUTHENTICATED),
             }
         }

@@ -61,13 +61,37 @@ impl Tx<'_> {
 
     pub(super) fn queues(&mut self) -> Done<Vec<Queue>> {
         let mut queues: Vec<Queue> = self.all(keys::queues())?;
-        queues.retain(|queue| !queue.doomed);
+        queues.retain(|queue| !queue.doomed && self.scope.covers(&queue.name));
         queues.sort_by(|queue, other| queue.name.cmp(&other.name));
         Ok(queues)
     }
 
-    /// How fast one of the totals has grown in the last second or two.
+    pub(super) fn schedules(&mut self) -> Done<Vec<Schedule>> {
+        let mut schedules: Vec<Schedule> = self.all(keys::schedules())?;
+        schedules.retain(|schedule| self.scope.covers(schedule.queue()));
+        Ok(schedules)
+    }
+
+    /// The store's own, which count deleted queues too, or else the sums of the scope's queues.
+    pub(super) fn totals(&mut self) -> Done<Totals> {
+        if self.scope.is_everything() {
+            return Ok(self.db.meta.totals);
+        }
+        Ok(self.queues()?.iter().fold(Totals::default(), |sum, Queue { totals, .. }| Totals {
+            pushed: sum.pushed + totals.pushed,
+            pulled: sum.pulled + totals.pulled,
+            completed: sum.completed + totals.completed,
+            failed: sum.failed + totals.failed,
+            waited_ms: sum.waited_ms.saturating_add(totals.waited_ms),
+            ran_ms: sum.ran_ms.saturating_add(totals.ran_ms),
+        }))
+    }
+
+    /// How fast one of the totals has grown in the last second or two. That is sampled only for the whole store.
     fn per_second(&self, total: fn(&Totals) -> u64) -> f64 {
+        if !self.scope.is_everything() {
+            return 0.0;
+        }
         let [older, newer] = self.db.meta.samples;
         let (since, then) = if self.now - newer.0 >= 1000 || newer.0 - older.0 > IDLE_MS { newer } else { older };
         let grown =
@@ -81,38 +105,40 @@ impl Tx<'_> {
     }
 
     pub(super) fn read_broker(&mut self, id: &ReqId, host: &Host, query: &BrokerQuery) -> Ruled<Frame> {
-        let totals = self.db.meta.totals;
         match query {
             BrokerQuery::Queues => {
                 ok_field(id, "queues", self.queues()?.iter().map(|queue| &*queue.name).collect::<Vec<_>>())
             }
             BrokerQuery::Overview(name) => self.read_overview(id, name.as_deref()),
             BrokerQuery::Throughput(name, minutes) => self.read_throughput(id, name.as_deref(), *minutes),
-            BrokerQuery::Schedule(name) => match self.db.record::<Schedule>(&keys::schedule(name))? {
+            BrokerQuery::Schedule(name) => match self.find_schedule(name)? {
                 Some(schedule) => ok_field(id, "cron", schedule),
                 None => refuse!("{NO_SCHEDULE}"),
             },
-            BrokerQuery::Schedules => ok_field(id, "crons", self.all::<Schedule>(keys::schedules())?),
+            BrokerQuery::Schedules => ok_field(id, "crons", self.schedules()?),
             BrokerQuery::Workers => self.read_workers(id),
             BrokerQuery::Webhooks => self.list_webhooks(id),
             BrokerQuery::Stats => {
-                let queues = self.queues()?;
+                let (queues, totals) = (self.queues()?, self.totals()?);
                 ok_with(id, |reply| {
                     let mut stats = reply.map("stats");
                     write_stats(stats.put("failed", totals.failed), &queues, host);
                     self.write_rates(&mut stats);
                 })
             }
-            BrokerQuery::Metrics => ok_with(id, |reply| {
-                let mut metrics = reply.map("metrics");
-                write_totals(&mut metrics, totals);
-                metrics
-                    .put("avgLatencyMs", average(totals.waited_ms, totals.pulled))
-                    .put("avgProcessingMs", average(totals.ran_ms, totals.completed))
-                    .put("memoryUsageMb", megabytes(host.memory_bytes))
-                    .put("sqliteSizeMb", megabytes(host.storage_bytes))
-                    .put("activeConnections", host.connections);
-            }),
+            BrokerQuery::Metrics => {
+                let totals = self.totals()?;
+                ok_with(id, |reply| {
+                    let mut metrics = reply.map("metrics");
+                    write_totals(&mut metrics, totals);
+                    metrics
+                        .put("avgLatencyMs", average(totals.waited_ms, totals.pulled))
+                        .put("avgProcessingMs", average(totals.ran_ms, totals.completed))
+                        .put("memoryUsageMb", megabytes(host.memory_bytes))
+                        .put("sqliteSizeMb", megabytes(host.storage_bytes))
+                        .put("activeConnections", host.connections);
+                })
+            }
             BrokerQuery::Prometheus => ok_data(id, "metrics", self.prometheus(host)?),
             BrokerQuery::DashboardOverview => self.read_dashboard_overview(id, host),
             BrokerQuery::DashboardQueues => {
@@ -180,8 +206,8 @@ impl Tx<'_> {
     }
 
     fn read_dashboard_overview(&mut self, id: &ReqId, host: &Host) -> Ruled<Frame> {
-        let (queues, workers, schedules) = (self.queues()?, self.workers()?, self.all::<Schedule>(keys::schedules())?);
-        let (now, totals) = (self.now, self.db.meta.totals);
+        let (queues, workers, schedules) = (self.queues()?, self.workers()?, self.schedules()?);
+        let (now, totals) = (self.now, self.totals()?);
         ok_with(id, |reply| {
             let mut data = reply.map("data");
             data.put("timestamp", now).put("crons", &schedules);

@@ -9,7 +9,6 @@ use prometheus_client::registry::Registry;
 use semel_wire::job::State;
 
 use crate::Host;
-use crate::model::keys;
 use crate::model::queue::{Queue, Totals};
 use crate::rules::schedule::Schedule;
 use crate::rules::{Done, Tx};
@@ -32,9 +31,10 @@ impl Tx<'_> {
         let age = |(oldest, queue): (Option<i64>, Queue)| (oldest.map_or(0, |at| (now - at).max(0) as u64), queue);
         let queues = self.with_oldest(queues)?.into_iter().map(age).collect();
         let live_workers = self.workers()?.iter().filter(|worker| worker.is_live(now)).count();
-        let schedules = self.all(keys::schedules())?;
+        let schedules = self.schedules()?;
         let backlog = self.webhook_backlog()?;
-        let webhooks = self.webhooks()?.into_iter().map(|hook| (hook.id.clone(), backlog.counts(&hook.id))).collect();
+        let webhooks =
+            self.webhooks_in_scope()?.into_iter().map(|hook| (hook.id.clone(), backlog.counts(&hook.id))).collect();
         let (mut registry, mut text) = (Registry::with_prefix("semel"), String::new());
         registry.register_collector(Box::new(Scrape { queues, schedules, live_workers, webhooks, host: host.clone() }));
         // Writing to a string cannot fail.

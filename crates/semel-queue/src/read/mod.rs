@@ -29,7 +29,9 @@ pub fn read(
     read: &Read,
 ) -> Result<Vec<u8>, StoreError> {
     let (mut cache, mut local) = (Cache::default(), Local::new(config.clone(), Rng::with_seed(0)));
-    let answer = Tx::new(snapshot, &mut cache, &mut local, now, &|_| false)?.attempt(|tx| match read {
+    let mut tx = Tx::new(snapshot, &mut cache, &mut local, now, &|_| false)?;
+    tx.scope = host.scope.clone();
+    let answer = tx.attempt(|tx| match read {
         Read::Job(job, query) => tx.read_job(id, job, query),
         Read::Queue(queue, query) => tx.read_queue(id, queue, query),
         Read::Group(group, query) => tx.read_group(id, group, *query),
@@ -41,5 +43,7 @@ pub fn read(
 /// The page that the `Prometheus` command gives, however large it is.
 pub fn metrics(snapshot: &mut dyn Snapshot, now: i64, config: &Config, host: &Host) -> Result<String, StoreError> {
     let (mut cache, mut local) = (Cache::default(), Local::new(config.clone(), Rng::with_seed(0)));
-    Tx::new(snapshot, &mut cache, &mut local, now, &|_| false)?.prometheus(host)
+    let mut tx = Tx::new(snapshot, &mut cache, &mut local, now, &|_| false)?;
+    tx.scope = host.scope.clone();
+    tx.prometheus(host)
 }

@@ -71,6 +71,7 @@ impl Tx<'_> {
         }
         children.sort_by_key(|(state, _)| !matches!(state, None | Some(State::Failed)));
         let mut list = data.put("cause", "children").put("count", children.len()).array("children");
+        children.retain(|(_, link)| self.scope.covers(&link.queue));
         for (state, link) in children.iter().take(NAMED_CHILDREN) {
             list.map().put("id", &link.id).put("queue", &link.queue).put("state", state.map_or("removed", State::name));
         }

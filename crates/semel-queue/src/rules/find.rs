@@ -59,6 +59,22 @@ impl Tx<'_> {
 
     /// Also finds a job that was removed as it ended, a moment ago.
     pub(crate) fn find_even_removed(&mut self, id: &str) -> Done<Option<Job>> {
+        let job = self.find_in_any_scope(id)?;
+        self.if_in_scope(job)
+    }
+
+    /// Its queue was read when it was found, so this costs no round trip.
+    fn if_in_scope(&mut self, job: Option<Job>) -> Done<Option<Job>> {
+        match &job {
+            Some(found) if !self.scope.is_everything() && !self.scope.covers(&self.db.queue(found.queue)?.name) => {
+                Ok(None)
+            }
+            _ => Ok(job),
+        }
+    }
+
+    /// Only for keeping ids unique. What it finds may be none of the sender's business.
+    pub(super) fn find_in_any_scope(&mut self, id: &str) -> Done<Option<Job>> {
         if let Some((key, generated)) = Id::parse(id)
             && let Some(job) = self.job_where(key, |job| job.id == generated && job.phase != Phase::Removed)?
         {
@@ -76,7 +92,7 @@ impl Tx<'_> {
         if let Some(Token { job: key, .. }) = claim.token.as_deref().and_then(Token::parse)
             && let Some(job) = self.job_where(key, |job| job.id.is(key, &claim.id))?
         {
-            return Ok(Some(job));
+            return self.if_in_scope(Some(job));
         }
         self.find_even_removed(&claim.id)
     }

@@ -48,6 +48,7 @@ use semel_wire::reply;
 use self::loss::Session;
 use self::news::News;
 use self::outage::Outages;
+use crate::access::Scope;
 use crate::overlay::{Cache, Overlay};
 use crate::store::{Snapshot, StoreError};
 use crate::{Call, Config};
@@ -124,6 +125,8 @@ pub(crate) struct Tx<'a> {
     pub db: Overlay<'a>,
     pub now: i64,
     pub news: News<'a>,
+    /// The queues of the command in hand. No id, name or listing finds anything of another.
+    pub scope: Scope,
     local: &'a mut Local,
     /// Whether a timer may be due.
     timers_due: bool,
@@ -144,7 +147,7 @@ impl<'a> Tx<'a> {
             local.outages.note(i64::MIN..now);
         }
         let (db, news) = (Overlay::new(store, cache)?, News::new(wants_events));
-        Ok(Self { db, now, news, timer_budget: local.step_work(), local, timers_due: true })
+        Ok(Self { db, now, news, scope: Scope::default(), timer_budget: local.step_work(), local, timers_due: true })
     }
 
     /// Runs `rule`, and undoes all that it did if it refuses.

@@ -166,9 +166,12 @@ impl Tx<'_> {
 
     fn duplicate_of(&mut self, queue: QueueId, new: &NewJob) -> Ruled<Option<Job>> {
         let Some(id) = &new.custom_id else { return self.deduplicate(queue, new) };
-        match self.find(id)? {
+        match self.find_in_any_scope(id)?.filter(|job| job.phase != Phase::Removed) {
             Some(existing) if existing.queue == queue => Ok(Some(existing)),
-            Some(existing) => refuse!("Job {id} already exists in queue {}", self.db.queue(existing.queue)?.name),
+            Some(existing) => match &self.db.queue(existing.queue)?.name {
+                name if self.scope.covers(name) => refuse!("Job {id} already exists in queue {name}"),
+                _ => refuse!("Job {id} already exists in another queue"),
+            },
             None => self.deduplicate(queue, new),
         }
     }

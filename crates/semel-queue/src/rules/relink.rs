@@ -7,6 +7,7 @@ use semel_wire::msgpack::{Encode, Value, to_vec};
 
 use super::flow::{Link, PENDING_PARENT};
 use super::{Done, Ruled, Tx};
+use crate::access::forbidden;
 use crate::model::codec::unpack;
 use crate::model::job::{Job, Phase};
 use crate::model::keys::{self, LinkState};
@@ -114,11 +115,14 @@ impl Tx<'_> {
     }
 
     /// `RemoveUnprocessedChildren`: removes the children that have yet to run, and stops waiting for any job that is gone.
-    pub(super) fn remove_unprocessed_children(&mut self, id: &str) -> Done {
+    pub(super) fn remove_unprocessed_children(&mut self, id: &str) -> Ruled<()> {
         let Some(parent) = self.find(id)?.filter(|job| job.extra().linked).map(|parent| parent.key()) else {
             return Ok(());
         };
         let links = self.db.records::<Link>(keys::links(parent, Some(LinkState::Pending)), FLOW_JOBS)?;
+        if links.iter().any(|(_, link)| !self.scope.covers(&link.queue)) {
+            return Err(forbidden(format_args!("job {id} waits for a job in a queue that is not the token's")).into());
+        }
         self.db.fetch(Wanted { jobs: links.iter().map(|(_, link)| link.job).collect(), ..Wanted::default() })?;
         self.prefetch_moves(links.iter().map(|(_, link)| link.job))?;
         for (key, link) in links {

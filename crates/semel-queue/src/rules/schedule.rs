@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::prefetch::Named;
 use super::{Done, Frame, Ruled, Tx, calendar, ok, ok_field};
+use crate::access::forbidden;
 use crate::model::codec::{missing, unpack};
 use crate::model::job::Job;
 use crate::model::keys::{self, Timer};
@@ -136,6 +137,10 @@ impl Schedule {
         &self.name
     }
 
+    pub(crate) fn queue(&self) -> &str {
+        &self.queue
+    }
+
     pub(crate) fn missed_ticks(&self) -> u64 {
         self.lost.missed.ticks
     }
@@ -171,6 +176,10 @@ impl Schedule {
 }
 
 impl Tx<'_> {
+    pub(crate) fn find_schedule(&mut self, name: &str) -> Done<Option<Schedule>> {
+        Ok(self.db.record::<Schedule>(&keys::schedule(name))?.filter(|schedule| self.scope.covers(&schedule.queue)))
+    }
+
     pub(super) fn put_schedule(&mut self, id: &ReqId, new: &NewSchedule) -> Ruled<Frame> {
         let timezone = self.zone_for(&new.timing, new.timezone.as_ref());
         let first_tick = match calendar::first(&new.timing, timezone.as_deref(), self.now) {
@@ -179,6 +188,13 @@ impl Tx<'_> {
         };
         let old: Option<Schedule> = self.db.record(&keys::schedule(&new.name))?;
         let next_run = match &old {
+            Some(old) if !self.scope.covers(&old.queue) => {
+                let name = &new.name;
+                return Err(forbidden(format_args!(
+                    "a schedule of another queue is named {name}; choose another name"
+                ))
+                .into());
+            }
             // Programs put their schedules every time they start, which must not keep putting the next tick off.
             Some(old) if old.timing == new.timing && old.timezone == timezone => old.next_run,
             Some(_) => first_tick,
@@ -215,7 +231,7 @@ impl Tx<'_> {
     }
 
     pub(super) fn delete_schedule(&mut self, id: &ReqId, name: &str) -> Ruled<Frame> {
-        let Some(schedule) = self.db.record(&keys::schedule(name))? else { refuse!("{NO_SCHEDULE}") };
+        let Some(schedule) = self.find_schedule(name)? else { refuse!("{NO_SCHEDULE}") };
         self.drop_schedule(&schedule);
         ok(id)
     }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Done, Frame, Ruled, Tx, ok_data, ok_with};
 use crate::Call;
+use crate::access::forbidden;
 use crate::model::id::random_id;
 use crate::model::job::Job;
 use crate::model::keys::{self, Timer};
@@ -67,8 +68,24 @@ impl Worker {
 }
 
 impl Tx<'_> {
+    /// Those that serve a queue of the scope, each with only such queues.
     pub(crate) fn workers(&mut self) -> Done<Vec<Worker>> {
-        Ok(self.db.records(keys::workers(), MAX_WORKERS as usize)?.into_iter().map(|(_, worker)| worker).collect())
+        let stored = self.db.records::<Worker>(keys::workers(), MAX_WORKERS as usize)?;
+        let mut workers: Vec<_> = stored.into_iter().map(|(_, worker)| worker).collect();
+        if !self.scope.is_everything() {
+            workers.iter_mut().for_each(|worker| worker.queues.retain(|queue| self.scope.covers(queue)));
+            workers.retain(|worker| !worker.queues.is_empty());
+        }
+        Ok(workers)
+    }
+
+    /// Whether a worker has this id and is not wholly within the scope.
+    fn is_anothers_worker(&mut self, id: &str) -> Done<bool> {
+        if self.scope.is_everything() {
+            return Ok(false);
+        }
+        let worker = self.db.record::<Worker>(&keys::worker(id))?;
+        Ok(worker.is_some_and(|it| it.queues.is_empty() || it.queues.iter().any(|queue| !self.scope.covers(queue))))
     }
 
     pub(crate) fn has_worker(&mut self, queue: &str) -> Done<bool> {
@@ -80,6 +97,9 @@ impl Tx<'_> {
 
     pub(super) fn register_worker(&mut self, call: &Call, new: &NewWorker) -> Ruled<Frame> {
         let id = new.id.clone().unwrap_or_else(|| random_id(self.now, &mut self.local.random));
+        if new.id.is_some() && self.is_anothers_worker(&id)? {
+            return Err(forbidden(format_args!("a worker of another queue has the id {id}; choose another id")).into());
+        }
         let old = if new.id.is_some() { self.forget_worker(&id, |_| true)? } else { None };
         if self.db.meta.workers >= MAX_WORKERS {
             refuse!("There are {MAX_WORKERS} registered workers, which is the limit");
@@ -116,6 +136,9 @@ impl Tx<'_> {
     }
 
     pub(super) fn hear_from_worker(&mut self, id: &ReqId, report: &WorkerReport) -> Ruled<Frame> {
+        if self.is_anothers_worker(&report.id)? {
+            refuse!("{NO_WORKER}");
+        }
         let Some(mut worker) = self.db.record::<Worker>(&keys::worker(&report.id))? else { refuse!("{NO_WORKER}") };
         worker.last_seen = self.now;
         worker.active = report.active.unwrap_or(worker.active);
@@ -131,7 +154,7 @@ impl Tx<'_> {
             session.workers.remove(id);
             session.leaving = session.workers.is_empty();
         }
-        if self.forget_worker(id, |_| true)?.is_none() {
+        if self.is_anothers_worker(id)? || self.forget_worker(id, |_| true)?.is_none() {
             refuse!("{NO_WORKER}");
         }
         // Its leases may be on other connections or brokers, and a long poll of its own may still bring it more.

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use semel_wire::msgpack::{MapWriter, Value};
 
+use crate::access::{Caller, FORBIDDEN};
 use crate::handle::Handle;
 use crate::http::problem::Problem;
 use crate::request::Request;
-use crate::session::INTERNAL_ERROR;
+use crate::session::{INTERNAL_ERROR, NOT_AUTHENTICATED};
 
 /// The map with which the engine accepted a command.
 pub(super) struct Reply(Bytes);
@@ -30,6 +31,7 @@ pub(super) fn field<'a>(map: Value<'a>, key: &str) -> Value<'a> {
 
 pub(super) async fn ask(
     handle: &Arc<Handle>,
+    caller: &Caller,
     command: &str,
     fields: impl FnOnce(&mut MapWriter<'_>),
 ) -> Result<Reply, Problem> {
@@ -41,7 +43,8 @@ pub(super) async fn ask(
     if let Err(refusal) = &request.asked {
         return Err(Problem::Invalid(refusal.to_string()));
     }
-    let reply = Reply(handle.call(request, bytes).await.ok_or(Problem::Unavailable("The broker is stopping"))?);
+    let why = || if caller.is_revoked() { "The token was revoked or changed" } else { "The broker is stopping" };
+    let reply = Reply(handle.call(caller, request, bytes).await.ok_or_else(|| Problem::Unavailable(why()))?);
     reply.field("error").as_str().map(problem).map_or(Ok(reply), Err)
 }
 
@@ -49,6 +52,8 @@ pub(super) async fn ask(
 fn problem(refusal: &str) -> Problem {
     match refusal {
         INTERNAL_ERROR => Problem::Unavailable("Storage is failing"),
+        NOT_AUTHENTICATED => Problem::Unauthorized,
+        _ if refusal.starts_with(FORBIDDEN) => Problem::Forbidden(refusal.into()),
         "Storage is full" => Problem::Unavailable("Storage is full"),
         "Job not found" => Problem::NotFound("There is no job with this id. It may have been removed.".into()),
         "Cron job not found" => Problem::NotFound("There is no schedule with this name.".into()),

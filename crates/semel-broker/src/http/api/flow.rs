@@ -53,9 +53,15 @@ pub(super) async fn tree(call: Call) -> Answer {
     let lineage = lineage(&call, call.text("id").unwrap_or_default()).await?;
     let mut chosen: HashSet<String> = lineage.iter().cloned().collect();
     let mut pending: Vec<_> = lineage.last().map(|root| (root.clone(), 0_usize)).into_iter().collect();
-    let mut rows = Vec::new();
+    let mut rows: Vec<(String, usize, Node, usize)> = Vec::new();
     while let Some((id, depth)) = pending.pop() {
-        let mut node = Node::load_if_kept(&call, &id).await?.unwrap_or_default();
+        let node = Node::load_if_kept(&call, &id).await?;
+        // Such a token cannot tell a job that was removed from one in another's queue.
+        if node.is_none() && !call.caller().grant().queues().is_everything() {
+            rows.iter_mut().rev().find(|row| row.1 < depth).into_iter().for_each(|(.., omitted)| *omitted += 1);
+            continue;
+        }
+        let mut node = node.unwrap_or_default();
         let heir = lineage.windows(2).find(|pair| pair[1] == id).map(|pair| &pair[0]);
         let mut children = std::mem::take(&mut node.children);
         // A child that was detached still names its parent.

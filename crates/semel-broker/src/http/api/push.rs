@@ -7,6 +7,7 @@ use semel_wire::msgpack::{MapWriter, Value};
 use super::engine::{Reply, field};
 use super::view::{items, object};
 use super::{Answer, Call, Operation};
+use crate::Role;
 use crate::http::problem::Problem;
 
 pub(super) fn operations() -> Vec<Operation> {
@@ -14,11 +15,13 @@ pub(super) fn operations() -> Vec<Operation> {
         Operation::new(Method::POST, "/queues/{queue}/jobs", "pushJob", push_one)
             .summary("Add a job. It is on disk before the response")
             .parameters(&["idempotencyKey"])
+            .needs(Role::Produce)
             .takes("NewJob")
             .creates("Pushed"),
         Operation::new(Method::POST, "/queues/{queue}/jobs/batch", "pushJobs", push_batch)
             .summary("Add several jobs, all or none")
             .parameters(&["idempotencyKey"])
+            .needs(Role::Produce)
             .takes("NewJobs")
             .creates("PushedBatch"),
     ]

@@ -6,6 +6,7 @@ use semel_wire::msgpack::MapWriter;
 use super::engine::field;
 use super::view::{NOTHING, copy, items, json, object};
 use super::{Answer, Call, Operation};
+use crate::Role;
 
 const SCHEDULE_FIELDS: &[&str] =
     &["queue", "schedule", "repeatEvery", "timezone", "jobName", "data", "priority", "maxLimit", "preventOverlap"];
@@ -31,6 +32,7 @@ pub(super) fn operations() -> Vec<Operation> {
             .gives("Schedules"),
         Operation::new(Method::PUT, "/schedules/{name}", "putSchedule", put_schedule)
             .summary("Create or replace a schedule")
+            .needs(Role::Produce)
             .takes("NewSchedule")
             .gives("Schedule"),
         Operation::new(Method::DELETE, "/schedules/{name}", "deleteSchedule", delete_schedule)

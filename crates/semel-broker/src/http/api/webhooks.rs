@@ -6,15 +6,18 @@ use semel_wire::msgpack::MapWriter;
 use super::engine::field;
 use super::view::{copy, json, object};
 use super::{Answer, Call, Operation};
+use crate::Role;
 
 pub(super) fn operations() -> Vec<Operation> {
     vec![
         Operation::new(Method::GET, "/webhooks", "listWebhooks", webhooks)
             .summary("Every webhook, with how many of its calls are waiting and have failed")
+            .needs(Role::Admin)
             .gives("Webhooks"),
         Operation::new(Method::GET, "/webhooks/{webhook}/calls", "listWebhookCalls", calls)
             .summary("A page of a webhook's calls that have had their last attempt, or that are waiting")
             .parameters(&["callState", "after", "limit"])
+            .needs(Role::Admin)
             .gives("WebhookCalls"),
         Operation::new(Method::POST, "/webhooks/{webhook}/failed-calls/retry", "retryWebhookCalls", |call| {
             settle(call, "RetryWebhookCalls")

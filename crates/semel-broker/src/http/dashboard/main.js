@@ -1,6 +1,7 @@
 // The frame around every page, and which page an address shows.
 
 /** @import { Page, Queue, Route, View } from "./types.d.ts" */
+import { learnAccess, mountedPage, mountedSections } from "./access.js";
 import { Refusal, explanation, get, hasToken, setToken, trouble } from "./api.js";
 import { h, part, patch, svg } from "./dom.js";
 import { number, setBrokerTime, sum } from "./format.js";
@@ -19,6 +20,9 @@ import { applyTheme, toggleTheme } from "./theme.js";
 
 const SECTIONS = { queues: "Queues", "dead-letters": "Dead letters", schedules: "Schedules", workers: "Workers" };
 
+/** @returns {[id: string, label: string][]} */
+const sections = () => [...Object.entries(SECTIONS), ...mountedSections().map(({ id, label }) => /** @type {[string, string]} */ ([id, label]))];
+
 /** @type {Page} */
 function page(route, queues) {
   switch (route.section) {
@@ -27,7 +31,7 @@ function page(route, queues) {
     case "dead-letters": return deadLettersPage(route, queues);
     case "schedules": return schedulesPage(route, queues);
     case "workers": return workersPage(route, queues);
-    default: return Promise.reject(new Refusal(404, "The dashboard has no such page."));
+    default: return mountedPage(route, queues);
   }
 }
 
@@ -53,7 +57,7 @@ function topBar(route, queues, signedIn) {
     svg("circle", { cx: 8, cy: 8, r: 6, fill: "none" }), svg("path", { d: "M8 2a6 6 0 0 1 0 12z" }));
   return [
     h("a", { class: "brand", href: address("queues") }, h("img", { src: "assets/icon.svg", alt: "" }), "semel"),
-    signedIn && h("nav", { class: "tabs", "aria-label": "Sections" }, Object.entries(SECTIONS).map(([section, label]) =>
+    signedIn && h("nav", { class: "tabs", "aria-label": "Sections" }, sections().map(([section, label]) =>
       h("a", { href: address(section), "aria-current": section === current && "page" },
         label, section === "dead-letters" && dead > 0 && [" ", badge(number(dead), "failed")]))),
     h("div", { class: "actions" },
@@ -93,6 +97,7 @@ function show(key, { title, content }) {
 }
 
 async function load() {
+  await learnAccess();
   const route = currentRoute();
   /** @type {Promise<Queue[]>} */
   const overview = get(["queues"]).then(({ timestamp, queues }) => (setBrokerTime(timestamp), queues));

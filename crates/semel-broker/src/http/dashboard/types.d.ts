@@ -107,6 +107,16 @@ export interface Worker {
   failedJobs: number;
 }
 
+export type Role = "read" | "produce" | "work" | "admin";
+
+export interface Caller {
+  name: string;
+  roles: Role[];
+  queues: string[];
+  sets: string[];
+  sections: { id: string; label: string; module: string; styles: string[] }[];
+}
+
 // The dashboard's own shapes.
 
 export type Content = Node | string | null | undefined | false | Content[];

@@ -2,7 +2,6 @@
 
 use semel_wire::command::{CallPage, Extension, FailedCalls, ReqId};
 
-use super::NO_WEBHOOK;
 use super::backlog::{Line, StoredCall};
 use crate::call::Work;
 use crate::model::keys;
@@ -26,13 +25,6 @@ impl Tx<'_> {
             }
             _ => refuse!("Unknown command"),
         }
-    }
-
-    fn expect_webhook(&mut self, id: &str) -> Ruled<()> {
-        if self.webhooks()?.iter().all(|webhook| webhook.id != id) {
-            refuse!("{NO_WEBHOOK}");
-        }
-        Ok(())
     }
 
     fn list_calls(&mut self, id: &ReqId, page: &CallPage) -> Ruled<Frame> {

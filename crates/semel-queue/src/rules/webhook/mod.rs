@@ -65,6 +65,20 @@ impl Tx<'_> {
         Ok(self.db.record(&keys::webhooks())?.unwrap_or_default())
     }
 
+    /// One without a queue hears of them all, so it is in no lesser scope.
+    pub(crate) fn webhooks_in_scope(&mut self) -> Done<Vec<Webhook>> {
+        let (mut webhooks, scope) = (self.webhooks()?, &self.scope);
+        webhooks.retain(|webhook| webhook.queue.as_ref().map_or(scope.is_everything(), |queue| scope.covers(queue)));
+        Ok(webhooks)
+    }
+
+    fn expect_webhook(&mut self, id: &str) -> Ruled<()> {
+        if self.webhooks_in_scope()?.iter().all(|webhook| webhook.id != id) {
+            refuse!("{NO_WEBHOOK}");
+        }
+        Ok(())
+    }
+
     fn edit_webhooks<T>(&mut self, edit: impl FnOnce(&mut Vec<Webhook>) -> Ruled<T>) -> Ruled<T> {
         let mut webhooks = self.webhooks()?;
         let value = edit(&mut webhooks)?;
@@ -87,19 +101,18 @@ impl Tx<'_> {
     }
 
     pub(super) fn remove_webhook(&mut self, id: &ReqId, webhook_id: &str) -> Ruled<Frame> {
+        self.expect_webhook(webhook_id)?;
         self.db.delete_record(keys::webhook_tally(webhook_id));
-        self.edit_webhooks(|webhooks| match webhooks.extract_if(.., |webhook| webhook.id == webhook_id).next() {
-            Some(_) => ok_data(id, "removed", true),
-            None => refuse!("{NO_WEBHOOK}"),
+        self.edit_webhooks(|webhooks| {
+            webhooks.retain(|webhook| webhook.id != webhook_id);
+            ok_data(id, "removed", true)
         })
     }
 
     pub(super) fn enable_webhook(&mut self, id: &ReqId, webhook_id: &str, enabled: bool) -> Ruled<Frame> {
+        self.expect_webhook(webhook_id)?;
         self.edit_webhooks(|webhooks| {
-            let Some(webhook) = webhooks.iter_mut().find(|webhook| webhook.id == webhook_id) else {
-                refuse!("{NO_WEBHOOK}")
-            };
-            webhook.enabled = enabled;
+            webhooks.iter_mut().filter(|webhook| webhook.id == webhook_id).for_each(|it| it.enabled = enabled);
             ok(id)
         })
     }
@@ -116,7 +129,7 @@ impl Tx<'_> {
     }
 
     pub(crate) fn list_webhooks(&mut self, id: &ReqId) -> Ruled<Frame> {
-        let (webhooks, backlog) = (self.webhooks()?, self.webhook_backlog()?);
+        let (webhooks, backlog) = (self.webhooks_in_scope()?, self.webhook_backlog()?);
         let records: Vec<_> = webhooks.iter().map(|webhook| keys::webhook_tally(&webhook.id)).collect();
         self.db.fetch(Wanted { records: records.clone(), ..Wanted::default() })?;
         let tallies = records.iter().map(|key| self.db.record::<Deliveries>(key)).collect::<Done<Vec<_>>>()?;

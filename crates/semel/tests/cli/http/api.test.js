@@ -58,6 +58,7 @@ test("reading", async () => {
   assert.deepEqual((await call("getFlow", { id: "page-2" })).jobs.map(({ id, depth }) => [id, depth]),
     [["report", 0], ["page-1", 1], ["page-2", 1]]);
   assert.equal((await call("getThroughput", { ...mail, minutes: 5 })).completed.reduce((sum, jobs) => sum + jobs), 1);
+  assert.deepEqual((await call("getCaller")).roles, ["admin"]);
   assert.equal((await call("listWorkers")).workers[0].name, "mailer");
   assert.equal((await call("getJob", { id: "no/such job" })).code, "not-found");
 });

@@ -2,6 +2,7 @@
 
 mod access;
 mod monitoring;
+mod mounts;
 mod pushing;
 mod tours;
 mod upgrades;
@@ -48,21 +49,25 @@ impl Site {
 
     /// `headers` may replace `Host` and `Content-Length`.
     fn send(&self, method_and_path: &str, headers: &[&str], body: &str) -> Response {
-        let mut request = format!("{method_and_path} HTTP/1.1\r\nConnection: close\r\n");
-        for (name, value) in [("Host", self.address.to_string()), ("Content-Length", body.len().to_string())] {
-            if !headers.iter().any(|header| header.starts_with(name)) {
-                request += &format!("{name}: {value}\r\n");
-            }
-        }
-        headers.iter().for_each(|header| request += &format!("{header}\r\n"));
-        let (mut stream, mut text) = (socket(self.address), String::new());
-        stream.write_all(format!("{request}\r\n{body}").as_bytes()).unwrap();
-        stream.read_to_string(&mut text).unwrap();
-        let (head, body) = text.split_once("\r\n\r\n").unwrap();
-        Response { status: head[9..12].parse().unwrap(), head: head.to_lowercase(), body: body.to_owned() }
+        exchange(self.address, method_and_path, headers, body)
     }
 
     fn get(&self, path: &str) -> Response {
         self.send(&format!("GET {path}"), &[], "")
     }
+}
+
+fn exchange(address: SocketAddr, method_and_path: &str, headers: &[&str], body: &str) -> Response {
+    let mut request = format!("{method_and_path} HTTP/1.1\r\nConnection: close\r\n");
+    for (name, value) in [("Host", address.to_string()), ("Content-Length", body.len().to_string())] {
+        if !headers.iter().any(|header| header.starts_with(name)) {
+            request += &format!("{name}: {value}\r\n");
+        }
+    }
+    headers.iter().for_each(|header| request += &format!("{header}\r\n"));
+    let (mut stream, mut text) = (socket(address), String::new());
+    stream.write_all(format!("{request}\r\n{body}").as_bytes()).unwrap();
+    stream.read_to_string(&mut text).unwrap();
+    let (head, body) = text.split_once("\r\n\r\n").unwrap();
+    Response { status: head[9..12].parse().unwrap(), head: head.to_lowercase(), body: body.to_owned() }
 }
