@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::exit;
-use crate::terminal::{Format, Table, say, when};
+use crate::terminal::{Format, Table, say};
 
 /// Make, list and revoke named tokens, each with a role and its own queues
 ///
@@ -151,7 +151,7 @@ fn list(file: &TokenFile, format: Format) -> exit::Outcome {
     });
     let row = |table: &mut Table, Listed { name, roles, queues, sets, created_at }: &Listed| {
         let [queues, sets] = [queues, sets].map(|all| if all.is_empty() { "(none)".into() } else { all.join(",") });
-        let made = created_at.and_then(|at| Timestamp::from_millisecond(at).ok()).map(when::relative);
+        let made = created_at.and_then(|at| Timestamp::from_millisecond(at).ok()).map(|at| format!("{at:.0}"));
         table.row(&[name, &roles.join(","), &queues, &sets, &made.unwrap_or_default()]);
     };
     format.list(&tokens.collect::<Vec<_>>(), &["NAME", "ROLES", "QUEUES", "SETS", "MADE"], row, "no tokens")

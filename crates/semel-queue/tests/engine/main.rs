@@ -4,6 +4,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a helper's panic is its test's failure")]
 
+mod access;
 mod audit;
 mod bad_input;
 mod blame;

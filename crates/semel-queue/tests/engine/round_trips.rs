@@ -95,7 +95,7 @@ fn matched_words(source: &str) -> BTreeSet<String> {
     arms.filter_map(|line| Some(line.trim_start().strip_prefix('"')?.split_once('"')?.0.to_owned())).collect()
 }
 
-fn commands() -> BTreeSet<String> {
+pub(crate) fn commands() -> BTreeSet<String> {
     let mut words = matched_words(&parser_source(None));
     words.retain(|word| word.starts_with(char::is_uppercase));
     assert!(words.len() > 100, "{words:?}");
