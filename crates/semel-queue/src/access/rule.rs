@@ -84,7 +84,7 @@ fn local(command: &Local) -> Rule<'_> {
             Rule::new(Role::Read, Reach::Found)
         }
         Local::Subscribe { queue, .. } => Rule::new(Role::Read, Reach::Queue(queue)),
-        Local::CompactMemory => Rule::new(Role::Admin, Reach::Everything),
+        Local::CompactMemory => Rule::new(Role::Admin, Reach::Found),
     }
 }
 
