@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use semel_stream::audit::{PastReject, REJECTS_KEPT};
 use semel_stream::ledger::DeadLetter;
 use semel_stream::run::{Counts, Observer};
 
@@ -50,6 +51,8 @@ pub(crate) struct Forwarder<'a> {
     pub listener: &'a Listener,
     pub reading: &'a Reading,
     pub consent: Option<&'a Consent>,
+    /// The first ones, for the history.
+    pub rejects: Vec<PastReject>,
 }
 
 impl Observer for Forwarder<'_> {
@@ -58,6 +61,9 @@ impl Observer for Forwarder<'_> {
     }
 
     fn rejected(&mut self, letter: &DeadLetter) {
+        if self.rejects.len() < REJECTS_KEPT {
+            self.rejects.push(letter.into());
+        }
         (self.listener)(Event::Rejected(letter));
     }
 

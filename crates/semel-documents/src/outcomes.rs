@@ -1,5 +1,7 @@
 //! What became of the documents that were chosen for a channel. No I/O.
 
+use std::collections::BTreeMap;
+
 use semel_stream::OutputKey;
 use semel_stream::archive::DeliveryState;
 use serde::Serialize;
@@ -53,6 +55,13 @@ impl Outcomes {
     /// How many documents were chosen.
     pub fn chosen(&self) -> u64 {
         self.sent + self.sent_before + self.failed + self.refused + self.skipped + self.ambiguous
+    }
+
+    /// The six counts, by their names.
+    pub fn counts(&self) -> BTreeMap<&'static str, u64> {
+        let Self { sent, sent_before, failed, refused, skipped, ambiguous, .. } = *self;
+        let names = ["sent", "sent_before", "failed", "refused", "skipped", "ambiguous"];
+        names.into_iter().zip([sent, sent_before, failed, refused, skipped, ambiguous]).collect()
     }
 
     /// Whether it finished with nothing that needs a person or another try.

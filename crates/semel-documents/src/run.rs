@@ -3,16 +3,18 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use semel_core::Digest;
 use semel_once::Failure;
 use semel_stream::Renderer;
 use semel_stream::archive::Archive;
-use semel_stream::audit::write_proof;
+use semel_stream::audit::{History, Provenance, RunKind, brief_report, write_proof};
 use semel_stream::commit::{Committer, PreviewCommitter};
 use semel_stream::engine::RenderEngine;
 use semel_stream::ledger::{Access, Ledger};
 use semel_stream::run::{
     BoxError, Ending, Issuer, LocalIssuer, Precedent, Processor, Records, RunError, RunOptions, Summary, Unrecorded,
 };
+use serde_json::json;
 
 use crate::delivery::{Carrier, Deliveries, Dispatcher, Envelope, RunDeliveries};
 use crate::event::{Consent, Event, Forwarder, Listener};
@@ -35,6 +37,7 @@ pub struct Run<'a> {
     listener: Listener,
     consent: Option<Consent>,
     engine_limits: String,
+    requested_by: Option<String>,
     #[cfg(feature = "fleet")]
     fleet: Option<(semel_client::Queue<String>, usize)>,
 }
@@ -47,6 +50,10 @@ pub struct Report {
     pub summary: Summary,
     /// What the reader passed over, such as a row of totals.
     pub notes: Vec<String>,
+    /// Where its records came from.
+    pub input: Provenance,
+    /// Its number in the output's [`History`]. A dry run has none.
+    pub number: Option<u64>,
     /// What became of each delivery, if the run delivers.
     pub deliveries: Option<Deliveries>,
 }
@@ -120,6 +127,7 @@ impl<'a> Run<'a> {
             listener: Arc::new(|_| ()),
             consent: None,
             engine_limits: String::new(),
+            requested_by: None,
             #[cfg(feature = "fleet")]
             fleet: None,
         })
@@ -133,6 +141,20 @@ impl<'a> Run<'a> {
     /// The file or URL of the ledger's database, in which an [`Ambiguity`](crate::Ambiguity) is settled.
     pub fn ledger_address(&self) -> &str {
         &self.state
+    }
+
+    /// A digest of all that a dry run's answer rests on beside the input: the options, the joined files, the templates,
+    /// and which run issued last. If a real run has the same, it does what that dry run said.
+    pub fn basis(&mut self) -> Result<Digest, Error> {
+        let last_issue = History::of(&mut self.ledger).last_issue()?;
+        let options = self.input.reading.provenance().options;
+        Ok(Digest::of(json!([options, self.input.templates, self.spec.sum, self.spec.by, last_issue]).to_string()))
+    }
+
+    /// Names in the output's [`History`] who asked for this run.
+    #[must_use]
+    pub fn requested_by(self, name: impl Into<String>) -> Self {
+        Self { requested_by: Some(name.into()), ..self }
     }
 
     /// Once this is set, the run finishes the deliveries in hand, records what is committed, and ends. Share it with
@@ -204,6 +226,9 @@ impl<'a> Run<'a> {
         let mut dispatcher = carrier.map(|carrier| self.open_deliveries(carrier)).transpose()?;
 
         let fleet = self.connect_fleet(local)?;
+        let opening = json!({"input": {"name": self.input.reading.provenance().name}});
+        let begin = || History::of(&mut self.ledger).begin(RunKind::Issue, self.requested_by.as_deref(), opening);
+        let entry = (!spec.dry_run).then(begin).transpose()?;
         let mut processor = match spec.dry_run {
             true => Processor::volatile(local, &mut self.ledger, self.renderer),
             false => Processor::crash_safe(local, &mut self.ledger, self.renderer)?,
@@ -215,7 +240,12 @@ impl<'a> Run<'a> {
             processor = processor.with_delivery(dispatcher);
         }
         let reading = self.input.reading.clone();
-        let mut observer = Forwarder { listener: &self.listener, reading: &reading, consent: self.consent.as_ref() };
+        let mut observer = Forwarder {
+            listener: &self.listener,
+            reading: &reading,
+            consent: self.consent.as_ref(),
+            rejects: Vec::new(),
+        };
         let summary = processor.run(self.input.into_items().map_err(RunError::from)?, &self.options, &mut observer)?;
 
         let input = reading.provenance();
@@ -223,8 +253,11 @@ impl<'a> Run<'a> {
             write_proof(&mut self.ledger, &*committer, &summary, &input)?;
         }
         let deliveries = dispatcher.map(|dispatcher| dispatcher.finish(&mut self.ledger, &summary)).transpose()?;
+        let (report, is_idle) = (brief_report(&summary, &input), summary.counts.rendered == 0);
+        let end = |entry| History::of(&mut self.ledger).end(entry, report, observer.rejects, is_idle);
+        let number = entry.map(end).transpose()?;
         self.ledger.close()?;
-        Ok(Report { summary, notes: input.notes, deliveries })
+        Ok(Report { summary, notes: input.notes.clone(), input, number, deliveries })
     }
 
     fn open_deliveries(&self, carrier: Carrier) -> Result<RunDeliveries, Error> {

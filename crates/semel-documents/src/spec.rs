@@ -2,6 +2,7 @@
 
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use jiff::SignedDuration;
 use semel_stream::Inputs;
@@ -19,6 +20,9 @@ use crate::{DocumentDate, Error};
 pub struct Spec {
     /// The input file, or `-` for standard input. With a query, an SQLite file or a PostgreSQL URL.
     pub rows: PathBuf,
+    /// The input itself, for which `rows` is then only a name. No copy of it gets a name on any disk.
+    #[serde(skip)]
+    pub content: Option<Arc<[u8]>>,
     /// A file with one `SELECT`, whose result is the input.
     pub query: Option<PathBuf>,
     /// Further files whose matching row is added to each row, each written `FILE=COLUMN` or `FILE=COLUMN:KEY`.
@@ -113,6 +117,13 @@ impl Spec {
     /// The folder for which a renderer must be made.
     pub fn templates_folder(&self) -> Result<PathBuf, Error> {
         self.locate_template().map(|(folder, _)| folder)
+    }
+
+    /// The format that the spec gives, or else the name of its rows. Without one, the first bytes tell.
+    pub fn format(&self) -> Option<semel_rows::Format> {
+        // Many a file that is called a workbook is text.
+        let by_name = || self.rows.extension()?.to_str()?.parse().ok().filter(|it| *it != semel_rows::Format::Xlsx);
+        self.reading_options().format.or_else(by_name)
     }
 
     /// Manifests are JSON Lines unless the spec says otherwise.

@@ -32,7 +32,10 @@ impl Source {
 
         let is_stdin = spec.rows.as_os_str() == "-";
         let must_be_whole = survey::needs_whole_input(spec) || !joins.is_empty() || spec.template_pattern().is_some();
-        let file = if let Some(path) = &spec.query {
+        let file = if let Some(content) = &spec.content {
+            options.format = spec.format();
+            InputFile::copy_of(&content[..], &options)?
+        } else if let Some(path) = &spec.query {
             let snapshot = query::snapshot(&spec.rows, path, &options)?;
             origins.push(("query", json!({"name": name_of(path), "sha256": snapshot.digest})));
             (options.format, options.encoding) = (Some(Format::JsonLines), None);

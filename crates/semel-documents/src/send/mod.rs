@@ -5,10 +5,15 @@ mod samples;
 mod spec;
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use jiff::Timestamp;
+use semel_core::Digest;
+use semel_stream::audit::{History, PastReject, REJECTS_KEPT, RunKind};
 use semel_stream::ledger::Access;
 use serde::Serialize;
+use serde_json::json;
 
 pub use self::spec::{Mail, SendSpec};
 use crate::delivery::{Carrier, Dispatcher, Envelope, Errand, Load, Plan, Verdict, plan};
@@ -17,6 +22,7 @@ use crate::selection::{Pick, Pile};
 use crate::{Controls, Error, Event, Outcomes};
 
 const CONNECTIONS: usize = 2;
+const UNCONFIRMED: &str = "it became due, or its address changed, after this send was confirmed; the next one takes it";
 
 /// What a send did.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -28,6 +34,12 @@ pub struct SendReport {
     /// For a dry run of mail, the first message that is due, as its reader would see it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    /// For a dry run, a digest of each delivery that is due, with its revision and addresses.
+    #[serde(skip)]
+    pub due: BTreeSet<Digest>,
+    /// Its number in the output's history, which has each send that tried something and was not for named keys.
+    #[serde(skip)]
+    pub number: Option<u64>,
 }
 
 /// Delivers each chosen document that is still owed, after checking its file. It needs no input and renders nothing.
@@ -60,16 +72,43 @@ pub(crate) fn send_by(
     let access = if selection.dry_run { Access::Preview } else { Access::Write };
     let mut pile = Pile::open(selection, output, selection.channel.clone().unwrap_or_default(), access, controls)?;
     if selection.again && !selection.only.is_empty() {
-        pile.ask_for_copies(&serde_json::json!([spec.mail.as_ref().map(|mail| &mail.to), spec.then]).to_string())?;
+        pile.ask_for_copies(&json!([spec.mail.as_ref().map(|mail| &mail.to), spec.then]).to_string())?;
     }
     let mut report = SendReport::default();
     if selection.dry_run {
         rehearse(&mut pile, &carrier, spec, &mut report)?;
     } else {
+        let started_at = Timestamp::now();
         report.outcomes = dispatch(&mut pile, carrier, spec, controls)?;
+        report.number = remember(&mut pile, spec, started_at, &report.outcomes)?;
     }
     pile.close(&mut report.outcomes)?;
     Ok(report)
+}
+
+/// A send that is killed leaves no entry. Its deliveries are on record one by one.
+fn remember(
+    pile: &mut Pile<'_>,
+    spec: &SendSpec,
+    started_at: Timestamp,
+    outcomes: &Outcomes,
+) -> Result<Option<u64>, Error> {
+    if outcomes.sent_before == outcomes.chosen() || !spec.documents.only.is_empty() {
+        return Ok(None);
+    }
+    let ending = if outcomes.stopped.is_some() { "interrupted" } else { "complete" };
+    let report = json!({"ending": ending, "channel": pile.channel, "counts": outcomes.counts()});
+    let problems = outcomes.rows().into_iter().take(REJECTS_KEPT);
+    let problems = problems.map(|[key, _, outcome, _, cause]| PastReject::new(key, outcome, cause)).collect();
+    let mut history = History::of(pile.archive.ledger());
+    let mut entry = history.begin(RunKind::Send, spec.requested_by.as_deref(), report.clone())?;
+    entry.started_at = started_at;
+    Ok(Some(history.end(entry, report, problems, outcomes.sent == 0)?))
+}
+
+/// Tells one delivery from any other, by its document, revision, copy and addresses.
+fn digest_of(pick: &Pick, load: &Load) -> Digest {
+    Digest::of(json!([pick.operation, load.addresses()]).to_string())
 }
 
 fn plan_for(pick: &Pick, carrier: &Carrier, spec: &SendSpec) -> Plan {
@@ -96,7 +135,13 @@ fn dispatch(pile: &mut Pile<'_>, carrier: Carrier, spec: &SendSpec, controls: &C
     let mut allowed = spec.documents.limit.map(u64::from);
     for page in pile.pages() {
         let mut errands = Vec::new();
-        for pick in pile.picks(page)? {
+        for mut pick in pile.picks(page)? {
+            if let Some(confirmed) = &spec.confirmed
+                && let Plan::Carry(load, _) = plan_for(&pick, &dispatcher.carrier, spec)
+                && !confirmed.contains(&digest_of(&pick, &load))
+            {
+                pick.verdict = Some(Verdict::Skipped(UNCONFIRMED.into()));
+            }
             match &mut allowed {
                 Some(0) => break,
                 Some(left) => *left -= u64::from(matches!(plan_for(&pick, &dispatcher.carrier, spec), Plan::Carry(..))),
@@ -125,7 +170,9 @@ fn dispatch(pile: &mut Pile<'_>, carrier: Carrier, spec: &SendSpec, controls: &C
 fn rehearse(pile: &mut Pile<'_>, carrier: &Carrier, spec: &SendSpec, report: &mut SendReport) -> Result<(), Error> {
     for page in pile.pages() {
         for pick in pile.picks(page)? {
-            let verdict = match plan_for(&pick, carrier, spec) {
+            let plan = plan_for(&pick, carrier, spec);
+            let digest = if let Plan::Carry(load, _) = &plan { Some(digest_of(&pick, load)) } else { None };
+            let verdict = match plan {
                 _ if spec.documents.limit.is_some_and(|limit| report.outcomes.sent == limit.get()) => return Ok(()),
                 Plan::Leave(verdict) => verdict,
                 Plan::Skip(cause, _) => Verdict::Skipped(cause),
@@ -139,6 +186,7 @@ fn rehearse(pile: &mut Pile<'_>, carrier: &Carrier, spec: &SendSpec, report: &mu
                     (Ok(_), Load::Command(_) | Load::Function(_)) => Verdict::Sent,
                 },
             };
+            report.due.extend(digest.filter(|_| matches!(verdict, Verdict::Sent)));
             report.outcomes.count(&pick.envelope, pick.addresses(), verdict);
         }
     }

@@ -1,9 +1,11 @@
 //! What a send is to do, as plain data.
 
+use std::collections::BTreeSet;
 use std::num::NonZero;
 use std::path::PathBuf;
 
 use jiff::SignedDuration;
+use semel_core::Digest;
 use semel_rows::DateOrder;
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +31,13 @@ pub struct SendSpec {
     pub rate: Option<Rate>,
     /// Go on even when nearly every delivery fails.
     pub keep_going: bool,
+    /// What a dry run gave as [`due`](crate::SendReport::due). Whatever else has become due since is skipped, be it a
+    /// new document, a new revision or another address.
+    #[serde(skip)]
+    pub confirmed: Option<BTreeSet<Digest>>,
+    /// Who asked for it, for the output's history.
+    #[serde(skip)]
+    pub requested_by: Option<String>,
 }
 
 /// A message for each document. Addresses, the subject, the bodies and the names of their files may hold fields.

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::look::borrowed;
-use super::{Archive, ArchiveError, Status};
-use crate::audit::{is_unsent_list, scrub_reports};
+use super::{Archive, ArchiveError, Intake, Status};
+use crate::audit::{History, is_unsent_list, scrub_reports};
 use crate::key::fold;
 use crate::ledger::archive::{Kept, Kit, Recipe, chunk_rows};
 use crate::ledger::marks::Marks;
@@ -100,7 +100,11 @@ impl Archive {
         for name in copies {
             self.committer.digest(name.as_str())?.map_or(Ok(()), |found| self.committer.remove(&name, found))?;
         }
-        scrub_reports(&*self.committer, &|digest| owners.contains(&digest) || own.contains(&digest))?;
+        // An input cannot be edited, and may have the erased rows under any key.
+        Intake::new(self.committer.clone()).clear()?;
+        let is_gone = |digest| owners.contains(&digest) || own.contains(&digest);
+        scrub_reports(&*self.committer, &is_gone)?;
+        History::of(&mut self.ledger).scrub(&is_gone, &mut changes)?;
         Ok(self.ledger.commit(&changes)?)
     }
 

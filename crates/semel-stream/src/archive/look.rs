@@ -12,7 +12,7 @@ use crate::ledger::archive::Recipe;
 use crate::ledger::marks::Marks;
 use crate::ledger::numbers::{Allotment, grant_row, spelling_row};
 use crate::ledger::{Binding, Entry, LedgerError, Listing, Table};
-use crate::record::{Number, Outline, field, with_exports};
+use crate::record::{Number, Outline, field, search, with_exports};
 
 const PAGE: usize = 200;
 
@@ -27,6 +27,9 @@ pub struct Query {
     pub conditions: Vec<String>,
     /// The number that the ledger gave it.
     pub number: Option<String>,
+    /// Text that is part of its key, its number or any value of its record, letter case aside. The field that has it
+    /// is given with the document.
+    pub text: Option<String>,
     /// The first day.
     pub since: Option<Date>,
     /// The last day.
@@ -150,7 +153,8 @@ impl Archive {
         });
 
         let rows: Vec<_> = found.iter().map(|(key, entry)| Recipe::row(key, entry.revision)).collect();
-        let needs_records = !query.conditions.is_empty() || !query.fields.is_empty();
+        let needs_records = !query.conditions.is_empty() || !query.fields.is_empty() || query.text.is_some();
+        let wanted = query.text.as_deref().map(fold);
         let mut recipes =
             self.ledger.get::<Recipe>(Table::Recipe, &borrowed(if needs_records { &rows } else { &[] }))?;
         recipes.resize(found.len(), None);
@@ -158,9 +162,13 @@ impl Archive {
         for ((key, entry), recipe) in found.into_iter().zip(recipes) {
             let record = recipe.map(|recipe| recipe.record(key)).transpose()?;
             let value = |name: &str| field(record.as_ref()?, name);
-            if sieve.passes(record.is_some(), value) {
-                let fields: BTreeMap<_, _> =
-                    query.fields.iter().filter_map(|it| Some((it.clone(), value(it)?))).collect();
+            let is_wanted = |text: &str| wanted.as_ref().is_none_or(|wanted| fold(text).contains(wanted));
+            let is_named = is_wanted(key) || entry.number.as_ref().is_some_and(|it| is_wanted(&it.number));
+            let hit = record.as_ref().filter(|_| !is_named).and_then(|record| search(record, &is_wanted));
+            sieve.unsearched.without_record += u64::from(!is_named && record.is_none() && query.conditions.is_empty());
+            if sieve.passes(record.is_some(), value) && (is_named || hit.is_some()) {
+                let asked = query.fields.iter().filter_map(|it| Some((it.clone(), value(it)?)));
+                let fields: BTreeMap<_, _> = asked.chain(hit).collect();
                 matching.push((key, entry, fields));
             }
         }

@@ -4,6 +4,7 @@
 
 mod dispatch;
 mod erase;
+mod intake;
 mod look;
 mod remake;
 mod trail;
@@ -13,6 +14,7 @@ mod withdraw;
 use std::sync::Arc;
 
 pub use dispatch::Parcel;
+pub use intake::{Intake, Paper};
 pub use look::{Query, Unsearched};
 pub use remake::Restoration;
 pub use trail::{Attempt, DeliveryState, NO_ADDRESS, Trail};

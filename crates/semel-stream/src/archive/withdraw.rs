@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use semel_core::Digest;
 
 use super::{Archive, ArchiveError, Status};
-use crate::audit::{refresh_proof, write_marks};
+use crate::audit::{History, refresh_proof, write_marks};
 use crate::key::fold;
 use crate::ledger::marks::{Mark, MarksFile};
 use crate::ledger::numbers::{Allotment, Fate, allotment_row, grant_row};
@@ -70,7 +70,10 @@ impl Archive {
                 }
                 (Err(ArchiveError::NoDocument(_)), _)
                     if status == Status::Erased
-                        && (is_marked || reserved.is_some() || rejects.iter().any(|letter| letter.key == *key)) =>
+                        && (is_marked
+                            || reserved.is_some()
+                            || rejects.iter().any(|letter| letter.key == *key)
+                            || History::of(&mut self.ledger).has_rejected(key)?) =>
                 {
                     self.require_no_stranger(key).map(|()| Vec::new())?
                 }

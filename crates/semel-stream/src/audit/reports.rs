@@ -47,29 +47,7 @@ pub(super) fn replace(committer: &dyn Committer, report: &Value) -> Result<(), R
 
 /// Takes out of every report what it says of the keys, and of the files and headings of their own, that `is_gone` knows by digest.
 pub(crate) fn scrub(committer: &dyn Committer, is_gone: &dyn Fn(Digest) -> bool) -> Result<(), RunError> {
-    let scrubbed = |bytes: &[u8]| {
-        let old: Value = serde_json::from_slice(bytes).ok()?;
-        let mut report = old.clone();
-        let is_kept = |key: &Value| key.as_str().is_none_or(|key| !is_gone(Digest::of(key)));
-        let is_own = |digest: &Value| digest.as_str().and_then(|text| text.parse().ok()).is_some_and(is_gone);
-        for (name, part) in report.as_object_mut()? {
-            match (name.as_str(), part) {
-                ("vanished_keys", Value::Array(keys)) => keys.retain(is_kept),
-                ("warnings", Value::Array(warnings)) => warnings.retain(|warning| is_kept(&warning["key"])),
-                ("superseded", Value::Object(keys)) => keys.retain(|key, _| !is_gone(Digest::of(key))),
-                ("totals" | "input_totals", totals) => {
-                    if let Some(sums) = totals.get_mut("sums").and_then(Value::as_object_mut) {
-                        sums.retain(|heading, _| !is_gone(Digest::of(heading)));
-                    }
-                }
-                ("sources", Value::Object(files)) => {
-                    files.retain(|_, digests| !digests.as_array().is_some_and(|digests| digests.iter().all(is_own)));
-                }
-                _ => {}
-            }
-        }
-        Some(report).filter(|report| *report != old)
-    };
+    let scrubbed = |bytes: &[u8]| scrubbed(&serde_json::from_slice(bytes).ok()?, is_gone);
     for place in 1.. {
         let Some(old) = read_all(committer, name(place).as_str())? else { break };
         if let Some(report) = scrubbed(&old) {
@@ -79,4 +57,28 @@ pub(crate) fn scrub(committer: &dyn Committer, is_gone: &dyn Fn(Digest) -> bool)
     read_all(committer, REPORT_FILE)?
         .and_then(|old| scrubbed(&old))
         .map_or(Ok(()), |report| replace(committer, &report))
+}
+
+/// `None` if there is nothing to take out.
+pub(super) fn scrubbed(old: &Value, is_gone: &dyn Fn(Digest) -> bool) -> Option<Value> {
+    let mut report = old.clone();
+    let is_kept = |key: &Value| key.as_str().is_none_or(|key| !is_gone(Digest::of(key)));
+    let is_own = |digest: &Value| digest.as_str().and_then(|text| text.parse().ok()).is_some_and(is_gone);
+    for (name, part) in report.as_object_mut()? {
+        match (name.as_str(), part) {
+            ("vanished_keys", Value::Array(keys)) => keys.retain(is_kept),
+            ("warnings", Value::Array(warnings)) => warnings.retain(|warning| is_kept(&warning["key"])),
+            ("superseded", Value::Object(keys)) => keys.retain(|key, _| !is_gone(Digest::of(key))),
+            ("totals" | "input_totals", totals) => {
+                if let Some(sums) = totals.get_mut("sums").and_then(Value::as_object_mut) {
+                    sums.retain(|heading, _| !is_gone(Digest::of(heading)));
+                }
+            }
+            ("sources", Value::Object(files)) => {
+                files.retain(|_, digests| !digests.as_array().is_some_and(|digests| digests.iter().all(is_own)));
+            }
+            _ => {}
+        }
+    }
+    Some(report).filter(|report| report != old)
 }

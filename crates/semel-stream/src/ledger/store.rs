@@ -88,6 +88,8 @@ pub(crate) enum Table {
     Mark,
     /// The rows that `numbers` describes.
     Number,
+    /// The entries of the history of runs, and their rejects.
+    Run,
 }
 
 impl Table {
@@ -108,6 +110,7 @@ impl Table {
             Self::Kit => "kit",
             Self::Chunk => "chunk",
             Self::Kept => "kept",
+            Self::Run => "run",
             Self::Mark => "mark",
             Self::Number => "number",
         }

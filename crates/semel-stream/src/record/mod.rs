@@ -93,12 +93,24 @@ pub(crate) fn field(record: &RawValue, path: &str) -> Option<String> {
     Object::of(record).find_as_typed(path).map(|value| text(value).map_or_else(|| value.get().into(), Cow::into_owned))
 }
 
-/// The items of a JSON list.
+/// The name and text of the first field, at any depth, whose text `is_wanted`.
+pub(crate) fn search(record: &RawValue, is_wanted: &dyn Fn(&str) -> bool) -> Option<(String, String)> {
+    fn within(name: &str, value: &RawValue, is_wanted: &dyn Fn(&str) -> bool) -> Option<(String, String)> {
+        match (text(value), items(value)) {
+            (Some(text), _) => is_wanted(&text).then(|| (name.into(), text.into_owned())),
+            (None, Some(items)) => items.into_iter().find_map(|item| within(name, item, is_wanted)),
+            (None, None) => search(value, is_wanted),
+        }
+    }
+    Object::of(record).0.iter().find_map(|(name, value)| within(name, value, is_wanted))
+}
+
 /// Whether the record has this field, by its name or a dotted path, and it is not empty.
 pub fn has_value(record: &RawValue, path: &str) -> bool {
     Object::of(record).find(path).is_some_and(|value| !is_empty(value))
 }
 
+/// The items of a JSON list.
 fn items(value: &RawValue) -> Option<Vec<&RawValue>> {
     value.get().starts_with('[').then(|| serde_json::from_str(value.get()).ok())?
 }
