@@ -26,7 +26,7 @@ use crate::limits::{
 use crate::outbox::Outboxes;
 use crate::request::{Asked, Request};
 use crate::room::{Held, Room};
-use crate::session::{INTERNAL_ERROR, NOT_AUTHENTICATED, Session};
+use crate::session::{INTERNAL_ERROR, Session};
 use crate::store::{Snapshots, is_outage};
 use crate::{Options, lock, webhook};
 
@@ -140,7 +140,8 @@ impl Handle {
         memory: Held,
     ) -> Routed {
         let Some(caller) = session.caller() else {
-            session.refuse(&id, NOT_AUTHENTICATED);
+            // A client would take a refusal as final, though its token may only have been changed.
+            session.outbox.close();
             return Routed::Answered;
         };
         let requester = |id, memory| Requester { session: session.clone(), id, ticket: Some(session.ticket(memory)) };

@@ -14,8 +14,6 @@ use crate::room::Held;
 /// All that a client is told about a storage fault. The log has the rest.
 pub(crate) const INTERNAL_ERROR: &str = "Internal server error";
 
-pub(crate) const NOT_AUTHENTICATED: &str = "Not authenticated";
-
 pub(crate) struct Session {
     /// Unique among the sessions of all brokers.
     pub(crate) id: u64,
@@ -24,7 +22,7 @@ pub(crate) struct Session {
     pub(crate) outbox: Arc<Outbox>,
     /// How many of its calls are parked.
     pub(crate) parked: AtomicUsize,
-    /// Until this is set, every command is refused.
+    /// Until this is set, any command closes the session.
     caller: OnceLock<Caller>,
     gone: AtomicBool,
     issued: AtomicU64,

@@ -105,6 +105,11 @@ impl Error {
         }
     }
 
+    /// Whether the token lacks the role or the queue for this call.
+    pub fn is_forbidden(&self) -> bool {
+        matches!(self, Self::Refused { message, .. } if message.starts_with("Not permitted"))
+    }
+
     /// Whether the broker said that the job, schedule, webhook or worker is not there.
     pub fn is_not_found(&self) -> bool {
         const TEXTS: [&str; 4] = ["Job not found", "Cron job not found", "Webhook not found", "Worker not found"];

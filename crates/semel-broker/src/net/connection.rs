@@ -22,7 +22,9 @@ use crate::limits::{
 };
 use crate::request::Request;
 use crate::room::Held;
-use crate::session::{NOT_AUTHENTICATED, Session};
+use crate::session::Session;
+
+const NOT_AUTHENTICATED: &str = "Not authenticated";
 
 /// A read, and how many of its connection's writes came before it.
 type QueuedRead = (u64, ReqId, Read, Held);

@@ -166,7 +166,7 @@ impl Loop<'_> {
         self.backlog = backlog;
         let jobs = match jobs {
             Ok(jobs) => jobs,
-            Err(error @ (Error::Auth(_) | Error::Tls(_))) => {
+            Err(error) if matches!(error, Error::Auth(_) | Error::Tls(_)) || error.is_forbidden() => {
                 self.fatal = Some(error);
                 return self.stop();
             }

@@ -149,16 +149,16 @@ fn write(command: &Write) -> Rule<'_> {
 fn job<'a>(claim: &'a JobRef, action: &JobAction) -> Rule<'a> {
     let [produce, work, admin] =
         [Role::Produce, Role::Work, Role::Admin].map(|role| Rule::new(role, Reach::Found).about(&claim.id));
-    // Under a lease, a move is a worker's daily work. Any other is somebody's intervention.
-    let moved = |command| if claim.token.is_some() { work } else { work.logged(command) };
+    // Under a lease, these are a worker's daily work. Without one they are somebody's intervention.
+    let edit = |command| if claim.token.is_some() { work } else { work.logged(command) };
     match action {
         JobAction::Progress(..) | JobAction::AddLog(..) => work,
-        JobAction::ChangeDelay(_) => moved("ChangeDelay"),
-        JobAction::MoveToDelayed(..) => moved("MoveToDelayed"),
-        JobAction::MoveToWait(_) => moved("MoveToWait"),
-        JobAction::MoveToWaitingChildren => moved("MoveToWaitingChildren"),
+        JobAction::Update(_) => edit("Update"),
+        JobAction::ChangeDelay(_) => edit("ChangeDelay"),
+        JobAction::MoveToDelayed(..) => edit("MoveToDelayed"),
+        JobAction::MoveToWait(_) => edit("MoveToWait"),
+        JobAction::MoveToWaitingChildren => edit("MoveToWaitingChildren"),
         JobAction::Discard => work.logged("Discard"),
-        JobAction::Update(_) => work.logged("Update"),
         JobAction::ClearLogs(_) => work.logged("ClearLogs"),
         JobAction::RemoveDeduplicationKey => work.logged("RemoveJobDeduplicationKey"),
         JobAction::RemoveChildDependency => work.logged("RemoveChildDependency"),

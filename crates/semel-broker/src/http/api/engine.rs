@@ -9,7 +9,7 @@ use crate::access::{Caller, FORBIDDEN};
 use crate::handle::Handle;
 use crate::http::problem::Problem;
 use crate::request::Request;
-use crate::session::{INTERNAL_ERROR, NOT_AUTHENTICATED};
+use crate::session::INTERNAL_ERROR;
 
 /// The map with which the engine accepted a command.
 pub(super) struct Reply(Bytes);
@@ -52,7 +52,6 @@ pub(super) async fn ask(
 fn problem(refusal: &str) -> Problem {
     match refusal {
         INTERNAL_ERROR => Problem::Unavailable("Storage is failing"),
-        NOT_AUTHENTICATED => Problem::Unauthorized,
         _ if refusal.starts_with(FORBIDDEN) => Problem::Forbidden(refusal.into()),
         "Storage is full" => Problem::Unavailable("Storage is full"),
         "Job not found" => Problem::NotFound("There is no job with this id. It may have been removed.".into()),

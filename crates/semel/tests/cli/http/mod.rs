@@ -4,6 +4,7 @@ mod access;
 mod monitoring;
 mod mounts;
 mod pushing;
+mod tokens;
 mod tours;
 mod upgrades;
 

@@ -6,6 +6,7 @@ use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+use semel_broker::{Permissions, Role, TokenFile};
 use serde_json::json;
 
 use super::harness::{Client, SEMEL, Server, eventually, frame, request, serve, setting};
@@ -150,6 +151,25 @@ fn the_typescript_client_works() {
 #[ignore = "needs bunqueue"]
 fn the_stock_worker_starts_runs_late_and_closes_alike_on_both_brokers() {
     passes_on_both_brokers("worker.test.mjs");
+}
+
+#[test]
+#[ignore = "needs bunqueue"]
+fn stock_clients_and_workers_need_only_their_natural_role() {
+    let (folder, file) = (tempfile::tempdir().unwrap(), "roles.test.mjs");
+    std::fs::copy(beside_this_file(file), folder.path().join(file)).unwrap();
+    std::os::unix::fs::symlink(modules(), folder.path().join("node_modules")).unwrap();
+    let (tokens, mut bun) = (folder.path().join("tokens.json"), Command::new(modules().join(".bin/bun")));
+    for &role in Role::ALL {
+        let permissions = Permissions::new(vec![role], vec!["a.*".into()], vec![]);
+        bun.env(role.name(), TokenFile::new(&tokens).add(role.name(), permissions).unwrap());
+    }
+    let semel = Server::start(&["--tokens", tokens.to_str().unwrap(), "--log", "debug"]);
+    bun.args(["test", "--timeout", "60000"]).current_dir(&folder).env("PORT", semel.address.port().to_string());
+    let output = bun.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    // The client passes over some refusals in silence. Only the three that the file asks for may have happened.
+    assert_eq!(semel.log().matches("not permitted").count(), 3);
 }
 
 /// Runs the Python client's own suite, and returns how many of its tests passed and failed.
