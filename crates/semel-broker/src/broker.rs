@@ -143,7 +143,7 @@ impl Running {
             tasks: tasks.clone(),
         };
         if let Some((listener, catalog)) = http_listener.zip(catalog) {
-            let (handle, router) = (handle.clone(), http::router(handle.clone(), &options.http_hosts, catalog));
+            let (handle, router) = (handle.clone(), http::router(handle.clone(), options, catalog));
             tokio::spawn(acceptor.clone().run(listener, move |stream| http::serve(handle, router, stream)));
         }
         let for_connections = handle.clone();

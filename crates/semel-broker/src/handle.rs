@@ -50,7 +50,7 @@ pub(crate) struct Handle {
     readers: Arc<Semaphore>,
     rules: Config,
     allow_private_webhooks: bool,
-    started: Instant,
+    pub(crate) started: Instant,
     /// The owner of whatever is pulled through [`Handle::call`]. Sessions count up from it.
     first_session: u64,
     sessions: AtomicU64,
@@ -265,7 +265,7 @@ impl Drop for CloseOnDrop<'_> {
 }
 
 /// Known on Linux only.
-fn resident_bytes() -> Option<u64> {
+pub(crate) fn resident_bytes() -> Option<u64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
     let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?.split_whitespace().next()?;
     Some(kibibytes.parse::<u64>().ok()? * 1024)

@@ -9,6 +9,7 @@ use semel_wire::event::EventKind;
 use semel_wire::limits;
 
 use crate::Caller;
+use crate::health::Timed;
 use crate::session::{Session, Ticket};
 
 pub(crate) enum Message {
@@ -25,6 +26,9 @@ pub(crate) enum Message {
     /// Answer everything sent so far, then end.
     Stop,
 }
+
+/// In the place of a queue's name, which can have no such character: all that the subscriber's token may see.
+pub(crate) const ALL_QUEUES: &str = "*";
 
 pub(crate) struct Subscription {
     pub(crate) queue: String,
@@ -65,6 +69,7 @@ pub(crate) struct Pending {
     /// Whether this is a pull or a `WaitJob`: a small request with a large reply, and useless to a client that left.
     pub(crate) fetches: bool,
     pub(crate) arrived: Instant,
+    pub(crate) timed: Option<Timed>,
     /// Whether it was in a batch that failed, and must now have one to itself.
     pub(crate) suspect: bool,
 }
@@ -72,8 +77,9 @@ pub(crate) struct Pending {
 impl Pending {
     pub(crate) fn request(requester: Requester, write: Write, bytes: usize) -> Self {
         let (jobs, fetches) = (write.weight(), matches!(write, Write::Pull(_) | Write::WaitJob(..)));
+        let timed = Timed::of(&write);
         let call = Call::new(requester.session.owner, requester.id.clone(), write);
-        Self { requester: Some(requester), jobs, bytes, fetches, ..Self::internal(call) }
+        Self { requester: Some(requester), jobs, bytes, fetches, timed, ..Self::internal(call) }
     }
 
     pub(crate) fn extension(requester: Requester, command: Extension, bytes: usize) -> Self {
@@ -82,7 +88,16 @@ impl Pending {
     }
 
     pub(crate) fn internal(call: Call) -> Self {
-        Self { call, requester: None, jobs: 1, bytes: 0, fetches: false, arrived: Instant::now(), suspect: false }
+        Self {
+            call,
+            requester: None,
+            jobs: 1,
+            bytes: 0,
+            fetches: false,
+            arrived: Instant::now(),
+            timed: None,
+            suspect: false,
+        }
     }
 
     /// Keeps the call to the caller's queues.

@@ -65,6 +65,8 @@ pub struct Options {
     pub timezone: Option<String>,
     /// How many connections each address takes at once. At first 10,000.
     pub max_connections: usize,
+    /// How many queues have series of their own at `/prometheus`. At first 100.
+    pub prometheus_queues: usize,
 }
 
 impl Options {
@@ -84,6 +86,7 @@ impl Options {
             keep_completed_count: None,
             timezone: None,
             max_connections: 10_000,
+            prometheus_queues: 100,
         }
     }
 

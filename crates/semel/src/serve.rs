@@ -1,7 +1,9 @@
 //! `semel serve`: runs a broker until it is told to stop.
 
+mod variables;
+
 use std::io::{self, IsTerminal, Write};
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -15,9 +17,12 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use self::variables::Variables;
 use crate::exit::Outcome;
 use crate::signal::stop_on_signal;
 
+const DEFAULT_DB: &str = "semel.db";
+const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 6789);
 const COLLECT_INTERVAL: Duration = Duration::from_secs(2);
 
 const EXAMPLES: &str = "Examples:
@@ -28,20 +33,20 @@ const EXAMPLES: &str = "Examples:
 
 /// Run a job broker that has every change on disk before it replies
 ///
-/// It speaks wire protocol 3, so bunqueue's clients work with it. SIGTERM or Ctrl-C answers the requests it has and
-/// stops; running jobs keep their leases.
+/// It speaks wire protocol 3, so bunqueue's clients work with it, and reads bunqueue's variables, such as AUTH_TOKENS.
+/// SIGTERM or Ctrl-C answers the requests it has and stops; running jobs keep their leases.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
-    /// An SQLite file, or a postgres:// URL that any number of brokers can share
-    #[arg(long, env = "SEMEL_DB", hide_env_values = true, default_value = "semel.db", value_name = "FILE|URL")]
-    db: PathBuf,
+    /// An SQLite file, or a postgres:// URL that any number of brokers can share [default: semel.db]
+    #[arg(long, env = "SEMEL_DB", hide_env_values = true, value_name = "FILE|URL")]
+    db: Option<PathBuf>,
     /// The PostgreSQL schema that holds the queues [default: semel]
     #[arg(long, env = "SEMEL_NAMESPACE", value_name = "NAME")]
     namespace: Option<String>,
-    /// Where clients connect. Port 0 picks a free one
-    #[arg(long, env = "SEMEL_LISTEN", default_value = "127.0.0.1:6789", value_name = "HOST:PORT", value_parser = address)]
-    listen: SocketAddr,
+    /// Where clients connect. Port 0 picks a free one [default: 127.0.0.1:6789]
+    #[arg(long, env = "SEMEL_LISTEN", value_name = "HOST:PORT", value_parser = address)]
+    listen: Option<SocketAddr>,
     /// Also serve the dashboard, the JSON API, health and metrics here
     #[arg(long, env = "SEMEL_HTTP", value_name = "HOST:PORT", value_parser = address)]
     http: Option<SocketAddr>,
@@ -78,12 +83,15 @@ pub(crate) struct Args {
     /// Turn away connections beyond this many
     #[arg(long, env = "SEMEL_MAX_CONNECTIONS", default_value = "10000", value_name = "N")]
     max_connections: std::num::NonZeroUsize,
-    /// The least that is logged: error, warn, info or debug
-    #[arg(long, env = "SEMEL_LOG", default_value = "info", value_name = "LEVEL")]
-    log: Level,
-    /// How log lines are written to stderr
-    #[arg(long, env = "SEMEL_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
-    log_format: LogFormat,
+    /// How many queues have series of their own at /prometheus [default: 100]
+    #[arg(long, env = "SEMEL_PROMETHEUS_QUEUES", value_name = "N")]
+    prometheus_queues: Option<usize>,
+    /// The least that is logged: error, warn, info or debug [default: info]
+    #[arg(long, env = "SEMEL_LOG", value_name = "LEVEL")]
+    log: Option<Level>,
+    /// How log lines are written to stderr [default: text]
+    #[arg(long, env = "SEMEL_LOG_FORMAT", value_name = "FORMAT")]
+    log_format: Option<LogFormat>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -92,8 +100,10 @@ enum LogFormat {
     Json,
 }
 
-pub(crate) fn run(args: Args) -> Outcome {
-    start_logging(args.log, args.log_format);
+pub(crate) fn run(mut args: Args) -> Outcome {
+    let variables = Variables::adopt(&mut args)?;
+    start_logging(args.log.unwrap_or(Level::INFO), args.log_format.unwrap_or(LogFormat::Text));
+    variables.log();
     raise_open_file_limit();
     if let (None, Some(local)) = (&args.timezone, crate::cron::local_zone_unless_utc()) {
         tracing::warn!(
@@ -105,7 +115,7 @@ pub(crate) fn run(args: Args) -> Outcome {
     // A file-size limit must fail the write, as a full disk does, and not end the process.
     signal_hook::flag::register(SIGXFSZ, Arc::default())?;
 
-    let broker = Broker::start(args.into_options()?)?;
+    let broker = Broker::start(args.into_options()?).map_err(|error| variables.explain(error))?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), address = %broker.address(), "serving");
     let http = broker.http_address().map(|address| format!("http on {address}\n")).unwrap_or_default();
     // Nobody need be reading.
@@ -130,17 +140,18 @@ pub(crate) fn run(args: Args) -> Outcome {
 
 impl Args {
     fn into_options(self) -> Result<Options, &'static str> {
-        let storage = match (self.db.to_str().filter(|db| db.contains("://")), self.namespace) {
+        let db = self.db.unwrap_or_else(|| DEFAULT_DB.into());
+        let storage = match (db.to_str().filter(|db| db.contains("://")), self.namespace) {
             (Some(url), namespace) => {
                 Storage::Postgres { url: url.to_owned(), namespace: namespace.unwrap_or_else(|| "semel".into()) }
             }
-            (None, None) => Storage::Sqlite(self.db),
+            (None, None) => Storage::Sqlite(db),
             (None, Some(_)) => {
                 return Err("--namespace needs a postgres:// URL in --db; with SQLite, use another file");
             }
         };
         let mut options = Options::new(storage);
-        options.listen = self.listen;
+        options.listen = self.listen.unwrap_or(DEFAULT_LISTEN);
         options.http = self.http;
         options.http_hosts = self.http_hosts;
         options.tokens = self.tokens.iter().map(|token| token.trim().to_owned()).collect();
@@ -152,6 +163,7 @@ impl Args {
         options.keep_completed_count = self.keep_completed_count;
         options.timezone = self.timezone;
         options.max_connections = self.max_connections.get();
+        options.prometheus_queues = self.prometheus_queues.unwrap_or(options.prometheus_queues);
         Ok(options)
     }
 }

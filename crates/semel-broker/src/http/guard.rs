@@ -68,11 +68,12 @@ fn admit(site: &Site, request: &Request) -> Result<(), Problem> {
         return Err(Problem::CrossSite);
     }
     // Load balancers probe under any name.
-    let any_host_will_do = site.handle.tokens.required() || matches!(path, "/healthz" | "/readyz");
-    match header(headers, "host") {
-        Some(host) if !any_host_will_do && !is_ours(host, &site.hosts) => Err(Problem::UnknownHost),
-        _ => Ok(()),
-    }
+    let is_probe = matches!(path, "/healthz" | "/readyz") || super::bunqueue::PROBES.contains(&path);
+    if is_probe || knows_host(site, headers) { Ok(()) } else { Err(Problem::UnknownHost) }
+}
+
+pub(super) fn knows_host(site: &Site, headers: &HeaderMap) -> bool {
+    site.handle.tokens.required() || header(headers, "host").is_none_or(|host| is_ours(host, &site.hosts))
 }
 
 /// Browsers send `Sec-Fetch-Site` only to HTTPS and loopback, but `Origin` with all that could read or change something.

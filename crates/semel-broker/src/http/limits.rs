@@ -21,13 +21,20 @@ pub(super) const LARGE_RESPONSES_BYTES: usize = 256 * MIB;
 
 /// After this a connection takes no further request.
 pub(super) const CONNECTION_TIME: Duration = Duration::from_secs(300);
-/// And this much later it is closed, whatever it is doing.
+/// And this much later it is closed, unless it waits for a job or its client is reading a stream of events.
 pub(super) const LAST_REQUEST_TIME: Duration = Duration::from_secs(120);
 
 /// How long `/metrics` waits before it asks whether the store answers at all, and then for that answer. Together they
 /// are well within the ten seconds that Prometheus allows a scrape.
 pub(super) const SCRAPE_TIME: Duration = Duration::from_secs(3);
 pub(super) const PROBE_TIME: Duration = Duration::from_secs(3);
+/// How long `/health` waits for its counts. `bunqueue healthcheck` gives up after five seconds.
+pub(super) const COUNTING_TIME: Duration = Duration::from_secs(2);
+
+/// Streams of server-sent events that are open at once.
+pub(super) const EVENT_STREAMS: usize = 1000;
+/// How many queues' counts one stream is sent in a second.
+pub(super) const COUNTED_QUEUES: usize = 20;
 
 /// The jobs in the tree of a flow, and those shown under any one of them.
 pub(super) const TREE_JOBS: usize = 200;

@@ -18,6 +18,8 @@ use super::problem::Problem;
 use crate::Caller;
 use crate::handle::Handle;
 
+pub(super) const MEDIA_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+
 /// Says nothing of the storage: a restart would not mend it.
 pub(super) async fn health() -> &'static str {
     "ok\n"
@@ -52,23 +54,30 @@ pub(super) async fn metrics(
     let mut text = text.unwrap_or_default();
     // Writing to a string cannot fail.
     _ = prometheus_text::encode(&mut text, &own);
-    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], site.memory.send(text.into_bytes())?))
+    Ok(([(header::CONTENT_TYPE, MEDIA_TYPE)], site.memory.send(text.into_bytes())?))
 }
 
-/// A store that answers a small question is only slow with a large one, and is waited for.
 async fn stored_metrics(handle: &Arc<Handle>, caller: &Caller) -> Option<String> {
     let page = handle
         .look(caller, |snapshot, now, rules, host| semel_queue::metrics(snapshot, now, rules, host).map(Vec::from));
-    let mut page = std::pin::pin!(page);
-    let page = match timeout(SCRAPE_TIME, &mut page).await {
-        Ok(page) => page,
+    String::from_utf8(unless_store_is_gone(handle, caller, page).await?).ok()
+}
+
+/// A store that answers a small question is only slow with a large one, and is waited for.
+pub(super) async fn unless_store_is_gone<T>(
+    handle: &Arc<Handle>,
+    caller: &Caller,
+    read: impl Future<Output = Option<T>>,
+) -> Option<T> {
+    let mut read = std::pin::pin!(read);
+    match timeout(SCRAPE_TIME, &mut read).await {
+        Ok(found) => found,
         Err(_) => tokio::select! {
-            page = &mut page => page,
+            found = &mut read => found,
             probe = timeout(PROBE_TIME, handle.look(caller, |_, _, _, _| Ok(Vec::new()))) => {
                 probe.ok().flatten()?;
-                page.await
+                read.await
             }
         },
-    };
-    String::from_utf8(page?).ok()
+    }
 }

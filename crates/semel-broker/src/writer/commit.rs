@@ -11,6 +11,7 @@ use semel_wire::reply;
 use super::Writer;
 use super::decide::Decisions;
 use super::parked::Subject;
+use super::subscribers::is_watched;
 use crate::clock::system_time_ms;
 use crate::inbox::Pending;
 use crate::limits::OUTAGE_PATIENCE;
@@ -56,7 +57,7 @@ impl Writer {
 
     fn decide(&mut self, now: i64, decisions: &mut Decisions) -> Result<Outcome, StoreError> {
         let elsewhere = self.watched_elsewhere().unwrap_or_default();
-        let wanted = |queue: &str| self.subscribers.want(queue) || elsewhere.contains(queue);
+        let wanted = |queue: &str| self.subscribers.want(queue) || is_watched(&elsewhere, queue);
         let (began, last_chance) = (Instant::now(), decisions.open.front().is_some_and(|pending| pending.suspect));
         self.engine.set_short_of_room(self.health.fault().is_some_and(|fault| fault.disk_full));
         // A bug that one command trips must not take the broker from everyone else. Nothing has been written yet, and
@@ -84,7 +85,7 @@ impl Writer {
                 peers.tell(News {
                     woken: outcome.woken.clone(),
                     ended: outcome.ended.clone(),
-                    events: events.iter().filter(|event| watched.contains(&*event.queue)).cloned().collect(),
+                    events: events.iter().filter(|event| is_watched(&watched, &event.queue)).cloned().collect(),
                     next_timer: outcome.next_timer,
                     gap: false,
                 });
@@ -104,10 +105,13 @@ impl Writer {
         for requester in self.unconfirmed.drain(..) {
             requester.session.outbox.send(reply::ok(&requester.id, |_| {}).into());
         }
-        let mut again = Vec::new();
+        let (mut again, now) = (Vec::new(), Instant::now());
         for (pending, answer) in decisions.decided {
             match answer {
-                Answer::Reply(frame) => pending.answer(frame),
+                Answer::Reply(frame) => {
+                    self.health.replied(pending.timed, now - pending.arrived);
+                    pending.answer(frame);
+                }
                 Answer::Again(call) => again.push(pending.continued_by(call)),
                 _ => {}
             }

@@ -64,6 +64,8 @@ impl Parked {
 
     pub(super) fn park(&mut self, mut pending: Pending, subject: Subject, timeout: Duration, otherwise: Vec<u8>) {
         self.last_turn += 1;
+        // The time that it waits for a job is not the broker's.
+        pending.timed = None;
         let (turn, deadline) = (self.last_turn, pending.arrived + timeout);
         if let Some(requester) = &mut pending.requester {
             requester.ticket = None;

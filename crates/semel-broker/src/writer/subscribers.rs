@@ -1,11 +1,12 @@
 //! Who gets which events.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use semel_wire::event::EventKind;
 
-use crate::inbox::Subscription;
+use crate::Caller;
+use crate::inbox::{ALL_QUEUES, Subscription};
 use crate::news::EventFrame;
 use crate::outbox::Outbox;
 use crate::session::Session;
@@ -13,6 +14,7 @@ use crate::session::Session;
 struct Subscriber {
     outbox: Arc<Outbox>,
     kinds: Option<Vec<EventKind>>,
+    caller: Option<Caller>,
 }
 
 #[derive(Default)]
@@ -21,6 +23,11 @@ pub(super) struct Subscribers {
     queue_of: HashMap<u64, String>,
     /// Whether the set of queues has changed since other brokers were told of it.
     changed: bool,
+}
+
+/// Whether the subscriptions of other brokers take in this queue.
+pub(super) fn is_watched(watched: &HashSet<String>, queue: &str) -> bool {
+    watched.contains(queue) || watched.contains(ALL_QUEUES)
 }
 
 impl Subscribers {
@@ -35,15 +42,15 @@ impl Subscribers {
             }
         }
         if let Some(Subscription { queue, kinds }) = subscription {
-            self.changed |= !self.want(&queue);
+            self.changed |= !self.by_queue.contains_key(&queue);
             self.queue_of.insert(session.id, queue.clone());
-            let subscriber = Subscriber { outbox: session.outbox.clone(), kinds };
+            let subscriber = Subscriber { outbox: session.outbox.clone(), kinds, caller: session.caller().cloned() };
             self.by_queue.entry(queue).or_default().insert(session.id, subscriber);
         }
     }
 
     pub(super) fn want(&self, queue: &str) -> bool {
-        self.by_queue.contains_key(queue)
+        self.by_queue.contains_key(queue) || self.by_queue.contains_key(ALL_QUEUES)
     }
 
     /// The queues that have subscribers, if that has changed since the last call.
@@ -57,8 +64,10 @@ impl Subscribers {
     }
 
     pub(super) fn publish(&self, event: &EventFrame) {
-        for Subscriber { outbox, kinds } in self.by_queue.get(&*event.queue).into_iter().flat_map(HashMap::values) {
-            if kinds.as_ref().is_none_or(|kinds| kinds.contains(&event.kind)) {
+        let lists = [&*event.queue, ALL_QUEUES].into_iter().filter_map(|queue| self.by_queue.get(queue));
+        for Subscriber { outbox, kinds, caller } in lists.flat_map(HashMap::values) {
+            let may_hear = caller.as_ref().is_some_and(|caller| caller.sees_queue(&event.queue));
+            if may_hear && kinds.as_ref().is_none_or(|kinds| kinds.contains(&event.kind)) {
                 outbox.send(event.frame.clone());
             }
         }

@@ -154,6 +154,8 @@ impl Tx<'_> {
                             .put("delayed", counts.of(Phase::Delayed))
                             .put("active", counts.of(Phase::Active))
                             .put("dlq", counts.of(Phase::Failed))
+                            .put("completed", counts.of(Phase::Completed))
+                            .put("waiting-children", counts.of(Phase::Blocked))
                             .put("paused", paused);
                     }
                 })
@@ -207,10 +209,12 @@ impl Tx<'_> {
 
     fn read_dashboard_overview(&mut self, id: &ReqId, host: &Host) -> Ruled<Frame> {
         let (queues, workers, schedules) = (self.queues()?, self.workers()?, self.schedules()?);
-        let (now, totals) = (self.now, self.totals()?);
+        let (now, totals, webhooks) = (self.now, self.totals()?, self.webhooks_in_scope()?);
         ok_with(id, |reply| {
             let mut data = reply.map("data");
             data.put("timestamp", now).put("crons", &schedules);
+            let enabled = webhooks.iter().filter(|webhook| webhook.enabled).count();
+            data.map("webhooks").put("total", webhooks.len()).put("enabled", enabled);
             let mut stats = data.map("stats");
             write_stats(&mut stats, &queues, host);
             write_totals(&mut stats, totals);

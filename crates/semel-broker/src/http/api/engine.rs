@@ -49,7 +49,7 @@ pub(super) async fn ask(
 }
 
 /// The wire protocol has no error codes. Its clients match these words too, so they do not change.
-fn problem(refusal: &str) -> Problem {
+pub(in crate::http) fn problem(refusal: &str) -> Problem {
     match refusal {
         INTERNAL_ERROR => Problem::Unavailable("Storage is failing"),
         _ if refusal.starts_with(FORBIDDEN) => Problem::Forbidden(refusal.into()),

@@ -27,6 +27,7 @@ use bytes::Bytes;
 
 pub use self::call::Call;
 pub(super) use self::description::Components;
+pub(super) use self::engine::problem;
 pub use self::operation::Operation;
 use super::Site;
 use super::problem::Problem;

@@ -1,6 +1,7 @@
 //! What the broker serves on `--http`.
 
 mod access;
+pub(crate) mod bunqueue;
 mod monitoring;
 mod mounts;
 mod pushing;
@@ -22,15 +23,15 @@ struct Site {
     address: SocketAddr,
 }
 
-struct Response {
-    status: u16,
+pub(crate) struct Response {
+    pub(crate) status: u16,
     /// In lower case.
-    head: String,
-    body: String,
+    pub(crate) head: String,
+    pub(crate) body: String,
 }
 
 impl Response {
-    fn json(&self) -> Value {
+    pub(crate) fn json(&self) -> Value {
         serde_json::from_str(&self.body).unwrap()
     }
 
@@ -48,9 +49,8 @@ impl Site {
         Self { address: server.next_address(), server }
     }
 
-    /// `headers` may replace `Host` and `Content-Length`.
     fn send(&self, method_and_path: &str, headers: &[&str], body: &str) -> Response {
-        exchange(self.address, method_and_path, headers, body)
+        send(self.address, method_and_path, headers, body)
     }
 
     fn get(&self, path: &str) -> Response {
@@ -71,4 +71,9 @@ fn exchange(address: SocketAddr, method_and_path: &str, headers: &[&str], body: 
     stream.read_to_string(&mut text).unwrap();
     let (head, body) = text.split_once("\r\n\r\n").unwrap();
     Response { status: head[9..12].parse().unwrap(), head: head.to_lowercase(), body: body.to_owned() }
+}
+
+/// `headers` may replace `Host` and `Content-Length`.
+pub(crate) fn send(address: SocketAddr, method_and_path: &str, headers: &[&str], body: &str) -> Response {
+    exchange(address, method_and_path, headers, body)
 }

@@ -9,7 +9,10 @@ mod memory;
 mod peers;
 mod postgres;
 mod script;
+pub(crate) mod stream;
+mod surface;
 mod upgrades;
+mod variables;
 mod waiting;
 mod webhooks;
 

@@ -12,7 +12,7 @@ use serde_json::json;
 use super::harness::{Client, SEMEL, Server, eventually, frame, request, serve, setting};
 use super::script::compare;
 
-fn modules() -> PathBuf {
+pub(crate) fn modules() -> PathBuf {
     Path::new(&setting("SEMEL_TEST_BUNQUEUE")).join("node_modules")
 }
 
@@ -20,15 +20,16 @@ fn beside_this_file(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/serve").join(name)
 }
 
-struct Bunqueue {
+pub(crate) struct Bunqueue {
     command: Command,
     process: Child,
-    address: SocketAddr,
+    pub(crate) address: SocketAddr,
+    pub(crate) http: SocketAddr,
     _folder: tempfile::TempDir,
 }
 
 impl Bunqueue {
-    fn start(settings: &[(&str, &str)]) -> Self {
+    pub(crate) fn start(settings: &[(&str, &str)]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let [address, http] =
             [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap()).map(|port| port.local_addr().unwrap());
@@ -37,13 +38,13 @@ impl Bunqueue {
         command.envs([("TCP_PORT", address.port().to_string()), ("HTTP_PORT", http.port().to_string())]);
         command.envs([("HOST", "127.0.0.1"), ("TZ", "UTC")]).envs(settings.iter().copied());
         command.env("BUNQUEUE_DATA_PATH", folder.path().join("queue.db"));
-        let bunqueue = Self { process: command.spawn().unwrap(), command, address, _folder: folder };
+        let bunqueue = Self { process: command.spawn().unwrap(), command, address, http, _folder: folder };
         bunqueue.connect();
         bunqueue
     }
 
-    fn connect(&self) -> Client {
-        eventually("bunqueue listens", || TcpStream::connect(self.address).is_ok());
+    pub(crate) fn connect(&self) -> Client {
+        eventually("bunqueue listens", || [self.address, self.http].iter().all(|it| TcpStream::connect(it).is_ok()));
         Client::connect(self.address)
     }
 

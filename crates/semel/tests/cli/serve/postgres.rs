@@ -52,6 +52,19 @@ impl Namespace {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
+fn server_sent_events_of_all_queues_cross_brokers() {
+    let namespace = Namespace::new();
+    let [producer] = namespace.brokers();
+    let mut watcher = Server::run(namespace.command().args(["--http", "127.0.0.1:0"]));
+    let mut events = super::stream::Events::open(watcher.next_address(), "/events", "");
+    for queue in ["one", "another"] {
+        let id = producer.connect().push(queue, json!(1));
+        assert_eq!(events.named("job:pushed")["jobId"], id);
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
 fn polls_waits_and_events_cross_brokers_but_not_namespaces() {
     let ([a, b, c], [apart]) = (Namespace::new().brokers(), Namespace::new().brokers());
     let (mut producer, mut worker, mut watcher) = (a.connect(), b.connect(), c.connect());

@@ -6,12 +6,21 @@
 //! - `@Event {"eventType": kind}` gives the next event, or the next of that kind.
 //! - `@Released {"id": id}` gives the job's state once that is not `active`.
 //! - `@Reconnect {}` drops the connection, and opens another.
+//!
+//! In the place of a command may be an HTTP method and a path, in which `<name/pointer>` is a part of an earlier reply.
+//! The fields are then the body: none if there are none, and `@text` as it is. The reply has the status in `http`.
+//!
+//! - `@Listen {"path": path}` opens a stream of server-sent events.
+//! - `@Hear {"event": name}` gives its next event of that name, and of the `queue` if one is given.
 
 use std::collections::HashMap;
+use std::net::SocketAddr;
 
 use serde_json::{Value, json};
 
 use super::harness::{Client, eventually};
+use super::stream::Events;
+use crate::http::send;
 
 struct Step<'a> {
     line: usize,
@@ -25,7 +34,7 @@ fn steps(script: &str) -> impl Iterator<Item = Step<'_>> {
     (1..).zip(script.lines()).filter(|(_, text)| !text.is_empty() && !text.starts_with('#')).map(|(line, text)| {
         let (step, deliberate) = text.split_once(" != ").unwrap_or((text, ""));
         let (head, fields) = step.split_at(step.find('{').unwrap());
-        let (name, cmd) = head.split_once('=').unwrap_or(("", head));
+        let (name, cmd) = head.split_once(" = ").unwrap_or(("", head));
         Step { line, name: name.trim(), cmd: cmd.trim(), fields: serde_json::from_str(fields).unwrap(), deliberate }
     })
 }
@@ -33,6 +42,8 @@ fn steps(script: &str) -> impl Iterator<Item = Step<'_>> {
 /// One broker's run through a script.
 struct Run {
     client: Client,
+    http: Option<SocketAddr>,
+    events: Option<Events>,
     replies: HashMap<String, Value>,
     /// Generated ids, in the order in which they first appeared.
     ids: Vec<String>,
@@ -40,7 +51,7 @@ struct Run {
 
 impl Run {
     fn new(client: Client) -> Self {
-        Self { client, replies: HashMap::new(), ids: Vec::new() }
+        Self { client, http: None, events: None, replies: HashMap::new(), ids: Vec::new() }
     }
 
     fn step(&mut self, step: &Step<'_>) -> Value {
@@ -60,12 +71,42 @@ impl Run {
                 self.client = Client::connect(self.client.stream.peer_addr().unwrap());
                 json!({"ok": true})
             }
+            "@Listen" => {
+                self.events = Some(Events::open(self.http.unwrap(), fields["path"].as_str().unwrap(), ""));
+                json!({"ok": true})
+            }
+            "@Hear" => {
+                let in_queue = |event: &Value| fields.get("queue").is_none_or(|queue| event["data"]["queue"] == *queue);
+                let is_wanted = |event: &Value| event["event"] == fields["event"] && in_queue(event);
+                self.events.as_mut().unwrap().find(is_wanted).unwrap()
+            }
+            request if request.contains(" /") => self.request(request, &fields),
             cmd => self.client.try_call(cmd, fields).unwrap(),
         };
         // A broker may have been asked more often than the other.
         reply.as_object_mut().unwrap().remove("reqId");
         self.replies.insert(step.name.to_owned(), reply.clone());
         self.blur("", &mut reply);
+        reply
+    }
+
+    fn request(&self, request: &str, fields: &Value) -> Value {
+        let pieces = request.split(['<', '>']).enumerate().map(|(index, piece)| {
+            let mut piece = Value::from(if index % 2 == 1 { format!("${piece}") } else { piece.to_owned() });
+            self.fill_in(&mut piece);
+            piece.as_str().unwrap().to_owned()
+        });
+        let body = match fields["@text"].as_str() {
+            Some(text) => text.to_owned(),
+            None if *fields == json!({}) => String::new(),
+            None => fields.to_string(),
+        };
+        // What `curl -d` says of any body.
+        let headers = ["Content-Type: application/x-www-form-urlencoded"];
+        let response = send(self.http.unwrap(), &pieces.collect::<String>(), &headers, &body);
+        let body = serde_json::from_str(&response.body).unwrap_or(Value::String(response.body));
+        let mut reply = if body.is_object() { body } else { json!({"body": body}) };
+        reply["http"] = response.status.into();
         reply
     }
 
@@ -90,6 +131,7 @@ impl Run {
             Value::Number(number) if number.as_f64().unwrap() > 1e12 || matches!(key, "uptime" | "duration") => {
                 *value = json!("a time");
             }
+            Value::Number(_) if key.ends_with("PerSec") => *value = json!("a rate"),
             Value::Array(items) => items.iter_mut().for_each(|item| self.blur(key, item)),
             Value::Object(map) => {
                 // bunqueue's own note on a job, which shows only while it lists jobs from memory.
@@ -143,7 +185,16 @@ pub(super) fn play(client: Client, script: &str) {
 
 /// Returns the differences that the script does not declare, and the declared ones that are gone.
 pub(super) fn compare(theirs: Client, ours: Client, script: &str) -> Vec<String> {
-    let (mut runs, mut findings) = ([theirs, ours].map(Run::new), Vec::new());
+    compare_runs([theirs, ours].map(Run::new), script)
+}
+
+/// The same for a script with HTTP requests. Each broker is given by its two addresses, and theirs comes first.
+pub(super) fn compare_http(brokers: [(SocketAddr, SocketAddr); 2], script: &str) -> Vec<String> {
+    compare_runs(brokers.map(|(tcp, http)| Run { http: Some(http), ..Run::new(Client::connect(tcp)) }), script)
+}
+
+fn compare_runs(mut runs: [Run; 2], script: &str) -> Vec<String> {
+    let mut findings = Vec::new();
     for step in steps(script) {
         let [theirs, ours] = runs.each_mut().map(|run| run.step(&step));
         let mut found = differences("", &theirs, &ours);
