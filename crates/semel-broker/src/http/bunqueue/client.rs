@@ -32,7 +32,7 @@ impl Client {
         let why = if self.caller.is_revoked() { "The token was revoked or changed" } else { "The broker is stopping" };
         let reply = Reply(reply.ok_or(Problem::Unavailable(why))?);
         match reply.refusal().map(problem) {
-            Some(problem @ (Problem::Unauthorized | Problem::Forbidden(_) | Problem::Unavailable(_))) => Err(problem),
+            Some(problem @ (Problem::Forbidden(_) | Problem::Unavailable(_))) => Err(problem),
             _ => Ok(reply),
         }
     }
