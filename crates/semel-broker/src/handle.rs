@@ -9,7 +9,7 @@ use bytes::Bytes;
 use semel_queue::access::Scope;
 use semel_queue::store::{Snapshot, StoreError};
 use semel_queue::{Config, Host};
-use semel_wire::command::{Command, Local, Read, ReqId};
+use semel_wire::command::{Command, Local, ReqId};
 use semel_wire::{frame, reply};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -24,7 +24,7 @@ use crate::limits::{
     UNSENT_TOTAL_BYTES,
 };
 use crate::outbox::Outboxes;
-use crate::request::{Asked, Request};
+use crate::request::{Asked, Question, Request};
 use crate::room::{Held, Room};
 use crate::session::{INTERNAL_ERROR, Session};
 use crate::store::{Snapshots, is_outage};
@@ -62,7 +62,7 @@ pub(crate) struct Handle {
 pub(crate) enum Routed {
     Answered,
     Write(Pending),
-    Read(ReqId, Read, Held),
+    Read(ReqId, Question, Held),
 }
 
 impl Handle {
@@ -147,6 +147,9 @@ impl Handle {
         let requester = |id, memory| Requester { session: session.clone(), id, ticket: Some(session.ticket(memory)) };
         let permitted = asked.as_ref().map_or(Ok(()), |asked| caller.permit_command(&asked.rule()));
         let command = match permitted.and(asked) {
+            Ok(Asked::Extension(command)) if command.only_reads() => {
+                return Routed::Read(id, Question::Extension(command), memory);
+            }
             Ok(Asked::Extension(command)) => {
                 return Routed::Write(Pending::extension(requester(id, memory), command, bytes).by(caller));
             }
@@ -155,7 +158,7 @@ impl Handle {
         };
         let reply = match command {
             Err(refusal) => reply::error(&id, &refusal.to_string()),
-            Ok(Command::Read(read)) => return Routed::Read(id, read, memory),
+            Ok(Command::Read(read)) => return Routed::Read(id, Question::Command(read), memory),
             Ok(Command::Write(write)) => {
                 if let Some(url) = write.webhook_url()
                     && let Err(refusal) = webhook::vet(url, self.allow_private_webhooks).await
@@ -206,10 +209,12 @@ impl Handle {
         }
     }
 
-    pub(crate) async fn read(self: &Arc<Self>, caller: &Caller, id: ReqId, read: Read) -> Vec<u8> {
+    pub(crate) async fn read(self: &Arc<Self>, caller: &Caller, id: ReqId, question: Question) -> Vec<u8> {
         let echoed = id.clone();
-        let answer = self
-            .look(caller, move |snapshot, now, rules, host| semel_queue::read(snapshot, now, rules, host, &id, &read));
+        let answer = self.look(caller, move |snapshot, now, rules, host| match &question {
+            Question::Command(read) => semel_queue::read(snapshot, now, rules, host, &id, read),
+            Question::Extension(command) => semel_queue::read_extension(snapshot, now, rules, host, &id, command),
+        });
         answer.await.unwrap_or_else(|| reply::error(&echoed, INTERNAL_ERROR))
     }
 

@@ -1,7 +1,7 @@
 //! A frame from a client, with the commands that the wire crate parses apart.
 
 use semel_queue::access::Rule;
-use semel_wire::command::{self, Command, Extension, Refusal, ReqId, Write};
+use semel_wire::command::{self, Command, Extension, Read, Refusal, ReqId, Write};
 
 pub(crate) struct Request {
     pub(crate) id: ReqId,
@@ -22,6 +22,12 @@ impl Asked {
     }
 }
 
+/// What is answered from a snapshot.
+pub(crate) enum Question {
+    Command(Read),
+    Extension(Extension),
+}
+
 impl Request {
     pub(crate) fn parse(body: &[u8]) -> Self {
         let command::Request { id, command } = command::Request::parse(body);
@@ -31,6 +37,10 @@ impl Request {
 
     /// Whether it waits for as long as its client leaves replies unread. Such a request keeps little of its frame.
     pub(crate) fn waits_for_its_reader(&self) -> bool {
-        matches!(self.asked, Ok(Asked::Command(Command::Read(_) | Command::Write(Write::Pull(_) | Write::WaitJob(..)))))
+        match &self.asked {
+            Ok(Asked::Command(Command::Read(_) | Command::Write(Write::Pull(_) | Write::WaitJob(..)))) => true,
+            Ok(Asked::Extension(command)) => command.only_reads(),
+            _ => false,
+        }
     }
 }

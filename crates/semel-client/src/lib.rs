@@ -49,6 +49,7 @@ mod queue;
 mod results;
 #[cfg(feature = "run-once")]
 mod run_once;
+mod saturating;
 mod schedule;
 mod time;
 mod webhooks;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use semel_wire::command::{QueueAction, Write};
+use semel_wire::command::{Extension, QueueAction, Write};
 use semel_wire::reply;
 
 use crate::access::Scope;
@@ -128,6 +128,7 @@ fn decide(tx: &mut Tx<'_>, call: &Call) -> Ruled<Answer> {
     let id = &call.id;
     let command = match &call.work {
         Work::Command(command) => command,
+        Work::Extension(Extension::RetryExhausted(which), _) => return tx.retry_exhausted(call, which),
         Work::Extension(command, so_far) => return tx.extension(call, command, *so_far),
         Work::Rest(command, part) => return tx.step_through(call, command, part.clone()),
         Work::SweepOn(sweep, swept) => return tx.sweep(call, sweep, Some(swept)),

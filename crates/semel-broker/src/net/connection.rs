@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use semel_wire::command::{self, Read, ReqId};
+use semel_wire::command::{self, ReqId};
 use semel_wire::frame::TooLarge;
 use semel_wire::reply;
 use tokio::io::ReadHalf;
@@ -20,14 +20,14 @@ use crate::limits::{
     ANONYMOUS_REQUESTS, AUTHENTICATION_TIME, FLUSH_TIME, OWN_BYTES, REQUEST_OVERHEAD_BYTES, SMALL_FRAME_BYTES,
     SMALL_REQUESTS_BYTES,
 };
-use crate::request::Request;
+use crate::request::{Question, Request};
 use crate::room::Held;
 use crate::session::Session;
 
 const NOT_AUTHENTICATED: &str = "Not authenticated";
 
 /// A read, and how many of its connection's writes came before it.
-type QueuedRead = (u64, ReqId, Read, Held);
+type QueuedRead = (u64, ReqId, Question, Held);
 
 pub(crate) async fn serve(handle: Arc<Handle>, stream: Stream) {
     let session = handle.connect();

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{JobState, Timestamp, time};
+use crate::{JobState, Timestamp, saturating, time};
 
 /// Why a job is not running.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,6 +56,7 @@ pub enum Cause {
     #[non_exhaustive]
     QueueRateLimit {
         /// The deliveries allowed.
+        #[serde(deserialize_with = "saturating::count")]
         max: u32,
         /// In how long a window.
         #[serde(with = "time::millis")]
@@ -67,6 +68,7 @@ pub enum Cause {
     #[non_exhaustive]
     QueueConcurrency {
         /// How many it may have.
+        #[serde(deserialize_with = "saturating::count")]
         limit: u32,
         /// How many it has.
         active: u64,
@@ -91,6 +93,7 @@ pub enum Cause {
         /// The group.
         group_id: String,
         /// How many it may have.
+        #[serde(deserialize_with = "saturating::count")]
         limit: u32,
         /// How many it has.
         active: u64,
@@ -134,6 +137,9 @@ pub enum Cause {
         at: Timestamp,
         /// As [`DeadLetter::reason`](crate::DeadLetter::reason).
         reason: String,
+        /// As [`DeadLetter::unrecoverable`](crate::DeadLetter::unrecoverable).
+        #[serde(default)]
+        unrecoverable: bool,
         /// Its last error.
         error: Option<String>,
         /// When it will be retried automatically.

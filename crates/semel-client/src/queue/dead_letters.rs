@@ -18,6 +18,9 @@ pub struct DeadLetter {
     pub entered_at: Timestamp,
     /// `max_attempts_exceeded`, `explicit_fail`, `timeout`, `stalled`, `ttl_expired`, `worker_lost` or `unknown`.
     pub reason: String,
+    /// Whether it had attempts left, but its worker said that no retry could help. A semel broker knows this.
+    #[serde(default)]
+    pub unrecoverable: bool,
     /// Its last error.
     pub error: Option<String>,
     /// Its failed runs.
@@ -102,7 +105,8 @@ impl DeadLetterFilter {
         Self::default()
     }
 
-    /// Only those with this [`DeadLetter::reason`].
+    /// Only those with this [`DeadLetter::reason`]. A semel broker also takes `unrecoverable` and `no_retry_left`, the
+    /// two kinds of `max_attempts_exceeded`.
     pub fn reason(self, reason: impl Into<String>) -> Self {
         Self { reason: Some(reason.into()), ..self }
     }

@@ -97,7 +97,7 @@ impl Group {
 
     /// Its own limit on active jobs.
     pub async fn concurrency(&self) -> Result<Option<u32>, Error> {
-        self.call("GetGroupConcurrency").await?.data("concurrency")
+        Ok(self.call("GetGroupConcurrency").await?.data::<Option<u64>>("concurrency")?.map(crate::saturating::narrow))
     }
 
     /// Gives it a limit of its own on active jobs.

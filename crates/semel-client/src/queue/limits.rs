@@ -10,6 +10,7 @@ use crate::{Error, Payload, Queue, time};
 #[non_exhaustive]
 pub struct RateLimit {
     /// The deliveries allowed.
+    #[serde(deserialize_with = "crate::saturating::count")]
     pub max: u32,
     /// The length of the window.
     #[serde(rename = "duration", with = "time::millis")]
@@ -31,6 +32,7 @@ pub struct Limits {
     /// The rate of deliveries.
     pub rate_limit: Option<RateLimit>,
     /// The most active jobs.
+    #[serde(default, deserialize_with = "crate::saturating::optional")]
     pub concurrency_limit: Option<u32>,
     /// Whether as many jobs are active as may be.
     pub maxed: bool,
@@ -47,6 +49,7 @@ pub struct StallConfig {
     #[serde(with = "time::millis")]
     pub stall_interval: Duration,
     /// How many stalls make it a dead letter.
+    #[serde(deserialize_with = "crate::saturating::count")]
     pub max_stalls: u32,
     /// How long a job that has just started is left alone.
     #[serde(with = "time::millis")]

@@ -91,6 +91,7 @@ impl Session {
                 .put("name", name)
                 .put("queues", [queue])
                 .put("concurrency", concurrency)
+                .put("hostname", whoami::hostname().ok())
                 .put("pid", std::process::id())
                 .put("startedAt", unix_millis(self.started_at));
             connection.send(&request, Some(Arc::clone(&link))).await?;

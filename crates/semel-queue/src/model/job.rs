@@ -155,6 +155,12 @@ pub(crate) struct Job {
 }
 
 impl Job {
+    /// Whether it is a dead letter with attempts left, because its worker said that no retry could help.
+    pub(crate) fn is_unrecoverable(&self) -> bool {
+        let exhausted = self.extra().death.is_some_and(|death| death.reason == FailureReason::MaxAttemptsExceeded);
+        exhausted && self.phase == Phase::Failed && self.attempts < self.settings().max_attempts
+    }
+
     pub(crate) fn key(&self) -> JobKey {
         self.position.key
     }

@@ -72,8 +72,11 @@ pub(crate) struct Queue {
     pub suspects: Vec<u64>,
     pub groups: Groups,
     /// For the latest few limits on the concurrency of groups, the turn up to which all groups in the line are at it.
-    #[serde(deserialize_with = "codec::appended", skip_serializing_if = "Vec::is_empty")]
+    #[serde(deserialize_with = "codec::appended")]
     pub full_until: Vec<(u64, Key)>,
+    /// How many dead letters are unrecoverable. Unknown while it holds any that the first release did not count.
+    #[serde(deserialize_with = "codec::appended")]
+    pub unrecoverable: Option<u64>,
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]

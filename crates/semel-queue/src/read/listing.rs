@@ -46,10 +46,27 @@ impl Cursor {
         Self { skip, limit, reverse, gave_up: false, jobs: Vec::new() }
     }
 
+    /// One that takes nothing, and whose [`Self::passed_over`] is therefore a count.
+    pub(super) fn counting() -> Self {
+        Self::new(usize::MAX, 1, false)
+    }
+
+    pub(super) fn passed_over(&self) -> u64 {
+        (usize::MAX - self.skip) as u64
+    }
+
     /// How many more matching jobs it would skip or take.
     fn appetite(&self) -> usize {
         self.skip.saturating_add(self.limit - self.jobs.len())
     }
+}
+
+/// The states that a page asks for and that have jobs.
+fn listed_states(queue: &Queue, page: &Page) -> Vec<State> {
+    use State::{Active, Completed, Delayed, Failed, Paused, Prioritized, Waiting, WaitingChildren};
+    let mut states = vec![Completed, Failed, Active, Prioritized, Waiting, Paused, Delayed, WaitingChildren];
+    states.retain(|state| (page.states.is_empty() || page.states.contains(state)) && queue.count(*state) > 0);
+    states
 }
 
 impl Tx<'_> {
@@ -116,31 +133,43 @@ impl Tx<'_> {
         Ok(())
     }
 
+    /// By the time of their creation, if they are few.
     pub(super) fn list(&mut self, queue: &Queue, page: &Page) -> Done<Cursor> {
-        use State::{Active, Completed, Delayed, Failed, Paused, Prioritized, Waiting, WaitingChildren};
-        let mut states = vec![Completed, Failed, Active, Prioritized, Waiting, Paused, Delayed, WaitingChildren];
-        states.retain(|state| (page.states.is_empty() || page.states.contains(state)) && queue.count(*state) > 0);
-
-        let sorted = states.iter().map(|&state| queue.count(state)).sum::<u64>() <= SORTED_JOBS;
-        let mut cursor = match sorted {
-            true => Cursor::new(0, SORTED_JOBS as usize, false),
-            false => Cursor::new(page.offset, page.limit, !page.ascending),
-        };
-        if cursor.reverse {
-            states.reverse();
+        let states = listed_states(queue, page);
+        if states.iter().map(|&state| queue.count(state)).sum::<u64>() > SORTED_JOBS {
+            return self.list_in_turn(queue, page);
         }
+        let mut cursor = Cursor::new(0, SORTED_JOBS as usize, false);
         for state in states {
             self.list_state(&mut cursor, queue, state)?;
-            if cursor.gave_up && !sorted {
+        }
+        cursor.jobs.sort_by_key(|job| (job.created_at, job.key()));
+        if !page.ascending {
+            cursor.jobs.reverse();
+        }
+        cursor.jobs = cursor.jobs.into_iter().skip(page.offset).take(page.limit).collect();
+        Ok(cursor)
+    }
+
+    /// In the order of their lists. Groups take turns, which no list can show, so each group's jobs stay together.
+    pub(super) fn list_in_turn(&mut self, queue: &Queue, page: &Page) -> Done<Cursor> {
+        let mut states = listed_states(queue, page);
+        let all_ready = states.contains(&State::Prioritized) && states.contains(&State::Waiting);
+        states.retain(|&state| !(all_ready && state == State::Prioritized));
+        let mut cursor = Cursor::new(page.offset, page.limit, !page.ascending);
+        let mut ready = [lists::phase(queue.id, Phase::Ready), lists::groups(queue.id)];
+        if cursor.reverse {
+            states.reverse();
+            ready.reverse();
+        }
+        for state in states {
+            match state {
+                State::Waiting if all_ready => ready.iter().try_for_each(|span| self.list_all(&mut cursor, span))?,
+                _ => self.list_state(&mut cursor, queue, state)?,
+            }
+            if cursor.gave_up {
                 break;
             }
-        }
-        if sorted {
-            cursor.jobs.sort_by_key(|job| (job.created_at, job.key()));
-            if !page.ascending {
-                cursor.jobs.reverse();
-            }
-            cursor.jobs = cursor.jobs.into_iter().skip(page.offset).take(page.limit).collect();
         }
         Ok(cursor)
     }
@@ -162,8 +191,8 @@ impl Tx<'_> {
         Ok(())
     }
 
-    pub(super) fn read_jobs(&mut self, id: &ReqId, queue: &Queue, page: &Page) -> Ruled<Frame> {
-        let Cursor { mut jobs, gave_up, .. } = self.list(queue, page)?;
+    pub(super) fn read_jobs(&mut self, id: &ReqId, queue: &Queue, listed: Cursor) -> Ruled<Frame> {
+        let Cursor { mut jobs, gave_up, .. } = listed;
         let truncated = fit(&mut jobs, 1) || gave_up;
         let jobs = self.detail(jobs)?;
         ok_with(id, |reply| {

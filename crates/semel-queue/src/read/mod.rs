@@ -11,11 +11,12 @@ mod throughput;
 mod why;
 
 use fastrand::Rng;
-use semel_wire::command::{Read, ReqId};
+use semel_wire::command::{Extension, Read, ReqId};
+use semel_wire::limits::PAGE_JOBS;
 use semel_wire::reply;
 
 use crate::overlay::Cache;
-use crate::rules::{Local, Tx};
+use crate::rules::{Local, Tx, refuse};
 use crate::store::{Snapshot, StoreError};
 use crate::{Config, Host};
 
@@ -36,6 +37,35 @@ pub fn read(
         Read::Queue(queue, query) => tx.read_queue(id, queue, query),
         Read::Group(group, query) => tx.read_group(id, group, *query),
         Read::Broker(query) => tx.read_broker(id, host, query),
+    })?;
+    Ok(answer.unwrap_or_else(|refusal| reply::error(id, refusal.as_str())))
+}
+
+/// The same for an extension that [only reads](Extension::only_reads).
+pub fn read_extension(
+    snapshot: &mut dyn Snapshot,
+    now: i64,
+    config: &Config,
+    host: &Host,
+    id: &ReqId,
+    command: &Extension,
+) -> Result<Vec<u8>, StoreError> {
+    let (mut cache, mut local) = (Cache::default(), Local::new(config.clone(), Rng::with_seed(0)));
+    let mut tx = Tx::new(snapshot, &mut cache, &mut local, now, &|_| false)?;
+    tx.scope = host.scope.clone();
+    let answer = tx.attempt(|tx| match command {
+        Extension::ListJobs(queue, page) => {
+            let queue = tx.queue_named(queue)?;
+            let listed = tx.list_in_turn(&queue, page)?;
+            tx.read_jobs(id, &queue, listed)
+        }
+        Extension::ListExhausted(which, oldest_first) => {
+            let (queue, limit) = (tx.queue_named(&which.queue)?, which.limit.unwrap_or(u64::MAX).min(PAGE_JOBS as u64));
+            let kind = Some(which.unrecoverable);
+            let listed = tx.dead_letters(&queue, &which.filter, kind, limit as usize, *oldest_first)?;
+            tx.read_dead_letters(id, &queue, listed)
+        }
+        _ => refuse!("Unknown command"),
     })?;
     Ok(answer.unwrap_or_else(|refusal| reply::error(id, refusal.as_str())))
 }

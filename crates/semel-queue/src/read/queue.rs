@@ -45,7 +45,10 @@ impl Tx<'_> {
     pub(super) fn read_queue(&mut self, id: &ReqId, name: &str, query: &QueueQuery) -> Ruled<Frame> {
         let queue = &self.queue_named(name)?;
         match query {
-            QueueQuery::Jobs(page) => self.read_jobs(id, queue, page),
+            QueueQuery::Jobs(page) => {
+                let listed = self.list(queue, page)?;
+                self.read_jobs(id, queue, listed)
+            }
             QueueQuery::Counts => ok_with(id, |reply| write_counts(queue, &mut reply.map("counts"))),
             QueueQuery::CountsPerPriority => {
                 let priorities = self.priorities(queue)?;
@@ -76,7 +79,10 @@ impl Tx<'_> {
                     .put("maxAge", queue.dlq.max_age)
                     .put("maxEntries", queue.dlq.max_entries);
             }),
-            QueueQuery::DeadLetters(filter, limit, asc) => self.read_dead_letters(id, queue, filter, *limit, *asc),
+            QueueQuery::DeadLetters(filter, limit, asc) => {
+                let listed = self.dead_letters(queue, filter, None, *limit, *asc)?;
+                self.read_dead_letters(id, queue, listed)
+            }
             QueueQuery::DlqStats => self.read_dead_stats(id, queue),
             QueueQuery::DeduplicationHolder(key) => {
                 ok_data(id, "jobId", self.dedup_holder(queue.id, key)?.as_ref().map(|job| job.id()))
@@ -144,7 +150,7 @@ impl Tx<'_> {
 
     fn read_dashboard(&mut self, id: &ReqId, queue: &Queue, jobs_of_each: Option<usize>) -> Ruled<Frame> {
         let priorities = self.priorities(queue)?;
-        let mut dead = self.dead_letters(queue, &DeadFilter::default(), PREVIEW_DEAD_LETTERS, true)?.jobs;
+        let mut dead = self.dead_letters(queue, &DeadFilter::default(), None, PREVIEW_DEAD_LETTERS, true)?.jobs;
         fit(&mut dead, 1);
         let dead = self.show(dead)?;
         let mut lists = Vec::new();

@@ -22,14 +22,23 @@ const COUNTED_GROUPS: usize = 10_000;
 impl Tx<'_> {
     pub(super) fn explain(&mut self, id: &ReqId, job: &Job) -> Ruled<Frame> {
         let queue = self.db.queue(job.queue)?.clone();
-        let mut outcome = Ok(());
+        let (awaited_by, mut outcome) = (self.count_waiters(job)?, Ok(()));
         let frame = ok_with(id, |reply| {
             let mut data = reply.map("data");
             data.put("id", job.id()).put("queue", &*queue.name).put("state", job.state());
+            data.put_some("awaitedBy", (awaited_by > 0).then_some(awaited_by));
             outcome = self.write_cause(&mut data, &queue, job);
         });
         outcome?;
         frame
+    }
+
+    /// How many jobs still wait for this one.
+    fn count_waiters(&mut self, job: &Job) -> Done<usize> {
+        let waiters = job.extra().waiters.iter();
+        let links: Vec<_> = waiters.map(|waiter| keys::link(waiter.job, LinkState::Pending, job.key())).collect();
+        self.db.fetch(Wanted { records: links.clone(), ..Wanted::default() })?;
+        links.iter().map(|link| Ok(usize::from(self.db.raw_record(link)?.is_some()))).sum()
     }
 
     fn write_cause(&mut self, data: &mut MapWriter<'_>, queue: &Queue, job: &Job) -> Done {
@@ -55,6 +64,7 @@ impl Tx<'_> {
                 .put("cause", "failed")
                 .put("at", job.ended_at)
                 .put("reason", job.extra().death.map(|death| death.reason))
+                .put_some("unrecoverable", job.is_unrecoverable().then_some(true))
                 .put("error", history.last_error())
                 .put("retryAt", job.extra().death.and_then(|death| death.retry_at)),
         };

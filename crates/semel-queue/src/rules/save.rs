@@ -1,6 +1,7 @@
 //! The one place where a job moves, so that its position, the counters and the timers cannot disagree.
 
 use bytes::Bytes;
+use semel_wire::job::FailureReason;
 
 use super::{Done, Tx};
 use crate::model::codec;
@@ -16,6 +17,7 @@ struct Standing {
     priority: i32,
     expires_at: Option<i64>,
     death: Option<Death>,
+    unrecoverable: bool,
     /// The session that holds it on its last chance.
     suspect: Option<u64>,
 }
@@ -27,6 +29,7 @@ impl Standing {
             priority: job.priority,
             expires_at: job.expires_at().filter(|_| job.phase.is_pending()),
             death: job.extra().death.filter(|_| job.phase == Phase::Failed),
+            unrecoverable: job.is_unrecoverable(),
             suspect: job.lease.as_ref().filter(|lease| lease.last_chance).map(|lease| lease.session),
         }
     }
@@ -95,12 +98,18 @@ impl Tx<'_> {
         }
         let queue = self.db.queue_mut(job.queue)?;
         for (standing, by) in [(old, -1), (new, 1)] {
-            let Some(Standing { phase, priority, death, suspect, .. }) = standing else { continue };
+            let Some(Standing { phase, priority, death, unrecoverable, suspect, .. }) = standing else { continue };
             let counts = &mut queue.counts;
             adjust(&mut counts.by_phase[phase as usize], by);
             adjust(&mut counts.prioritized, by * i64::from(phase == Phase::Ready && priority > 0));
             adjust(&mut counts.grouped, by * i64::from(phase.is_pending() && group.is_some()));
             if let Some(death) = death {
+                if counts.dead_by_reason[FailureReason::MaxAttemptsExceeded as usize] == 0 {
+                    queue.unrecoverable = Some(0);
+                }
+                if let Some(count) = &mut queue.unrecoverable {
+                    adjust(count, by * i64::from(unrecoverable));
+                }
                 adjust(&mut counts.dead_by_reason[death.reason as usize], by);
                 adjust(&mut counts.dead_retrying, by * i64::from(death.retry_at.is_some()));
             }

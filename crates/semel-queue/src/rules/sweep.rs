@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use semel_wire::command::{DeadFilter, Sweep, SweepAction};
+use semel_wire::command::{DeadFilter, Exhausted, Sweep, SweepAction};
 use semel_wire::event::EventKind;
 use semel_wire::job::State;
 
@@ -28,6 +28,8 @@ pub(crate) struct Swept {
     /// The last job that existed at the previous step.
     last_job_then: JobKey,
     began_at: i64,
+    /// Narrows a retry to the dead letters that are unrecoverable, or to the others.
+    unrecoverable: Option<bool>,
     matched: u64,
     count: u64,
     /// Shared, because every step starts from a copy.
@@ -101,16 +103,22 @@ fn matches(action: &SweepAction, job: &Job, now: i64) -> bool {
 }
 
 impl Tx<'_> {
+    pub(crate) fn retry_exhausted(&mut self, call: &Call, which: &Exhausted) -> Ruled<Answer> {
+        let action = SweepAction::RetryDead(which.filter.clone());
+        let sweep = Sweep { queue: which.queue.clone(), action, limit: which.limit };
+        let swept = Swept { unrecoverable: Some(which.unrecoverable), ..self.begin_sweep(&sweep)? };
+        self.sweep(call, &sweep, Some(&swept))
+    }
+
+    fn begin_sweep(&mut self, sweep: &Sweep) -> Ruled<Swept> {
+        let Some(queue) = self.find_queue(&sweep.queue)? else { return Ok(Swept::default()) };
+        let (last_job, spans) = (self.db.meta.last_job, spans_to_sweep(self.db.queue(queue)?, &sweep.action, self.now));
+        Ok(Swept { spans, last_job, last_job_then: last_job, began_at: self.now, ..Swept::default() })
+    }
+
     pub(crate) fn sweep(&mut self, call: &Call, sweep: &Sweep, so_far: Option<&Swept>) -> Ruled<Answer> {
         let (queue, last_job) = (self.find_queue(&sweep.queue)?, self.db.meta.last_job);
-        let mut swept = match (so_far, queue) {
-            (Some(swept), _) => swept.clone(),
-            (None, Some(queue)) => {
-                let spans = spans_to_sweep(self.db.queue(queue)?, &sweep.action, self.now);
-                Swept { spans, last_job, last_job_then: last_job, began_at: self.now, ..Swept::default() }
-            }
-            (None, None) => Swept::default(),
-        };
+        let mut swept = so_far.map_or_else(|| self.begin_sweep(sweep), |swept| Ok(swept.clone()))?;
         let (limit, stop_at, mut seen) = (sweep.limit.unwrap_or(u64::MAX), self.db.writes + self.local.step_work(), 0);
         // Stepping over as many new jobs as were added meanwhile is free, or fast producers would outrun the sweep.
         let mut free_steps = last_job - std::mem::replace(&mut swept.last_job_then, last_job);
@@ -153,7 +161,8 @@ impl Tx<'_> {
     }
 
     fn sweep_one(&mut self, action: &SweepAction, job: Job, swept: &mut Swept) -> Ruled<()> {
-        if !matches(action, &job, swept.began_at) {
+        let other_kind = swept.unrecoverable.is_some_and(|wanted| wanted != job.is_unrecoverable());
+        if other_kind || !matches(action, &job, swept.began_at) {
             return Ok(());
         }
         swept.matched += 1;

@@ -104,6 +104,27 @@ fn a_filter_means_the_same_dead_letters_to_list_and_to_retry() {
 }
 
 #[test]
+fn a_job_that_no_retry_can_help_is_told_from_one_that_has_no_retry_left() {
+    let mut w = World::new();
+    for (id, attempts) in [("hopeless", 5), ("spent", 1)] {
+        w.push(id, json!({"maxAttempts": attempts}));
+        let lease = w.pull(json!({})).remove(0);
+        w.ok("FAIL", with(lease, json!({"error": "no", "unrecoverable": attempts > 1})));
+    }
+    let by = |reason: &str| json!({"filter": {"reason": reason}});
+    has(&w.ask("GetDlqStats")["data"]["stats"], json!({"unrecoverable": 1, "byReason": {"max_attempts_exceeded": 2}}));
+    has(&w.on("Why", "hopeless")["data"], json!({"unrecoverable": true}));
+    assert_eq!(ids(w.ok("Dlq", by("max_attempts_exceeded"))), ["hopeless", "spent"]);
+    assert_eq!(ids(w.ok("Dlq", by("unrecoverable"))), ["hopeless"]);
+    assert_eq!(ids(w.ok("Dlq", by("no_retry_left"))), ["spent"]);
+
+    assert_eq!(w.ok("RetryDlq", by("no_retry_left"))["count"], 1);
+    assert_eq!(w.pull_ids(json!({})), ["spent"]);
+    assert_eq!(w.ok("RetryDlq", by("unrecoverable"))["count"], 1);
+    assert_eq!(w.ask("GetDlqStats")["data"]["stats"].get("unrecoverable"), None);
+}
+
+#[test]
 fn dead_letters_are_counted_retried_and_removed() {
     let mut w = three_dead();
     let stats = json!({"total": 3, "byReason": {"explicit_fail": 1, "max_attempts_exceeded": 2}, "byQueue": {"q": 3}});

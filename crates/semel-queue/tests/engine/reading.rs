@@ -148,3 +148,22 @@ fn ends_are_counted_by_the_minute() {
     let throughput = json!({"start": START, "completed": [2, 0, 1, 0], "failed": [0, 0, 0, 1]});
     assert_eq!(w.ok("Throughput", json!({"minutes": 4}))["data"], throughput);
 }
+
+#[test]
+fn jobs_are_listed_in_the_order_in_which_they_run() {
+    let mut w = World::new();
+    w.push("grouped", json!({"groupId": "g", "priority": 5}));
+    w.push("low", json!({"priority": -1}));
+    w.push("plain", json!({}));
+    w.push("urgent", json!({"priority": 9}));
+    w.push("late", json!({"delay": 9000}));
+    w.push("soon", json!({"delay": 1000}));
+    let ready = ids(w.ok("ListJobs", json!({"state": ["waiting", "prioritized"]})));
+    assert_eq!(ids(w.ok("ListJobs", json!({"state": "delayed"}))), ["soon", "late"]);
+    assert_eq!(
+        ids(w.ok("ListJobs", json!({"state": ["waiting", "prioritized"], "asc": false, "limit": 1}))),
+        ["grouped"]
+    );
+    assert_eq!(ready, ["urgent", "plain", "low", "grouped"]);
+    assert_eq!(w.pull_ids(json!({})), ready);
+}

@@ -323,6 +323,14 @@ impl Fixture {
             let Request { id, command } = Request::parse(&body);
             match (command, Extension::parse(&body)) {
                 _ if weight >= BATCH_WEIGHT => break,
+                (_, Some(Ok(command))) if command.only_reads() => {
+                    let w = &mut self.w;
+                    let mut store = Counting { store: &mut w.store, trips: 0, rows: 0 };
+                    let frame =
+                        semel_queue::read_extension(&mut store, w.now, &w.config, &Host::default(), &id, &command)
+                            .unwrap();
+                    return Some((store.trips, decode(&frame)["ok"] == true));
+                }
                 (_, Some(command)) => {
                     weight += 1000;
                     calls.push(Call::extension(session, id, command.unwrap()));

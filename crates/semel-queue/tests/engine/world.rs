@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use semel_queue::store::{JobKey, MemoryStore, Store};
 use semel_queue::{Answer, Call, Config, Engine, Host, Notice, Outcome};
-use semel_wire::command::{Command, Request};
+use semel_wire::command::{Command, Extension, Request};
 use semel_wire::payload::Payload;
 use semel_wire::{frame, msgpack};
 use serde_json::{Value, json};
@@ -171,15 +171,31 @@ impl World {
     pub(crate) fn frame(&mut self, body: &[u8]) -> Vec<u8> {
         let Request { id, command } = Request::parse(body);
         match command {
-            Err(refusal) => semel_wire::reply::error(&id, refusal.as_str()),
+            Err(refusal) => match Extension::parse(body).unwrap_or(Err(refusal)) {
+                Err(refusal) => semel_wire::reply::error(&id, refusal.as_str()),
+                Ok(command) if command.only_reads() => semel_queue::read_extension(
+                    &mut self.store,
+                    self.now,
+                    &self.config,
+                    &Host::default(),
+                    &id,
+                    &command,
+                )
+                .unwrap(),
+                Ok(command) => self.reply(Call::extension(self.session, id, command)),
+            },
             Ok(Command::Read(read)) => {
                 semel_queue::read(&mut self.store, self.now, &self.config, &Host::default(), &id, &read).unwrap()
             }
-            Ok(Command::Write(write)) => match self.run(Call::new(self.session, id, write)) {
-                Answer::Reply(frame) | Answer::Park { otherwise: frame, .. } => frame,
-                other => panic!("a command got no reply: {other:?}"),
-            },
+            Ok(Command::Write(write)) => self.reply(Call::new(self.session, id, write)),
             Ok(Command::Local(local)) => panic!("{local:?} is not the engine's to answer"),
+        }
+    }
+
+    fn reply(&mut self, call: Call) -> Vec<u8> {
+        match self.run(call) {
+            Answer::Reply(frame) | Answer::Park { otherwise: frame, .. } => frame,
+            other => panic!("a command got no reply: {other:?}"),
         }
     }
 

@@ -1,7 +1,8 @@
 //! Commands that [`Command`](super::Command) has no variant for.
 
 use super::field::{Field, Fields, Parsed};
-use super::{Refusal, envelope};
+use super::{DeadFilter, Page, Refusal, envelope, queue, read};
+use crate::job::FailureReason;
 
 /// The calls in one page of a listing.
 const PAGE_CALLS: i64 = 1000;
@@ -16,6 +17,26 @@ pub enum Extension {
     RetryWebhookCalls(FailedCalls),
     /// `DeleteWebhookCalls`.
     DeleteWebhookCalls(FailedCalls),
+    /// `ListJobs`: `GetJobs` for this queue, in the order in which the jobs run, come due or have ended.
+    ListJobs(String, Page),
+    /// `Dlq` with a finer reason, and whether to start with the oldest.
+    ListExhausted(Exhausted, bool),
+    /// `RetryDlq` with a finer reason.
+    RetryExhausted(Exhausted),
+}
+
+/// One of the two kinds of dead letter that share the reason `max_attempts_exceeded`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Exhausted {
+    /// The queue.
+    pub queue: String,
+    /// Whether it means those that had attempts left when their worker said that no retry could help, or the others.
+    pub unrecoverable: bool,
+    /// The rest of the choice.
+    pub filter: DeadFilter,
+    /// The most jobs.
+    pub limit: Option<u64>,
 }
 
 /// A page of a webhook's stored calls.
@@ -50,9 +71,27 @@ impl Extension {
             "ListWebhookCalls" => call_page(&fields).map(Self::ListWebhookCalls),
             "RetryWebhookCalls" => failed_calls(&fields).map(Self::RetryWebhookCalls),
             "DeleteWebhookCalls" => failed_calls(&fields).map(Self::DeleteWebhookCalls),
+            "ListJobs" => fields.queue().and_then(|queue| Ok(Self::ListJobs(queue, read::page(&fields)?))),
+            "Dlq" => exhausted(&fields)?.and_then(|which| Ok(Self::ListExhausted(which, read::ascending(&fields)?))),
+            "RetryDlq" => exhausted(&fields)?.map(Self::RetryExhausted),
             _ => return None,
         })
     }
+
+    /// Whether it changes nothing, and is answered from a snapshot.
+    pub fn only_reads(&self) -> bool {
+        matches!(self, Self::ListJobs(..) | Self::ListExhausted(..))
+    }
+}
+
+fn exhausted(fields: &Fields<'_>) -> Option<Parsed<Exhausted>> {
+    let unrecoverable = match fields.map("filter").ok()?.get("reason")?.value.as_str()? {
+        "unrecoverable" => true,
+        "no_retry_left" => false,
+        _ => return None,
+    };
+    let chosen = queue::dead_filter_for(fields, Some(FailureReason::MaxAttemptsExceeded));
+    Some(chosen.and_then(|(filter, limit)| Ok(Exhausted { queue: fields.queue()?, unrecoverable, filter, limit })))
 }
 
 fn call_page(fields: &Fields<'_>) -> Parsed<CallPage> {

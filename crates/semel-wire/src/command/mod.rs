@@ -16,7 +16,7 @@ mod topology;
 
 use bytes::Bytes;
 
-pub use extension::{CallPage, Extension, FailedCalls};
+pub use extension::{CallPage, Exhausted, Extension, FailedCalls};
 pub use job::JobAction;
 pub use lease::{Ack, Failure, GroupLimits, JobRef, Pull, Rate, Renew, RenewStyle};
 pub use push::{NewJob, Push, PushStyle};

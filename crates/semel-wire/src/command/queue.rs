@@ -243,11 +243,16 @@ pub(super) fn state(field: Field<'_>) -> Parsed<State> {
 
 /// The filter, and the most dead letters that the command means.
 pub(super) fn dead_filter(fields: &Fields<'_>) -> Parsed<(DeadFilter, Option<u64>)> {
+    let named = |reason: Field<'_>| reason.choice(FailureReason::from_name, FailureReason::ALL);
+    dead_filter_for(fields, fields.map("filter")?.optional("reason", named)?)
+}
+
+pub(super) fn dead_filter_for(fields: &Fields<'_>, reason: Option<FailureReason>) -> Parsed<(DeadFilter, Option<u64>)> {
     let filter = fields.map("filter")?;
     let limit = filter.optional("limit", Field::amount)?.filter(|&limit| limit > 0);
     let time = |field: Field<'_>| field.millis(0..=SAFE);
     let parsed = DeadFilter {
-        reason: filter.optional("reason", |reason| reason.choice(FailureReason::from_name, FailureReason::ALL))?,
+        reason,
         older_than: filter.optional("olderThan", time)?,
         newer_than: filter.optional("newerThan", time)?,
         retriable: filter.flag("retriable")?,

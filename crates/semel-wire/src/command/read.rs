@@ -229,7 +229,7 @@ fn lines(fields: &Fields<'_>) -> Parsed<RangeInclusive<usize>> {
     Ok(index("start", 0)?..=index("end", -1)?)
 }
 
-fn ascending(fields: &Fields<'_>) -> Parsed<bool> {
+pub(super) fn ascending(fields: &Fields<'_>) -> Parsed<bool> {
     Ok(fields.optional("asc", Field::switch)?.unwrap_or(true))
 }
 
@@ -237,7 +237,7 @@ fn page_size(wanted: u64) -> usize {
     wanted.min(limits::PAGE_JOBS as u64) as usize
 }
 
-fn page(fields: &Fields<'_>) -> Parsed<Page> {
+pub(super) fn page(fields: &Fields<'_>) -> Parsed<Page> {
     let named: Vec<_> = match fields.get("state").filter(|state| state.value.as_str() != Some("")) {
         Some(list) if list.value.as_array().is_some() => list.items(limits::FIELDS)?.collect(),
         one => one.into_iter().collect(),

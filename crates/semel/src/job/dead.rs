@@ -10,8 +10,17 @@ use crate::queue::existing;
 use crate::terminal::{Consent, Format, Table, counted, when};
 use crate::{duration, exit};
 
-const REASONS: [&str; 7] =
-    ["max_attempts_exceeded", "explicit_fail", "timeout", "stalled", "worker_lost", "ttl_expired", "unknown"];
+const REASONS: [&str; 9] = [
+    "max_attempts_exceeded",
+    "no_retry_left",
+    "unrecoverable",
+    "explicit_fail",
+    "timeout",
+    "stalled",
+    "worker_lost",
+    "ttl_expired",
+    "unknown",
+];
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -49,7 +58,7 @@ pub(super) enum Command {
 pub(super) struct Selection {
     /// The queue
     queue: String,
-    /// Only those given up for this reason
+    /// Only those given up for this reason. The first covers the next two
     #[arg(long, value_parser = REASONS)]
     reason: Option<String>,
     /// Only those given up within this time
@@ -75,10 +84,12 @@ pub(super) async fn run(connection: &Connection, command: Command, format: Forma
         Command::List { selection, limit } => {
             let letters =
                 existing(connection, &selection.queue).await?.dead_letters(selection.filter(Some(limit))).await?;
-            let row = |table: &mut Table, DeadLetter { job, entered_at, reason, error, .. }: &DeadLetter| {
-                let error = Table::excerpt(error.as_deref().unwrap_or_default());
-                table.row(&[&job.id, &Table::excerpt(&job.name), &when::relative(*entered_at), reason, &error]);
-            };
+            let row =
+                |table: &mut Table, DeadLetter { job, entered_at, reason, unrecoverable, error, .. }: &DeadLetter| {
+                    let reason = if *unrecoverable { "unrecoverable" } else { reason };
+                    let error = Table::excerpt(error.as_deref().unwrap_or_default());
+                    table.row(&[&job.id, &Table::excerpt(&job.name), &when::relative(*entered_at), &reason, &error]);
+                };
             let shown =
                 format.list(&letters, &["ID", "NAME", "FAILED", "REASON", "ERROR"], row, "no such dead letters");
             if letters.len() == limit as usize {

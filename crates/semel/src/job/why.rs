@@ -141,7 +141,8 @@ fn explain(Why { id, queue, cause, .. }: &Why) -> (String, Option<Advice>) {
         Cause::Completed { at, .. } => {
             (format!("completed at {}", when::both(*at)), Advice::new("see its result", "job show", id))
         }
-        Cause::Failed { at, reason, error, retry_at, .. } => {
+        Cause::Failed { at, reason, unrecoverable, error, retry_at, .. } => {
+            let reason = if *unrecoverable { "unrecoverable" } else { reason };
             let retry = retry_at.map(|time| format!(", and is retried by itself {}", when::relative(time)));
             let text =
                 format!("failed at {}{} ({reason}){}", when::both(*at), retry.unwrap_or_default(), saying(error));

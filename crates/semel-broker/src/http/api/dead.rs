@@ -8,6 +8,10 @@ use super::queues::{sweep, sweep_with};
 use super::view::{copy, items, object, summary};
 use super::{Answer, Call, Operation};
 
+/// On the wire, as with bunqueue, the first reason covers the second.
+const EXHAUSTED: &str = "max_attempts_exceeded";
+const UNRECOVERABLE: &str = "unrecoverable";
+
 pub(super) fn operations() -> Vec<Operation> {
     vec![
         Operation::new(Method::GET, "/queues/{queue}/dead-letters", "listDeadLetters", list)
@@ -26,24 +30,39 @@ pub(super) fn operations() -> Vec<Operation> {
     ]
 }
 
+fn wire_reason(call: &Call) -> Option<&str> {
+    call.text("reason").map(|reason| if reason == EXHAUSTED { "no_retry_left" } else { reason })
+}
+
 async fn list(call: Call) -> Answer {
     call.existing_queue().await?;
     let page = |map: &mut MapWriter<'_>| {
         map.put("count", call.number("limit")).put("asc", call.text("order") == Some("asc"));
-        map.map("filter").put("reason", call.text("reason")).put("offset", call.number("offset"));
+        map.map("filter").put("reason", wire_reason(&call)).put("offset", call.number("offset"));
     };
     let (reply, stats) = tokio::try_join!(call.ask("Dlq", page), call.ask("GetDlqStats", |_| {}))?;
     object(|map| {
-        copy(map, field(stats.field("data"), "stats"), &["total", "byReason"]);
+        let stats = field(stats.field("data"), "stats");
+        let unrecoverable = field(stats, UNRECOVERABLE).as_i64().unwrap_or(0);
+        let mut reasons = map.put("total", field(stats, "total")).map("byReason");
+        for (reason, count) in field(stats, "byReason").as_map().unwrap_or_default().named() {
+            reasons.put(reason, count.as_i64().unwrap_or(0) - if reason == EXHAUSTED { unrecoverable } else { 0 });
+        }
+        reasons.put(UNRECOVERABLE, unrecoverable);
+        drop(reasons);
         let mut list = map.put("truncated", !reply.field("truncated").is_nil()).array("deadLetters");
         for entry in items(reply.field("entries")) {
             let mut letter = list.map();
-            copy(&mut letter, entry, &["reason", "nextRetryAt", "expiresAt"]);
+            letter.put(
+                "reason",
+                entry.get(UNRECOVERABLE).map_or(field(entry, "reason").as_str(), |_| Some(UNRECOVERABLE)),
+            );
+            copy(&mut letter, entry, &["nextRetryAt", "expiresAt"]);
             summary(&mut letter.map("job"), field(entry, "job"), "failed", field(entry, "error"));
         }
     })
 }
 
 async fn retry(call: Call) -> Answer {
-    sweep_with(&call, "RetryDlq", |map| _ = map.map("filter").put("reason", call.text("reason"))).await
+    sweep_with(&call, "RetryDlq", |map| _ = map.map("filter").put("reason", wire_reason(&call))).await
 }

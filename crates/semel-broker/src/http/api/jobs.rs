@@ -41,7 +41,7 @@ pub(super) fn operations() -> Vec<Operation> {
     vec![
         Operation::new(Method::GET, "/queues/{queue}/jobs", "listJobs", list)
             .summary("A page of a queue's jobs")
-            .parameters(&["state", "order", "offset", "limit"])
+            .parameters(&["state", "by", "order", "offset", "limit"])
             .gives("Jobs"),
         Operation::new(Method::GET, "/jobs/{id}", "getJob", show)
             .summary("A job with its data, result and attempts")
@@ -70,7 +70,7 @@ async fn list(call: Call) -> Answer {
         map.put("state", call.list("state")).put("asc", call.text("order") == Some("asc"));
         map.put("offset", call.number("offset")).put("limit", call.number("limit"));
     };
-    let reply = call.ask("GetJobs", page).await?;
+    let reply = call.ask(if call.text("by") == Some("turn") { "ListJobs" } else { "GetJobs" }, page).await?;
     object(|map| {
         let mut list = map.put("truncated", !reply.field("truncated").is_nil()).array("jobs");
         for job in items(reply.field("jobs")) {

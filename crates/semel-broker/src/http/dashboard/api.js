@@ -66,6 +66,6 @@ export async function send(method, path, { query = {}, body, key } = {}) {
 /** @param {string[]} path @param {Parameters} query */
 export const get = (path, query = {}) => send("GET", path, { query });
 
-/** What keeps the broker from being ready, if anything does. */
-export const trouble = () =>
-  exchange("readyz", { signal: AbortSignal.timeout(READ_TIME_MS) }).then(() => "", explanation);
+/** What keeps the broker from being ready, if anything does. @param {number} patience */
+export const trouble = (patience) =>
+  exchange("readyz", { signal: AbortSignal.timeout(patience) }).then(() => "", explanation);

@@ -18,6 +18,7 @@ export const STAGES = /** @type {const} */ ([
 const REASONS = {
   explicit_fail: "Discarded",
   max_attempts_exceeded: "No retry left",
+  unrecoverable: "No retry can help",
   timeout: "Timed out",
   stalled: "Stalled",
   ttl_expired: "Expired",
@@ -26,6 +27,8 @@ const REASONS = {
 
 /** @type {[string, number][]} */
 const UNITS = [["d", 86_400_000], ["h", 3_600_000], ["m", 60_000], ["s", 1000], ["ms", 1]];
+
+const YEAR_MS = 365 * 86_400_000;
 
 const numbers = new Intl.NumberFormat("en");
 const moments = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "long" });
@@ -77,9 +80,10 @@ export function exactDuration(ms) {
 
 /** @param {string} text */
 export function parseDuration(text) {
-  const [, count, unit] = /^(\d+) *([a-z]+)$/.exec(text.trim()) ?? [];
+  const [, count, unit] = /^(\d+) *([a-z]+)$/.exec(text.trim().toLowerCase()) ?? [];
   const size = UNITS.find(([name]) => name === unit)?.[1];
   if (!size) throw new Error(`"${text}" is not a duration. Write it like 30s, 5m, 2h or 7d.`);
+  if (Number(count) * size > YEAR_MS) throw new Error(`${text} is too long. The most is 365d.`);
   return Number(count) * size;
 }
 

@@ -1,8 +1,9 @@
 // The frame around every page, and which page an address shows.
 
-/** @import { Page, Queue, Route, View } from "./types.d.ts" */
+/** @import { Content, Page, Queue, Route, View } from "./types.d.ts" */
 import { learnAccess, mountedPage, mountedSections } from "./access.js";
-import { Refusal, explanation, get, hasToken, setToken, trouble } from "./api.js";
+import { Refusal, explanation, get, hasToken, setToken } from "./api.js";
+import { ignoreSecondClicks } from "./clicks.js";
 import { h, part, patch, svg } from "./dom.js";
 import { number, setBrokerTime, sum } from "./format.js";
 import { listenToKeys, showShortcuts } from "./keys.js";
@@ -14,7 +15,8 @@ import { queuesPage } from "./pages/queues.js";
 import { schedulesPage } from "./pages/schedules.js";
 import { signInView } from "./pages/sign-in.js";
 import { workersPage } from "./pages/workers.js";
-import { badge, button, empty, heading } from "./parts.js";
+import { badge, button, empty, heading, offsetOf } from "./parts.js";
+import { watchBroker } from "./pulse.js";
 import { address, currentRoute } from "./routes.js";
 import { applyTheme, toggleTheme } from "./theme.js";
 
@@ -22,6 +24,22 @@ const SECTIONS = { queues: "Queues", "dead-letters": "Dead letters", schedules: 
 
 /** @returns {[id: string, label: string][]} */
 const sections = () => [...Object.entries(SECTIONS), ...mountedSections().map(({ id, label }) => /** @type {[string, string]} */ ([id, label]))];
+
+/** What is wrong with the broker, and with the latest read of the page. */
+let [brokerTrouble, readTrouble] = ["", ""];
+/** @type {() => Content} */
+let frame = () => null;
+
+function showFrame() {
+  const trouble = brokerTrouble || readTrouble;
+  patch(part("top"), frame());
+  patch(part("alert"), trouble && h("p", {}, `${trouble} What you see may be out of date.`));
+}
+
+function liveButton() {
+  const [label, tone] = brokerTrouble || readTrouble ? ["Not live", "failed"] : isLive() ? ["Live", "completed"] : ["Frozen", ""];
+  return h("button", { class: `button quiet dotted ${tone}`, "data-key": "live", title: "Stop or start live updates", onclick: toggleLive }, label);
+}
 
 /** @type {Page} */
 function page(route, queues) {
@@ -65,8 +83,7 @@ function topBar(route, queues, signedIn) {
         h("form", { role: "search", onsubmit: findJob },
           h("input", { name: "job", placeholder: "Find a job by id", "aria-label": "Find a job by id", autocomplete: "off" }),
           h("kbd", { "aria-hidden": "true" }, "/")),
-        h("button", { class: `button quiet dotted ${isLive() ? "completed" : ""}`, "data-key": "live", title: "Stop or start live updates", onclick: toggleLive },
-          isLive() ? "Live" : "Frozen"),
+        liveButton(),
       ],
       h("button", { class: "button quiet icon", "data-key": "theme", "aria-label": "Light or dark", title: "Light or dark", onclick: toggleTheme }, halfMoon),
       h("button", { class: "button quiet icon", "data-key": "keys", "aria-label": "Keyboard shortcuts", title: "Keyboard shortcuts", onclick: showShortcuts }, "?"),
@@ -81,7 +98,7 @@ const errorView = (title, error) => ({
     empty(explanation(error), h("a", { href: address("queues") }, "Back to the queues")))],
 });
 
-let shownPage = "";
+let [shownPage, shownOffset] = ["", 0];
 
 /** @param {string} key Names the page. Another one starts afresh, with the focus at its top. @param {View} view */
 function show(key, { title, content }) {
@@ -96,31 +113,43 @@ function show(key, { title, content }) {
   if (wantsFocus || !isFirst) (wantsFocus ?? main).focus({ preventScroll: true });
 }
 
+function showTopOfList() {
+  const list = (document.querySelector(".pager") ?? document.querySelector("table"))?.closest(".card");
+  if (list && list.getBoundingClientRect().top < 0) list.scrollIntoView();
+}
+
 async function load() {
   await learnAccess();
   const route = currentRoute();
   /** @type {Promise<Queue[]>} */
   const overview = get(["queues"]).then(({ timestamp, queues }) => (setBrokerTime(timestamp), queues));
-  const [outcome, queues, notReady] = await Promise.all([
+  const [outcome, queues] = await Promise.all([
     page(route, overview).then((view) => ({ view, error: null }), (/** @type {unknown} */ error) => ({ view: null, error })),
     overview.catch(() => []),
-    trouble(),
   ]);
-  const key = address(route.section, route.subject);
+  const key = address(route.section, outcome.view?.subject ?? route.subject);
   const status = outcome.error instanceof Refusal ? outcome.error.status : 0;
   return () => {
-    let warning = notReady;
+    readTrouble = "";
     if (outcome.view) show(key, outcome.view);
     else if (status === 401) show("sign-in", signInView());
     else if (status >= 400 && status < 500) show(key, errorView(status === 404 ? "Not found" : "Refused", outcome.error));
     else if (key !== shownPage) show(`${key} unavailable`, errorView("Unavailable", outcome.error));
-    else warning = `${explanation(outcome.error)} What you see may be out of date.`;
-    patch(part("top"), topBar(route, queues, status !== 401));
-    patch(part("alert"), warning && h("p", {}, warning));
+    else readTrouble = explanation(outcome.error);
+    frame = () => topBar(route, queues, status !== 401);
+    showFrame();
+    if (offsetOf(route) !== shownOffset) showTopOfList();
+    shownOffset = offsetOf(route);
   };
 }
 
 applyTheme();
 listenToKeys();
+ignoreSecondClicks();
+void watchBroker((trouble) => {
+  brokerTrouble = trouble;
+  showFrame();
+  if (!trouble && isLive()) void refresh();
+});
 part("skip").addEventListener("click", () => part("page").focus());
 await keepFresh(load);

@@ -3,7 +3,8 @@
 /** @import { Content, JobSummary, Route, State } from "./types.d.ts" */
 import { h } from "./dom.js";
 import { moment, number, relative, stageOf } from "./format.js";
-import { address, varied } from "./routes.js";
+import { refresh } from "./live.js";
+import { address, isCurrent, varied } from "./routes.js";
 
 export const PAGE_ROWS = 50;
 const SHOWN_CHARACTERS = 100_000;
@@ -24,9 +25,23 @@ export const card = (title, content, tools) =>
   h("section", { class: "card", "data-key": title, "aria-label": title },
     h("header", {}, h("h2", {}, title), tools), content);
 
-/** @param {string} label @param {() => unknown} onclick @param {string} style */
-export const button = (label, onclick, style = "") =>
-  h("button", { type: "button", class: `button ${style}`, "data-key": label, onclick }, label);
+/** @type {WeakSet<EventTarget>} */
+const busy = new WeakSet();
+
+/** It takes no further click until its action has ended. @param {string} label @param {() => unknown} act @param {string} style */
+export function button(label, act, style = "") {
+  /** @param {Event} event */
+  async function onclick({ currentTarget }) {
+    if (!currentTarget || busy.has(currentTarget)) return;
+    busy.add(currentTarget);
+    try {
+      await act();
+    } finally {
+      busy.delete(currentTarget);
+    }
+  }
+  return h("button", { type: "button", class: `button ${style}`, "data-key": label, onclick }, label);
+}
 
 /** @param {string} text @param {string} tone */
 export const badge = (text, tone = "") => h("span", { class: `badge ${tone}` }, text);
@@ -68,7 +83,7 @@ export function block(text, tone = "") {
 export function table(columns, rows, key) {
   const head = columns.map(({ label, kind }) => h("th", { scope: "col", class: kind }, h("span", {}, label)));
   const body = rows.map((row) =>
-    h("tr", { "data-key": key(row) }, columns.map(({ kind, cell }) => h("td", { class: kind }, cell(row)))));
+    h("tr", { "data-key": key(row) }, columns.map(({ label, kind, cell }) => h("td", { class: kind, "data-label": label }, cell(row)))));
   return h("div", { class: "scroll" }, h("table", {}, h("thead", {}, h("tr", {}, head)), h("tbody", {}, body)));
 }
 
@@ -93,11 +108,29 @@ export function pager(route, shown, total) {
   const step = (label, rel, to, possible) => possible
     ? h("a", { class: "button small", rel, "data-key": rel, href: varied(route, { offset: to }) }, label)
     : h("span", { class: "button small disabled" }, label);
-  const back = Math.max(0, Math.min(offset, total) - PAGE_ROWS);
+  const back = Math.max(0, Math.min(offset - PAGE_ROWS, Math.floor((total - 1) / PAGE_ROWS) * PAGE_ROWS));
+  // The last rows of the last page have gone.
+  if (offset >= total && isCurrent(route)) location.replace(varied(route, { offset: back }));
   return h("footer", { class: "pager" },
     muted(`${shown > 0 ? `${number(offset + 1)}–${number(offset + shown)}` : "None"} of ${number(total)}`),
     step("Previous", "prev", back, offset > 0),
     step("Next", "next", offset + shown, shown > 0 && offset + shown < total));
+}
+
+/**
+ * A box that narrows a list by what is typed into it, and the rows that it lets through.
+ * @template Row @param {Route} route @param {string} label @param {Row[]} rows @param {(row: Row) => string[]} texts
+ */
+export function filtered(route, label, rows, texts) {
+  /** @param {Event} event */
+  function oninput(event) {
+    const filter = /** @type {HTMLInputElement} */ (event.target).value;
+    history.replaceState(null, "", varied(route, { filter, offset: 0 }));
+    return refresh();
+  }
+  const value = route.query.get("filter") ?? "";
+  const matching = rows.filter((row) => texts(row).some((text) => text.toLowerCase().includes(value.trim().toLowerCase())));
+  return { matching, box: h("input", { type: "search", placeholder: "Filter", "aria-label": label, value, oninput }) };
 }
 
 /**

@@ -17,6 +17,9 @@ export const address = (section, subject = "", parameters = {}) =>
 export const varied = ({ section, subject, query }, changes) =>
   address(section, subject, { ...Object.fromEntries(query), ...changes });
 
+/** Whether the user is still there, now that its reads have been answered. @param {Route} route */
+export const isCurrent = (route) => varied(route, {}) === varied(currentRoute(), {});
+
 /** @returns {Route} */
 export function currentRoute() {
   const [, section, subject = "", query] = /^#?\/?([^/?]*)\/?([^?]*)(.*)$/.exec(location.hash) ?? [];

@@ -4,7 +4,7 @@
 import { explanation, parseJson, send } from "./api.js";
 import { field, openDialog, toast } from "./dialog.js";
 import { h } from "./dom.js";
-import { counted, exactDuration, parseDuration } from "./format.js";
+import { counted, parseDuration } from "./format.js";
 import { refresh } from "./live.js";
 import { button } from "./parts.js";
 import { address } from "./routes.js";
@@ -12,7 +12,7 @@ import { address } from "./routes.js";
 /** @typedef {() => Promise<string>} Change Makes a change, and says what it did. */
 
 /** @param {Change} change */
-async function apply(change) {
+export async function apply(change) {
   try {
     toast(await change(), "done");
   } finally {
@@ -53,31 +53,13 @@ export function drainButton({ name }) {
   return askingButton("Drain", `Drain ${name}?`, "All its ready and delayed jobs are deleted for good.", drain);
 }
 
-/** @param {Queue} queue */
-export function limitsButton({ name, rateLimit, concurrencyLimit }) {
-  const before = {
-    concurrency: String(concurrencyLimit ?? ""),
-    rate: rateLimit ? `${rateLimit.max}/${exactDuration(rateLimit.duration)}` : "",
-  };
-  /** @param {string} limit @param {unknown} body */
-  const set = (limit, body) => send(body ? "PUT" : "DELETE", ["queues", name, limit], { body });
-  /** @param {(name: string) => string} typed */
-  const run = (typed) => apply(async () => {
-    const [max, per = ""] = typed("rate").split("/");
-    const rate = max ? { max: Number(max), duration: parseDuration(per) } : undefined;
-    const concurrency = typed("concurrency") ? { limit: Number(typed("concurrency")) } : undefined;
-    // A rate limit that is set again would lose its expiry.
-    if (typed("rate") !== before.rate) await set("rate-limit", rate);
-    if (typed("concurrency") !== before.concurrency) await set("concurrency", concurrency);
-    return `Saved the limits of ${name}`;
-  });
-  const fields = () => [
-    field("Concurrency", h("input", { name: "concurrency", type: "number", min: 1, value: before.concurrency, placeholder: "Unlimited" }),
-      "How many jobs may run at once, across all workers."),
-    field("Rate", h("input", { name: "rate", pattern: String.raw`\d+/.+`, value: before.rate, placeholder: "Unlimited" }),
-      "Jobs in a time, such as 100/1m."),
-  ];
-  return button("Limits", () => openDialog(`Limits of ${name}`, fields(), { label: "Save", style: "primary", run }));
+/** @param {string} text */
+function parseData(text) {
+  try {
+    return parseJson(text);
+  } catch (cause) {
+    throw new Error('The data is not JSON. Write it like {"to": "kim@example.com"}.', { cause });
+  }
 }
 
 /** @param {Queue} queue */
@@ -88,7 +70,7 @@ export function pushButton({ name }) {
     /** @param {(name: string) => string} typed */
     const run = (typed) => apply(async () => {
       const delay = typed("delay") ? parseDuration(typed("delay")) : undefined;
-      const body = { name: typed("name") || undefined, data: parseJson(typed("data")), delay };
+      const body = { name: typed("name") || undefined, data: parseData(typed("data")), delay };
       location.hash = address("jobs", (await send("POST", ["queues", name, "jobs"], { body, key })).id);
       return `Added a job to ${name}`;
     });

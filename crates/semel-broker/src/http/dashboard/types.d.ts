@@ -45,7 +45,7 @@ export interface Job extends JobBase {
   timeline: { state: State; timestamp: number; attempt?: number; error?: string }[];
 }
 
-export type Why = { id: string; queue: string } & (
+export type Why = { id: string; queue: string; awaitedBy?: number } & (
   | { cause: "delay"; until: number; reason?: string }
   | { cause: "backoff"; until: number; attempts: number }
   | { cause: "children"; count: number; children: { id: string; state: State | "removed" }[] }
@@ -60,7 +60,7 @@ export type Why = { id: string; queue: string } & (
   | { cause: "next" }
   | { cause: "running"; owner: string | null; since: number }
   | { cause: "completed"; at: number }
-  | { cause: "failed"; at: number; reason: string | null; retryAt: number | null }
+  | { cause: "failed"; at: number; reason: string | null; unrecoverable?: true; retryAt: number | null }
 );
 
 export interface LogLine { timestamp: number; level: string; message: string }
@@ -125,6 +125,7 @@ export type Parameters = Record<string, string | number | null | undefined>;
 
 export interface Route { section: string; subject: string; query: URLSearchParams }
 
-export interface View { title: string; content: Content }
+/** `subject` is the one that the page chose, if the address named none. */
+export interface View { title: string; content: Content; subject?: string }
 
 export type Page = (route: Route, queues: Promise<Queue[]>) => Promise<View>;

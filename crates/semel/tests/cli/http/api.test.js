@@ -45,7 +45,7 @@ test("the description is valid OpenAPI 3.1", async () => {
 
 test("reading", async () => {
   const { queues } = await call("listQueues");
-  assert.deepEqual(queues.map(({ name }) => name), ["charges", "mail", "pages", "reports"]);
+  assert.deepEqual(queues.map(({ name }) => name), ["charges", "mail", "pages", "parts", "reports"]);
   const states = new Set();
   for (const { name: queue } of queues) {
     for (const { id, state } of (await call("listJobs", { queue, limit: 1000 })).jobs) {

@@ -1,37 +1,14 @@
-// Uses every page of the dashboard in headless Chromium. SEMEL_TEST_SCREENSHOTS names a folder for pictures of them.
+// Uses every page of the dashboard in headless Chromium.
 
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { after, test } from "node:test";
 
-import { chromium } from "playwright-core";
+import { SITE, TOKEN, api, button, context, errors, open, origins, page, photograph, press, row, sees } from "./browser.js";
 
-const { SITE, TOKEN, SEMEL_TEST_SCREENSHOTS } = process.env;
 const MARKUP = `<img src=x onerror="document.title='taken'"><b id="taken">bold</b>`;
 const PAGES = ["queues", "queues/mail", "queues/charges?state=failed", "jobs/dead-1", "jobs/report", "dead-letters", "schedules", "workers"];
-
-const executablePath = execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
-const browser = await chromium.launch({ executablePath });
-after(() => browser.close());
-const context = await browser.newContext({ viewport: { width: 1280, height: 800 } });
-const page = await context.newPage();
-const [errors, origins] = [[], new Set()];
-page.on("pageerror", (error) => errors.push(error.message));
-page.on("request", (request) => origins.add(new URL(request.url()).origin));
-
-const button = (name, within = page) => within.getByRole("button", { name, exact: true });
-const sees = (role, name) => page.getByRole(role, { name, exact: true }).waitFor();
-const row = (text) => page.getByRole("row").filter({ hasText: text });
-const press = async (...keys) => { for (const key of keys) await page.keyboard.press(key); };
-const headers = TOKEN ? { authorization: `Bearer ${Buffer.from(TOKEN).toString("latin1")}` } : {};
-const api = (path, options = {}) => fetch(`${SITE}/api/v1/${path}`, { ...options, headers: { ...headers, "content-type": "application/json" } });
-
-async function open(address) {
-  await page.goto(`${SITE}/#/${address}`);
-  await page.locator(`.page[data-key="#/${address.split("?")[0]}"]`).waitFor();
-}
 
 test("it asks for a token if the broker has one", async () => {
   await page.goto(SITE);
@@ -55,8 +32,7 @@ test("every page shows, in light and dark, and job data stays text", async () =>
       assert.equal(await page.locator("#taken, img[src=x]").count(), 0);
       assert.equal((await page.locator("main").textContent()).includes(MARKUP), /charges|dead/.test(address), address);
       backgrounds.add(await page.evaluate(() => getComputedStyle(document.body).backgroundColor));
-      const path = `${SEMEL_TEST_SCREENSHOTS}/${address.replace(/\W/g, "-")}-${colorScheme}.png`;
-      if (SEMEL_TEST_SCREENSHOTS) await page.screenshot({ path });
+      await photograph(`${address}-${colorScheme}`);
     }
   }
   assert.equal(backgrounds.size, 2);

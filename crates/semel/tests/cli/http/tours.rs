@@ -43,6 +43,12 @@ fn fill(client: &mut Client) {
     for id in ["page-1", "page-2"] {
         client.ok("UpdateParent", json!({"childId": id, "parentId": "report"}));
     }
+    client.ok("PUSH", json!({"queue": "reports", "jobId": "whole", "name": "whole", "data": {}}));
+    for id in ["part-2", "part-1"] {
+        client.ok("PUSH", json!({"queue": "parts", "jobId": id, "name": "part", "data": {}}));
+        client.ok("UpdateParent", json!({"childId": id, "parentId": "whole"}));
+    }
+    client.take("parts");
     let nightly = json!({"name": "nightly", "queue": "reports", "schedule": "0 3 29 2 *", "timezone": "Europe/Paris"});
     client.ok("Cron", with(nightly, json!({"data": {}})));
 }
@@ -86,4 +92,10 @@ fn the_dashboard_works_without_a_token() {
 #[ignore = "needs Chromium and Node"]
 fn the_dashboard_works_with_a_token() {
     tour("dashboard.test.js", Some("sésame"));
+}
+
+#[test]
+#[ignore = "needs Chromium and Node"]
+fn the_dashboard_bears_haste_long_names_and_a_phone() {
+    tour("handling.test.js", None);
 }

@@ -60,14 +60,16 @@ function tree(jobs, current) {
   return root;
 }
 
-/** @param {Job} job */
-function deleteButton({ id, queue, state }) {
+/** @param {Job} job @param {Why} why */
+function deleteButton({ id, queue, state }, { awaitedBy }) {
   async function remove() {
     await send("DELETE", ["jobs", id]);
     location.replace(address("queues", queue, { state: stageOf(state)?.name }));
     return "Deleted the job";
   }
-  return askingButton("Delete", "Delete this job?", "Its data, result and log are deleted with it, for good.", remove);
+  const warning = awaitedBy
+    ? ` ${counted(awaitedBy, "job")} ${awaitedBy === 1 ? "waits" : "wait"} for it, and will stay blocked unless the flow says what to do after a failure.` : "";
+  return askingButton("Delete", "Delete this job?", `Its data, result and log are deleted with it, for good.${warning}`, remove);
 }
 
 /** @type {Page} */
@@ -84,7 +86,7 @@ export async function jobPage({ subject: id }) {
       heading(job.name, {
         above: [h("a", { href: address("queues") }, "Queues"), " / ", queue],
         beside: stateBadge(job.state),
-        actions: job.state !== "active" && deleteButton(job),
+        actions: job.state !== "active" && deleteButton(job, why),
       }),
       whyPanel(why, stage),
       h("div", { class: "columns" },

@@ -5,9 +5,10 @@ import { get } from "../api.js";
 import { throughputCard } from "../chart.js";
 import { h } from "../dom.js";
 import { STAGES, countOf, duration, number } from "../format.js";
+import { limitsButton } from "../limits.js";
 import { PAGE_ROWS, choice, empty, excerpt, heading, jobCell, muted, offsetOf, pager, table, time } from "../parts.js";
 import { address, varied } from "../routes.js";
-import { drainButton, limitsButton, pauseButton, promoteButton, pushButton, retryButton } from "../steer.js";
+import { drainButton, pauseButton, promoteButton, pushButton, retryButton } from "../steer.js";
 import { restraints } from "./queues.js";
 
 /** @type {Column<JobSummary>} */
@@ -48,7 +49,7 @@ export async function queuePage(route) {
   const stage = STAGES.find(({ name }) => name === route.query.get("state")) ?? STAGES[0];
   const hasEnded = stage.name === "completed" || stage.name === "failed";
   const order = route.query.get("order") ?? (hasEnded ? "desc" : "asc");
-  const wanted = { state: stage.states.join(), order, offset: offsetOf(route), limit: PAGE_ROWS };
+  const wanted = { state: stage.states.join(), by: "turn", order, offset: offsetOf(route), limit: PAGE_ROWS };
   /** @type {[Queue, { jobs: JobSummary[] }, HTMLElement]} */
   const [queue, { jobs }, chart] =
     await Promise.all([get(["queues", name]), get(["queues", name, "jobs"], wanted), throughputCard(route, name)]);

@@ -1,12 +1,11 @@
-/** @import { Page, Queue, Route } from "../types.d.ts" */
+/** @import { Page, Queue } from "../types.d.ts" */
 /** @import { Stage } from "../format.js" */
 /** @import { Column } from "../parts.js" */
 import { throughputCard } from "../chart.js";
 import { h } from "../dom.js";
 import { STAGES, countOf, duration, exactDuration, now, number, sum } from "../format.js";
-import { refresh } from "../live.js";
-import { badge, card, empty, heading, muted, pagedTable, queueLink } from "../parts.js";
-import { address, varied } from "../routes.js";
+import { badge, card, empty, filtered, heading, muted, pagedTable, queueLink } from "../parts.js";
+import { address } from "../routes.js";
 import { pauseButton } from "../steer.js";
 
 /** A ready job that has waited this long is pointed out. */
@@ -44,22 +43,10 @@ const COLUMNS = [
   { label: "Actions", kind: "actions", cell: (queue) => pauseButton(queue, "small") },
 ];
 
-/** @param {Route} route @param {string} value */
-function filterBox(route, value) {
-  /** @param {Event} event */
-  function oninput(event) {
-    const filter = /** @type {HTMLInputElement} */ (event.target).value;
-    history.replaceState(null, "", varied(route, { filter, offset: 0 }));
-    return refresh();
-  }
-  return h("input", { type: "search", placeholder: "Filter", "aria-label": "Filter queues", value, oninput });
-}
-
 /** @type {Page} */
 export async function queuesPage(route, overview) {
   const [queues, chart] = await Promise.all([overview, throughputCard(route)]);
-  const filter = route.query.get("filter") ?? "";
-  const matching = queues.filter(({ name }) => name.toLowerCase().includes(filter.trim().toLowerCase()));
+  const { matching, box } = filtered(route, "Filter queues", queues, ({ name }) => [name]);
   const totals = STAGES.map((stage) => h("div", { class: "card" },
     h("dt", { class: `dotted ${stage.name}` }, stage.label),
     h("dd", {}, number(sum(queues.map((queue) => countOf(queue, stage)))))));
@@ -69,6 +56,6 @@ export async function queuesPage(route, overview) {
   const list = matching.length > 0 ? pagedTable(route, COLUMNS, matching, (queue) => queue.name) : none;
   return {
     title: "Queues",
-    content: [heading("Queues"), h("dl", { class: "totals" }, totals), chart, card("All queues", list, filterBox(route, filter))],
+    content: [heading("Queues"), h("dl", { class: "totals" }, totals), chart, card("All queues", list, box)],
   };
 }

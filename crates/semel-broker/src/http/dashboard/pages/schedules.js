@@ -2,8 +2,8 @@
 /** @import { Column } from "../parts.js" */
 import { get, send } from "../api.js";
 import { h } from "../dom.js";
-import { exactDuration, number } from "../format.js";
-import { empty, heading, muted, pagedTable, queueLink, time } from "../parts.js";
+import { exactDuration, moment, number } from "../format.js";
+import { card, empty, filtered, heading, muted, pagedTable, queueLink, time } from "../parts.js";
 import { askingButton } from "../steer.js";
 
 /** @param {Schedule} schedule */
@@ -23,7 +23,7 @@ const COLUMNS = [
   { label: "Queue", cell: ({ queue }) => queueLink(queue) },
   { label: "Job", cell: ({ jobName }) => muted(jobName) },
   { label: "Runs", kind: "number", cell: ({ executions, maxLimit }) => [number(executions), maxLimit !== null && ` of ${number(maxLimit)}`] },
-  { label: "Next run", kind: "number", cell: ({ nextRun }) => time(nextRun) },
+  { label: "Next run", kind: "number", cell: ({ nextRun }) => h("div", { class: "lines" }, moment(nextRun), time(nextRun)) },
   { label: "Actions", kind: "actions", cell: deleteButton },
 ];
 
@@ -31,8 +31,10 @@ const COLUMNS = [
 export async function schedulesPage(route) {
   /** @type {{ schedules: Schedule[] }} */
   const { schedules } = await get(["schedules"]);
-  const list = schedules.length > 0
-    ? pagedTable(route, COLUMNS, schedules, ({ name }) => name)
+  const { matching, box } = filtered(route, "Filter schedules", schedules, ({ name, queue, jobName }) => [name, queue, jobName]);
+  const none = schedules.length > 0
+    ? empty("No schedule has such a name, queue or job")
     : empty("No schedules", ["A schedule adds a job at set times. See ", h("code", {}, "semel cron --help")]);
-  return { title: "Schedules", content: [heading("Schedules"), h("div", { class: "card" }, list)] };
+  const list = matching.length > 0 ? pagedTable(route, COLUMNS, matching, ({ name }) => name) : none;
+  return { title: "Schedules", content: [heading("Schedules"), card("All schedules", list, box)] };
 }

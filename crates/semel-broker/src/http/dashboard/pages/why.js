@@ -1,7 +1,7 @@
 // The broker names what holds a job. This puts it into words, with the button that answers it.
 
 /** @import { Content, Why } from "../types.d.ts" */
-import { send } from "../api.js";
+import { get, send } from "../api.js";
 import { h } from "../dom.js";
 import { counted, exactDuration, number, reasonLabel, stageOf } from "../format.js";
 import { jobLink, queueLink, time } from "../parts.js";
@@ -10,8 +10,8 @@ import { askingButton, changeButton, promoteButton, retryButton } from "../steer
 /** @typedef {{ title: string, detail: Content, remedy?: Content }} Explanation */
 
 /** @param {Why & { cause: "children" }} why @returns {Explanation} */
-function explainChildren({ id, count, children: [first] }) {
-  const title = `Waiting for ${counted(count, "job")}`;
+function explainChildren({ id, count, children }) {
+  const [title, first] = [`Waiting for ${counted(count, "job")}`, children[0]];
   if (!first) return { title, detail: "It goes on once it has a child, and that has completed." };
   // The broker lists first those that will never complete by themselves.
   const waits = ["It waits for ", jobLink(first.id), ", which "];
@@ -19,9 +19,17 @@ function explainChildren({ id, count, children: [first] }) {
     return { title, detail: [waits, "has failed."], remedy: retryButton(first.id, "primary", "Retry that job") };
   }
   if (first.state !== "removed") return { title, detail: [waits, `is ${stageOf(first.state)?.name}.`] };
-  const unblock = () => send("POST", ["jobs", id, "unblock"]).then(() => "The job goes on");
-  const consequence = "Its children that have not started are deleted for good.";
-  return { title, detail: [waits, "was removed."], remedy: askingButton("Unblock", "Go on without that job?", consequence, unblock) };
+  async function unblock() {
+    await send("POST", ["jobs", id, "unblock"]);
+    /** @type {Why} */
+    const after = await get(["jobs", id, "why"]);
+    if (after.cause === "children") return `The job still waits for ${counted(after.count, "job")}`;
+    return after.cause === "failed" ? "The job has failed with one of its children" : "The job goes on";
+  }
+  const remaining = children.filter(({ state }) => state === "failed" || state === "active").length;
+  const consequence = "Its children that have not started are deleted for good." +
+    (remaining > 0 ? ` It stays blocked by ${counted(remaining, "job")} that ${remaining === 1 ? "has" : "have"} failed or started.` : "");
+  return { title, detail: [waits, "was removed."], remedy: askingButton("Unblock", "Stop waiting for that job?", consequence, unblock) };
 }
 
 /** @param {Why} why @returns {Explanation} */
@@ -80,8 +88,11 @@ function explain(why) {
     case "running": return { title: "Running", detail: ["It started ", time(why.since), why.owner && ` on ${why.owner}`, "."] };
     case "completed": return { title: "Completed", detail: ["It completed ", time(why.at), "."] };
     case "failed": return {
-      title: `Failed: ${reasonLabel(why.reason ?? "").toLowerCase()}`,
-      detail: ["It became a dead letter ", time(why.at), why.retryAt !== null && [", and is retried by itself ", time(why.retryAt)], "."],
+      title: `Failed: ${reasonLabel(why.unrecoverable ? "unrecoverable" : why.reason ?? "").toLowerCase()}`,
+      detail: [
+        "It became a dead letter ", time(why.at), why.retryAt !== null && [", and is retried by itself ", time(why.retryAt)], ".",
+        why.unrecoverable && " It had attempts left, but its worker gave it up. Mend the cause before you retry it.",
+      ],
       remedy: retryButton(why.id, "primary"),
     };
   }
