@@ -29,6 +29,7 @@ pub use self::call::Call;
 pub(super) use self::description::Components;
 pub(super) use self::engine::problem;
 pub use self::operation::Operation;
+pub(super) use self::push::idempotency_key;
 use super::Site;
 use super::problem::Problem;
 

@@ -1,6 +1,6 @@
 //! Adding jobs.
 
-use axum::http::Method;
+use axum::http::{HeaderMap, Method};
 use semel_wire::limits::NAME_CHARS;
 use semel_wire::msgpack::{MapWriter, Value};
 
@@ -28,13 +28,13 @@ pub(super) fn operations() -> Vec<Operation> {
 }
 
 async fn push_one(call: Call) -> Answer {
-    let key = idempotency_key(&call)?;
+    let key = idempotency_key(&call.headers)?;
     let reply = call.ask("PUSH", |map| write_job(map.put_some("opKey", key), call.body(), "jobId")).await?;
     pushed(&reply, "id", "duplicate")
 }
 
 async fn push_batch(call: Call) -> Answer {
-    let key = idempotency_key(&call)?;
+    let key = idempotency_key(&call.headers)?;
     let batch = field(call.body(), "jobs");
     if batch.as_array().is_none() {
         return Err(Problem::Invalid("body.jobs must be an array.".into()));
@@ -61,8 +61,8 @@ fn write_job(to: &mut MapWriter<'_>, job: Value<'_>, id_key: &str) {
     }
 }
 
-fn idempotency_key(call: &Call) -> Result<Option<&str>, Problem> {
-    let mut values = call.headers.get_all("idempotency-key").iter();
+pub(in crate::http) fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>, Problem> {
+    let mut values = headers.get_all("idempotency-key").iter();
     let Some(value) = values.next() else { return Ok(None) };
     let key = value.to_str().unwrap_or_default();
     // The header's specification quotes the key, and most clients do not.

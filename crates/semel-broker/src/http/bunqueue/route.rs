@@ -16,6 +16,7 @@ use semel_wire::payload::Payload;
 use super::client::{Client, Reply, at, copy, count};
 use super::{Answer, Surface, packed};
 use crate::Caller;
+use crate::http::api::idempotency_key;
 use crate::http::guard;
 use crate::http::lifetime::Lifetime;
 use crate::http::limits::BODY_BYTES;
@@ -128,9 +129,10 @@ impl Route {
             lifetime.allow(Duration::from_millis(count(at(input.body(), "timeout")).min(WAIT_MS as u64)));
         }
 
+        let key = if self.commands.starts_with("PUSH") { idempotency_key(&head.headers)? } else { None };
         let (client, mut replies) = (Client::new(surface, caller), Vec::new());
         for command in self.commands.split(' ') {
-            let reply = client.run(command, |map| self.write_fields(&input, map)).await?;
+            let reply = client.run(command, |map| self.write_fields(&input, map.put_some("opKey", key))).await?;
             if reply.refusal().is_some() {
                 return surface.respond(self.refused, reply.all());
             }

@@ -11,14 +11,14 @@ const BAD: StatusCode = StatusCode::BAD_REQUEST;
 const MISSING: StatusCode = StatusCode::NOT_FOUND;
 
 const JOB: &str = "data priority delay backoff timeout jobId removeOnComplete removeOnFail durable ttl uniqueKey \
-    groupId dependsOn tags lifo repeat opKey";
+    groupId dependsOn tags lifo repeat";
 const SCHEDULE: &str = "name queue data schedule repeatEvery priority maxLimit timezone uniqueKey dedup \
     skipMissedOnRestart immediately skipIfNoWorker preventOverlap jobOptions";
 
 pub(super) static ROUTES: &[Route] = &[
     // Adding and taking
     Route::new("POST /queues/{queue}/jobs", "PUSH", BAD).needs(JOB).derives(job),
-    Route::new("POST /queues/{queue}/jobs/bulk", "PUSHB", BAD).needs("opKey").derives(jobs),
+    Route::new("POST /queues/{queue}/jobs/bulk", "PUSHB", BAD).needs("").derives(jobs),
     Route::new("GET /queues/{queue}/jobs", "PULL", OK).derives(poll),
     Route::new("POST /queues/{queue}/jobs/pull-batch", "PULLB", OK).takes("count timeout owner lockTtl"),
     // Working

@@ -176,7 +176,10 @@ fn bad_input_is_refused_with_its_cause_and_a_repeated_key_adds_nothing() {
     let inexact = site.send("POST /queues/q/jobs", &[], r#"{"data": 12345678901234567891}"#).json();
     assert!(inexact["detail"].as_str().unwrap().contains("12345678901234567891"), "{inexact}");
 
-    let push = || site.send("POST /queues/once/jobs", &[], "\u{feff}{\"data\": 1, \"opKey\": \"k\"}\r\n").json();
-    assert_eq!(push()["id"].as_str().unwrap(), push()["id"]);
-    assert_eq!(site.get("/queues/once/count").json()["count"], 1);
+    for (path, key) in [("jobs", "Idempotency-Key: one"), ("jobs/bulk", "Idempotency-Key: other")] {
+        let body = "\u{feff}{\"data\": 1, \"jobs\": [{\"data\": 2}]}\r\n";
+        let push = || site.send(&format!("POST /queues/once/{path}"), &[key], body).json()["replayed"].as_bool();
+        assert_eq!([push(), push()], [None, Some(true)]);
+    }
+    assert_eq!(site.get("/queues/once/count").json()["count"], 2);
 }
