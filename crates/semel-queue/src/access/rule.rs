@@ -46,6 +46,9 @@ impl<'a> Rule<'a> {
             Extension::ListWebhookCalls(_) => admin,
             Extension::RetryWebhookCalls(calls) => admin.logged("RetryWebhookCalls").about(&calls.webhook),
             Extension::DeleteWebhookCalls(calls) => admin.logged("DeleteWebhookCalls").about(&calls.webhook),
+            Extension::ListJobs(queue, _) => Self::new(Role::Read, Reach::Queue(queue)),
+            Extension::ListExhausted(which, _) => Self::new(Role::Read, Reach::Queue(&which.queue)),
+            Extension::RetryExhausted(which) => Self::new(Role::Admin, Reach::Queue(&which.queue)).logged("RetryDlq"),
             _ => Self::new(Role::Admin, Reach::Everything).logged("a command without a rule"),
         }
     }

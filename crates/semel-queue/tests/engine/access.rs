@@ -18,6 +18,7 @@ fn grant(role: Role) -> Grant {
 fn send_as(w: &mut World, grant: &Grant, cmd: &str, fields: &Value) -> (Value, Option<&'static str>) {
     let (body, mut host) = (body(cmd, fields), Host::default());
     let (Request { id, command }, extension) = (Request::parse(&body), Extension::parse(&body));
+    let extension = extension.filter(|_| command.is_err());
     let extension = extension.map(|it| it.unwrap_or_else(|fault| panic!("give {cmd} its fields: {fault}")));
     let rule = match (&extension, &command) {
         (Some(extension), _) => Rule::of_extension(extension),
@@ -30,6 +31,10 @@ fn send_as(w: &mut World, grant: &Grant, cmd: &str, fields: &Value) -> (Value, O
     }
     host.scope = grant.queues().clone();
     let call = match (extension, command) {
+        (Some(read), _) if read.only_reads() => {
+            let frame = semel_queue::read_extension(&mut w.store, w.now, &w.config, &host, &id, &read);
+            return (decode(&frame.unwrap()), logged);
+        }
         (Some(extension), _) => Call::extension(9, id, extension),
         (_, Ok(Command::Write(write))) => Call::new(9, id, write),
         (_, Ok(Command::Read(read))) => {
@@ -108,6 +113,29 @@ impl Team {
     }
 }
 
+/// Each command, with the fields that make it a different one where some do.
+fn forms() -> Vec<(String, Value)> {
+    let further = [
+        ("RetryCompleted", json!({"id": null})),
+        ("RetryDlq", json!({"jobId": null})),
+        ("RetryDlq", json!({"jobId": null, "filter": {"reason": "unrecoverable"}})),
+        ("Dlq", json!({"filter": {"reason": "unrecoverable"}})),
+    ];
+    let plain = commands().into_iter().map(|cmd| (cmd, json!({})));
+    plain.chain(further.map(|(cmd, form)| (cmd.to_owned(), form))).collect()
+}
+
+/// The compiler sees to it for all other commands.
+#[test]
+fn every_extension_has_a_rule() {
+    let source = include_str!("../../../semel-wire/src/command/extension.rs");
+    let variants = source.split_once("pub enum Extension {").unwrap().1.split_once("\n}").unwrap().0;
+    let names: Vec<_> = variants.lines().filter_map(|line| line.trim().split(['(', ' ', ',']).next()).collect();
+    let names: Vec<_> = names.into_iter().filter(|name| name.starts_with(char::is_uppercase)).collect();
+    let rules = include_str!("../../src/access/rule.rs");
+    assert!(names.len() > 5 && names.iter().all(|name| rules.contains(&format!("Extension::{name}"))), "{names:?}");
+}
+
 /// The role that the manual gives a command.
 fn documented_role(cmd: &str) -> Option<Role> {
     let manual = include_str!("../../../../docs/tokens.md");
@@ -142,11 +170,13 @@ fn every_command_needs_the_role_that_the_manual_says_and_is_logged_if_it_destroy
         "RateLimitGroup",
         "SignalJob",
     ];
-    for cmd in &commands() {
+    for (cmd, form) in &forms() {
         for &role in Role::ALL {
             let mut w = World::new();
-            let fields = Team::new(&mut w, "a").fields(cmd, "a.jobs", "ready");
-            let only_reads = matches!(Request::parse(&body(cmd, &fields)).command, Ok(Command::Read(_)));
+            let fields = with(Team::new(&mut w, "a").fields(cmd, "a.jobs", "ready"), form);
+            let body = body(cmd, &fields);
+            let only_reads = matches!(Request::parse(&body).command, Ok(Command::Read(_)))
+                || Extension::parse(&body).is_some_and(|it| it.is_ok_and(|it| it.only_reads()));
             let needed = documented_role(cmd).or(only_reads.then_some(Role::Read));
             let needed = needed.unwrap_or_else(|| panic!("{cmd} needs a rule, and a place in docs/tokens.md"));
 
@@ -191,14 +221,14 @@ fn no_command_changes_another_teams_things_or_tells_them_from_things_that_are_no
     let b = Team::new(&mut shared, "b");
     shared.ok("AddWebhook", json!({"url": "https://hooks.invalid/b.jobs", "events": ["job.failed"], "queue": null}));
     let (expected, stores) = (everything_of_b(&mut shared), [shared.store.clone(), alone.store.clone()]);
-    for cmd in &commands() {
+    for (cmd, form) in &forms() {
         for (queue, state) in STATES.map(|state| ("a.jobs", state)).into_iter().chain([("b.jobs", "ready")]) {
             let mut worlds = [&mut shared, &mut alone];
             let [among_others, by_itself] = [0, 1].map(|index| {
                 let w = &mut *worlds[index];
                 w.store = stores[index].clone();
                 w.engine = semel_queue::Engine::new(w.config.clone(), 1);
-                let mut reply = as_admin(w, cmd, b.fields(cmd, queue, state));
+                let mut reply = as_admin(w, cmd, with(b.fields(cmd, queue, state), form));
                 if matches!(&**cmd, "QueueOverview" | "Throughput" | "Metrics" | "AddWebhook") {
                     reply["of all"] = as_admin(w, cmd, with(b.fields(cmd, queue, state), json!({"queue": null})));
                 }

@@ -44,6 +44,7 @@ export async function mountedPage(route, queues) {
   if (!section) {
     // If nobody is signed in, or the broker is away, this fails and says so.
     await queues;
+    if (!hasQueues()) throw new Refusal(403, "This token has no queues, and this broker serves no documents.");
     throw new Refusal(404, "The dashboard has no such page.");
   }
   const [module] = await Promise.all([import(`./${section.module}`), ...section.styles.map(linkStyle)]);

@@ -1,6 +1,7 @@
 // The dialog for a queue's limits. It saves both of them or neither.
 
 /** @import { Queue } from "./types.d.ts" */
+import { may } from "./access.js";
 import { send } from "./api.js";
 import { field, openDialog } from "./dialog.js";
 import { h } from "./dom.js";
@@ -60,5 +61,5 @@ export function limitsButton({ name, rateLimit, concurrencyLimit }) {
       "How many jobs may run at once, across all workers."),
     field("Rate", h("input", { name: "rate", value: before.rate, placeholder: "Unlimited" }), "Jobs in a time, such as 100/1m."),
   ];
-  return button("Limits", () => openDialog(`Limits of ${name}`, fields(), { label: "Save", style: "primary", run }));
+  return may("admin") && button("Limits", () => openDialog(`Limits of ${name}`, fields(), { label: "Save", style: "primary", run }));
 }

@@ -1,7 +1,7 @@
 // The frame around every page, and which page an address shows.
 
 /** @import { Content, Page, Queue, Route, View } from "./types.d.ts" */
-import { learnAccess, mountedPage, mountedSections } from "./access.js";
+import { hasQueues, learnAccess, mountedPage, mountedSections, tokenName } from "./access.js";
 import { Refusal, explanation, get, hasToken, setToken } from "./api.js";
 import { ignoreSecondClicks } from "./clicks.js";
 import { h, part, patch, svg } from "./dom.js";
@@ -23,7 +23,10 @@ import { applyTheme, toggleTheme } from "./theme.js";
 const SECTIONS = { queues: "Queues", "dead-letters": "Dead letters", schedules: "Schedules", workers: "Workers" };
 
 /** @returns {[id: string, label: string][]} */
-const sections = () => [...Object.entries(SECTIONS), ...mountedSections().map(({ id, label }) => /** @type {[string, string]} */ ([id, label]))];
+const sections = () => [
+  ...(hasQueues() ? Object.entries(SECTIONS) : []),
+  ...mountedSections().map(({ id, label }) => /** @type {[string, string]} */ ([id, label])),
+];
 
 /** What is wrong with the broker, and with the latest read of the page. */
 let [brokerTrouble, readTrouble] = ["", ""];
@@ -43,6 +46,7 @@ function liveButton() {
 
 /** @type {Page} */
 function page(route, queues) {
+  if (!hasQueues()) return mountedPage(route, queues);
   switch (route.section) {
     case "queues": return (route.subject ? queuePage : queuesPage)(route, queues);
     case "jobs": return jobPage(route, queues);
@@ -62,9 +66,10 @@ function findJob(event) {
   form.reset();
 }
 
-function signOut() {
-  setToken(null);
-  return refresh();
+function signOutButton() {
+  const signOut = button("Sign out", () => (setToken(null), refresh()), "quiet");
+  if (tokenName()) signOut.title = `Signed in as ${tokenName()}`;
+  return signOut;
 }
 
 /** @param {Route} route @param {Queue[]} queues @param {boolean} signedIn */
@@ -80,14 +85,14 @@ function topBar(route, queues, signedIn) {
         label, section === "dead-letters" && dead > 0 && [" ", badge(number(dead), "failed")]))),
     h("div", { class: "actions" },
       signedIn && [
-        h("form", { role: "search", onsubmit: findJob },
+        hasQueues() && h("form", { role: "search", onsubmit: findJob },
           h("input", { name: "job", placeholder: "Find a job by id", "aria-label": "Find a job by id", autocomplete: "off" }),
           h("kbd", { "aria-hidden": "true" }, "/")),
         liveButton(),
       ],
       h("button", { class: "button quiet icon", "data-key": "theme", "aria-label": "Light or dark", title: "Light or dark", onclick: toggleTheme }, halfMoon),
       h("button", { class: "button quiet icon", "data-key": "keys", "aria-label": "Keyboard shortcuts", title: "Keyboard shortcuts", onclick: showShortcuts }, "?"),
-      signedIn && hasToken() && button("Sign out", signOut, "quiet")),
+      signedIn && hasToken() && signOutButton()),
   ];
 }
 
@@ -120,6 +125,8 @@ function showTopOfList() {
 
 async function load() {
   await learnAccess();
+  const [ids, asked] = [sections().map(([id]) => id), currentRoute().section];
+  if (!hasQueues() && ids[0] && !ids.includes(asked)) history.replaceState(null, "", address(ids[0]));
   const route = currentRoute();
   /** @type {Promise<Queue[]>} */
   const overview = get(["queues"]).then(({ timestamp, queues }) => (setBrokerTime(timestamp), queues));

@@ -1,6 +1,8 @@
 // The buttons that change something. Whatever deletes, or touches many jobs, asks first.
+// A button that the token may not use is `false`, which shows as nothing.
 
 /** @import { Queue } from "./types.d.ts" */
+import { may } from "./access.js";
 import { explanation, parseJson, send } from "./api.js";
 import { field, openDialog, toast } from "./dialog.js";
 import { h } from "./dom.js";
@@ -22,12 +24,12 @@ export async function apply(change) {
 
 /** @param {string} label @param {Change} change @param {string} [style] */
 export const changeButton = (label, change, style) =>
-  button(label, () => apply(change).catch((error) => toast(explanation(error), "failed")), style);
+  may("admin") && button(label, () => apply(change).catch((error) => toast(explanation(error), "failed")), style);
 
 /** @param {string} label @param {string} question @param {string} consequence @param {Change} change @param {string} style */
 export function askingButton(label, question, consequence, change, style = "danger") {
   const action = { label, style: style.includes("danger") ? "primary danger" : "primary", run: () => apply(change) };
-  return button(label, () => openDialog(question, h("p", {}, consequence), action), style);
+  return may("admin") && button(label, () => openDialog(question, h("p", {}, consequence), action), style);
 }
 
 /** @param {Queue} queue @param {string} [style] */
@@ -35,7 +37,7 @@ export function pauseButton({ name, paused }, style) {
   const [label, verb, done] = paused ? ["Resume", "resume", "Resumed"] : ["Pause", "pause", "Paused"];
   const toggle = changeButton(label, () => send("POST", ["queues", name, verb]).then(() => `${done} ${name}`), style);
   // One element in both states, so that it keeps the focus.
-  toggle.dataset["key"] = "pause";
+  if (toggle) toggle.dataset["key"] = "pause";
   return toggle;
 }
 
@@ -64,7 +66,7 @@ function parseData(text) {
 
 /** @param {Queue} queue */
 export function pushButton({ name }) {
-  return button("Add a job", () => {
+  return may("produce") && button("Add a job", () => {
     // Submitting again after a lost response adds no second job.
     const key = crypto.getRandomValues(new Uint32Array(4)).join("-");
     /** @param {(name: string) => string} typed */

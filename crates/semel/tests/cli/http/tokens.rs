@@ -29,7 +29,7 @@ impl Shared {
         Self { site: Site::start(&flags), file: TokenFile::new(&path), path, _folder: folder }
     }
 
-    pub(super) fn token(&self, name: &str, role: Role, queues: &str) -> String {
+    fn token(&self, name: &str, role: Role, queues: &str) -> String {
         self.file.add(name, Permissions::new(vec![role], vec![queues.into()], vec![])).unwrap()
     }
 
@@ -39,7 +39,7 @@ impl Shared {
         client
     }
 
-    pub(super) fn send(&self, token: &str, request: &str, body: &str) -> Response {
+    fn send(&self, token: &str, request: &str, body: &str) -> Response {
         self.site.send(request, &[JSON, &format!("Authorization: Bearer {token}")], body)
     }
 
@@ -52,7 +52,7 @@ impl Shared {
     }
 
     /// Gives team b a dead letter, a schedule, a worker and a webhook, whose id is returned. All say "hush".
-    pub(super) fn fill_b(&self, client: &mut Client) -> String {
+    fn fill_b(&self, client: &mut Client) -> String {
         client.ok("PUSH", json!({"queue": "b.hush", "jobId": "b-job", "data": "hush"}));
         let mut lease = client.take("b.hush");
         lease["unrecoverable"] = true.into();

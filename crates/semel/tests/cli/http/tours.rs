@@ -4,9 +4,11 @@ use std::net::TcpListener;
 use std::path::Path;
 use std::process::Command;
 
+use semel_broker::{Permissions, Role};
 use serde_json::{Value, json};
 
 use super::Site;
+use super::tokens::{FULL, Shared};
 use crate::harness::{Client, Server, serve};
 
 /// What a page would run or draw if it took text for markup. The scripts have the same.
@@ -66,10 +68,14 @@ fn tour(script: &str, token: Option<&str>) {
         client.ok("Auth", json!({"token": token}));
     }
     fill(&mut client);
+    run(script, &site, token.map(|token| ("TOKEN", token.to_owned())));
+}
+
+fn run(script: &str, site: &Site, tokens: impl IntoIterator<Item = (&'static str, String)>) {
     let output = Command::new("node")
         .arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/http").join(script))
         .env("SITE", format!("http://{}", site.address))
-        .envs(token.map(|token| ("TOKEN", token)))
+        .envs(tokens)
         .output()
         .unwrap();
     let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
@@ -98,4 +104,18 @@ fn the_dashboard_works_with_a_token() {
 #[ignore = "needs Chromium and Node"]
 fn the_dashboard_bears_haste_long_names_and_a_phone() {
     tour("handling.test.js", None);
+}
+
+#[test]
+#[ignore = "needs Chromium and Node"]
+fn the_dashboard_shows_only_what_a_token_may_do() {
+    let broker = Shared::start();
+    let mut client = broker.connect(FULL);
+    fill(&mut client);
+    let add = |name, role, queues: &[&str], sets: &[&str]| {
+        let [queues, sets] = [queues, sets].map(|patterns| patterns.iter().map(|&it| it.to_owned()).collect());
+        (name, broker.file.add(name, Permissions::new(vec![role], queues, sets)).unwrap())
+    };
+    let of_queues = Role::ALL.iter().map(|&role| add(role.name(), role, &["mail", "charges", "reports"], &[]));
+    run("roles.test.js", &broker.site, of_queues.chain([add("clerk", Role::Admin, &[], &["*"])]));
 }

@@ -17,7 +17,7 @@ export const signInView = () => ({
   content: h("form", { class: "card sign-in", onsubmit: signIn },
     h("h1", {}, "Sign in"),
     field("Token", h("input", { name: "token", type: "password", required: true, autofocus: true, autocomplete: "current-password" }),
-      "One that the broker was started with. It is kept in this tab until you close it."),
+      "One from whoever runs this broker. It is kept in this tab until you close it."),
     h("p", { class: "problem", role: "alert" }, hasToken() && "The broker does not accept this token."),
     h("button", { class: "button primary" }, "Sign in")),
 });

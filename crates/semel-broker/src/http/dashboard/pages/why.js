@@ -12,6 +12,7 @@ import { askingButton, changeButton, promoteButton, retryButton } from "../steer
 /** @param {Why & { cause: "children" }} why @returns {Explanation} */
 function explainChildren({ id, count, children }) {
   const [title, first] = [`Waiting for ${counted(count, "job")}`, children[0]];
+  if (!first && count > 0) return { title, detail: "What it waits for is in a queue that this token cannot see." };
   if (!first) return { title, detail: "It goes on once it has a child, and that has completed." };
   // The broker lists first those that will never complete by themselves.
   const waits = ["It waits for ", jobLink(first.id), ", which "];
