@@ -1,13 +1,11 @@
 //! Opening what an output has issued, and settling its deliveries, with no input file.
 
-use std::sync::Arc;
-
 use semel_once::Database;
-use semel_stream::archive::{Archive, DeliveryState, Dossier, Trail};
-use semel_stream::commit::Committer;
-use semel_stream::ledger::{Access, Channel, Ledger};
+use semel_stream::archive::{Archive, Trail};
+use semel_stream::ledger::{Access, Channel};
 
 use crate::Error;
+use crate::delivery::to_settle;
 use crate::output::Output;
 
 /// The archive of the output `out`, whose ledger is `state` or else its own.
@@ -25,19 +23,15 @@ pub(crate) fn open_in(
     state: Option<&str>,
     access: Access,
 ) -> Result<(Archive, String), Error> {
-    let (address, state) = output.ledger(state)?;
-    let committer: Arc<dyn Committer> = output.committer.into();
-    let open =
-        |access| Ledger::of_output(committer.clone(), &address, access).map(|it| Archive::new(it, committer.clone()));
-    let mut archive = open(Access::Preview)?;
+    let place = output.with_ledger(state)?;
+    let mut archive = place.look()?;
     if archive.is_empty()? {
         return Err(Error::NothingIssued(out.into()));
     } else if access == Access::Write {
         drop(archive);
-        archive = open(access)?;
-        archive.heed_withdrawals()?;
+        archive = place.open(access)?;
     }
-    Ok((archive, state))
+    Ok((archive, place.state))
 }
 
 /// Says of these documents' deliveries by `channel` that they did or did not happen. Returns the keys of those that it settled.
@@ -53,25 +47,12 @@ pub fn resolve_deliveries(
     were_sent: bool,
     note: &str,
 ) -> Result<Vec<String>, Error> {
-    let (mut archive, mut open) = (open_archive(out, state, Access::Preview)?, Vec::new());
+    let ((mut archive, address), mut open) = (open_in(Output::open(out)?, out, state, Access::Preview)?, Vec::new());
     for key in keys {
-        let Dossier { deliveries, revisions, .. } = archive.dossier(key)?;
-        // An answer is about what is in doubt, if anything is.
-        let is_in_doubt = deliveries.iter().any(|it| it.channel == *channel && it.state == DeliveryState::Ambiguous);
-        let deliveries = deliveries.into_iter().filter(|delivery| match delivery.state {
-            state if delivery.channel != *channel || (is_in_doubt && state != DeliveryState::Ambiguous) => false,
-            // One that a person has settled in part must not be closed by the same words again.
-            DeliveryState::Failed if !were_sent || delivery.history.last().is_some_and(|last| last.note.is_some()) => {
-                false
-            }
-            DeliveryState::Failed | DeliveryState::Refused | DeliveryState::Partial | DeliveryState::Skipped => {
-                revisions.last().is_some_and(|last| last.revision == delivery.revision)
-            }
-            state => state == DeliveryState::Ambiguous,
-        });
-        open.extend(deliveries.map(|delivery| (key.clone(), delivery.operation)));
+        let operations = to_settle(archive.dossier(key)?, channel, were_sent);
+        open.extend(operations.into_iter().map(|operation| (key.clone(), operation)));
     }
-    let (scope, (_, address)) = (archive.into_ledger().delivery_scope(), Output::open(out)?.ledger(state)?);
+    let scope = archive.into_ledger().delivery_scope();
     let settle = async {
         let database = Database::open_or_create(&address).await?;
         for (_, operation) in &open {

@@ -164,6 +164,21 @@ pub enum Error {
     /// The record of deliveries, in the ledger's database, failed.
     #[error("the record of deliveries failed: {0}")]
     Deliveries(#[source] Box<dyn std::error::Error + Send + Sync>),
+    /// A single record has no answer.
+    #[error(transparent)]
+    Clerk(#[from] semel_stream::clerk::ClerkError),
+    /// The spec takes no single records, for this reason.
+    #[error("this set issues no single documents, because {0}")]
+    NotOnDemand(&'static str),
+    /// A single document is to be sent, and is void.
+    #[error("the document {0:?} is void, and is not sent")]
+    Void(String),
+    /// A single document is to be sent, and the ledger may have missed its deliveries.
+    #[error("the document {0:?} may have gone out without this ledger; first say so, or not, in a send of the whole set")]
+    Unrecorded(String),
+    /// The id of a request to send was first used for another.
+    #[error("this request's id was first used for another document, channel or address; a new request needs a new one")]
+    RequestReused,
     /// The run had started, and could not go on.
     #[error(transparent)]
     Run(#[from] RunError),

@@ -15,6 +15,7 @@
 //! After any failure, run the same [`Spec`] again. A [`Run`] gives the choices that are not data: the engine, a fleet,
 //! a carrier written in Rust, and who hears of progress. Everything here blocks, and must not be called on an async
 //! runtime's own threads. [`send()`] and [`bundle()`] mail and print what was issued, from the archive alone.
+//! [`OnDemand`] issues and sends one document at a time, also while a run goes on.
 //!
 //! | Feature | Adds |
 //! |---|---|
@@ -37,6 +38,7 @@ mod finish;
 mod input;
 #[cfg(feature = "mail")]
 mod mail;
+mod on_demand;
 mod outcomes;
 mod output;
 mod run;
@@ -56,15 +58,18 @@ pub use event::Event;
 #[cfg(feature = "sign")]
 pub use finish::signer_of;
 pub use finish::{Finisher, Finishing, SIGN_PASSWORD_VARIABLE, unlock};
+pub use on_demand::OnDemand;
 pub use outcomes::{Outcomes, Problem};
 pub use output::open_output;
 pub use run::{Report, Run};
 pub use selection::Selection;
 pub use semel_once::Failure;
+pub use semel_pdf::mark_as_draft;
 pub use semel_stream::Inputs;
+pub use semel_stream::clerk::{ClerkError, ClerkOptions};
 pub use semel_stream::ledger::Channel;
-pub use semel_stream::run::{BoxError, Unrecorded};
-pub use send::{Mail, SendReport, SendSpec, send};
+pub use semel_stream::run::{Answer, BoxError, Single, Unrecorded};
+pub use send::{Dispatch, Mail, SendReport, SendSpec, send};
 pub use spec::Spec;
 
 /// Issues and delivers what `spec` describes, rendering with Typst on one core of this process.

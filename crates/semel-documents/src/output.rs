@@ -1,9 +1,11 @@
 //! Finding the output and the ledger that a spec names.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use semel_stream::archive::Archive;
 use semel_stream::commit::{Committer, FolderCommitter};
-use semel_stream::ledger::Address;
+use semel_stream::ledger::{Access, Address, Ledger};
 
 use crate::Error;
 
@@ -19,7 +21,39 @@ pub fn open_output(out: &str) -> Result<Box<dyn Committer>, Error> {
     Output::open(out).map(|output| output.committer)
 }
 
+/// An output and the address of its ledger, which can be opened together any number of times.
+pub(crate) struct Place {
+    pub committer: Arc<dyn Committer>,
+    pub address: Address,
+    /// The ledger's file or URL.
+    pub state: String,
+}
+
+impl Place {
+    /// For reading, as it is stored.
+    pub(crate) fn look(&self) -> Result<Archive, Error> {
+        self.archive(Access::Preview)
+    }
+
+    /// For a run, real or dry, which first finishes any withdrawal that was cut short.
+    pub(crate) fn open(&self, access: Access) -> Result<Archive, Error> {
+        let mut archive = self.archive(access)?;
+        archive.heed_withdrawals()?;
+        Ok(archive)
+    }
+
+    fn archive(&self, access: Access) -> Result<Archive, Error> {
+        let ledger = Ledger::of_output(Arc::clone(&self.committer), &self.address, access)?;
+        Ok(Archive::new(ledger, Arc::clone(&self.committer)))
+    }
+}
+
 impl Output {
+    pub(crate) fn with_ledger(self, state: Option<&str>) -> Result<Place, Error> {
+        let (address, state) = self.ledger(state)?;
+        Ok(Place { committer: self.committer.into(), address, state })
+    }
+
     pub(crate) fn open(out: &str) -> Result<Self, Error> {
         if out.is_empty() {
             return Err(Error::NoOutput);

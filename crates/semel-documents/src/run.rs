@@ -6,21 +6,20 @@ use std::sync::atomic::AtomicBool;
 use semel_core::Digest;
 use semel_once::Failure;
 use semel_stream::Renderer;
-use semel_stream::archive::Archive;
 use semel_stream::audit::{History, Provenance, RunKind, brief_report, write_proof};
 use semel_stream::commit::{Committer, PreviewCommitter};
 use semel_stream::engine::RenderEngine;
 use semel_stream::ledger::{Access, Ledger};
 use semel_stream::run::{
-    BoxError, Ending, Issuer, LocalIssuer, Precedent, Processor, Records, RunError, RunOptions, Summary, Unrecorded,
+    BoxError, Ending, Issuer, LocalIssuer, Precedent, Processor, RunError, RunOptions, Summary, Unrecorded,
 };
 use serde_json::json;
 
 use crate::delivery::{Carrier, Deliveries, Dispatcher, Envelope, RunDeliveries};
-use crate::event::{Consent, Event, Forwarder, Listener};
+use crate::event::{Consent, Event, Forwarder};
 use crate::input::Input;
-use crate::output::Output;
-use crate::{Controls, DocumentDate, Error, Finisher, Spec, unlock};
+use crate::output::{Output, Place};
+use crate::{Controls, Error, Finisher, Spec, unlock};
 
 /// A run that has its output to itself, and has issued nothing yet.
 pub struct Run<'a> {
@@ -32,9 +31,8 @@ pub struct Run<'a> {
     /// The ledger's file or URL.
     state: String,
     options: RunOptions,
-    termination: Arc<AtomicBool>,
+    controls: Controls,
     carrier: Option<Carrier>,
-    listener: Listener,
     consent: Option<Consent>,
     engine_limits: String,
     requested_by: Option<String>,
@@ -84,20 +82,20 @@ impl<'a> Run<'a> {
         Self::open_in(Output::open(&spec.out)?, spec, renderer)
     }
 
-    pub(crate) fn open_in(output: Output, spec: &'a Spec, renderer: &'a mut dyn Renderer) -> Result<Self, Error> {
-        let (address, state) = output.ledger(spec.state.as_deref())?;
+    pub(crate) fn open_in(mut output: Output, spec: &'a Spec, renderer: &'a mut dyn Renderer) -> Result<Self, Error> {
+        if spec.dry_run {
+            output.committer = Box::new(PreviewCommitter::new(output.committer));
+        }
+        let place = output.with_ledger(spec.state.as_deref())?;
         let carrier =
             spec.then.as_deref().map(|line| Carrier::command(line, spec.then_timeout, spec.strict)).transpose()?;
         Finisher::of(spec).check_key(!spec.dry_run)?;
         let mut input = Input::open(spec, renderer)?;
-        let mut options = RunOptions::default();
+        let mut options = spec.run_options();
         options.overwrite = spec.overwrite;
         options.limit = spec.limit.map(u64::from);
         options.only = spec.only.iter().cloned().collect();
         options.append = spec.append;
-        options.records = if spec.no_archive || spec.dry_run { Records::Never } else { Records::Archived };
-        options.keep_dates = spec.date == Some(DocumentDate::Today);
-        options.number_from = spec.number_from;
         options.keep_going = spec.keep_going;
         options.expect_altered = spec.dry_run;
         options.dismiss_old_rejects = spec.dismiss_old_rejects;
@@ -105,14 +103,8 @@ impl<'a> Run<'a> {
         options.survey = input.survey.take();
         options.password_fields = input.password_fields().to_vec();
 
-        let (committer, access): (Arc<dyn Committer>, _) = match spec.dry_run {
-            true => (Arc::new(PreviewCommitter::new(output.committer)), Access::Preview),
-            false => (output.committer.into(), Access::Write),
-        };
-        let mut archive =
-            Archive::new(Ledger::of_output(Arc::clone(&committer), &address, access)?, Arc::clone(&committer));
-        archive.heed_withdrawals()?;
-        let mut ledger = archive.into_ledger();
+        let mut ledger = place.open(if spec.dry_run { Access::Preview } else { Access::Write })?.into_ledger();
+        let Place { committer, state, .. } = place;
         input.guard_passwords(spec, &Precedent::recall(&mut ledger, &*committer)?.password_fields)?;
         Ok(Self {
             ledger,
@@ -122,9 +114,8 @@ impl<'a> Run<'a> {
             committer,
             state,
             options,
-            termination: Arc::default(),
+            controls: Controls::default(),
             carrier,
-            listener: Arc::new(|_| ()),
             consent: None,
             engine_limits: String::new(),
             requested_by: None,
@@ -160,18 +151,24 @@ impl<'a> Run<'a> {
     /// Once this is set, the run finishes the deliveries in hand, records what is committed, and ends. Share it with
     /// the engine.
     pub fn stop_flag(&self) -> &Arc<AtomicBool> {
-        &self.options.stop
+        &self.controls.stop
     }
 
     /// Set this with the [stop flag](Self::stop_flag) to send SIGTERM to the delivery commands in hand.
     pub fn termination_flag(&self) -> &Arc<AtomicBool> {
-        &self.termination
+        &self.controls.termination
     }
 
     /// Has `listener` hear what happens.
     #[must_use]
     pub fn on_event(self, listener: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
-        Self { listener: Arc::new(listener), ..self }
+        Self { controls: self.controls.on_event(listener), ..self }
+    }
+
+    /// Takes its flags and its listener from `controls`, as when the engine was made first.
+    #[must_use]
+    pub fn with_controls(self, controls: Controls) -> Self {
+        Self { controls, ..self }
     }
 
     /// Has `consent` asked, after a warning with the same text, before many documents are reissued though their records
@@ -213,9 +210,10 @@ impl<'a> Run<'a> {
         let (spec, committer) = (self.spec, Arc::clone(&self.committer));
         let local = LocalIssuer::new(engine, &*committer).with_warnings_denied(spec.deny_warnings).with_unlock(unlock);
         let local = if spec.dry_run { local.without_signing() } else { local };
-        self.input.warnings.iter().for_each(|text| (self.listener)(Event::Warning(text)));
-        if let Some(survey) = self.input.survey_exports(spec, &local)? {
-            self.options.survey = Some(survey);
+        self.options.stop = Arc::clone(&self.controls.stop);
+        self.input.warnings.iter().for_each(|text| self.controls.tell(Event::Warning(text)));
+        if self.input.is_unsurveyed {
+            self.options.survey = self.ledger.aside(|| self.input.survey_exports(spec, &local))?.0?;
         }
         if spec.deny_warnings {
             self.engine_limits.push_str(" deny-warnings");
@@ -241,7 +239,7 @@ impl<'a> Run<'a> {
         }
         let reading = self.input.reading.clone();
         let mut observer = Forwarder {
-            listener: &self.listener,
+            listener: &self.controls.listener,
             reading: &reading,
             consent: self.consent.as_ref(),
             rejects: Vec::new(),
@@ -261,10 +259,8 @@ impl<'a> Run<'a> {
     }
 
     fn open_deliveries(&self, carrier: Carrier) -> Result<RunDeliveries, Error> {
-        let [stop, termination] = [&self.options.stop, &self.termination].map(Arc::clone);
-        let controls = Controls { stop, termination, listener: Arc::clone(&self.listener) };
         let mut dispatcher =
-            Dispatcher::open(carrier, (&self.ledger, &self.state), Arc::clone(&self.committer), controls)?;
+            Dispatcher::open(carrier, (&self.ledger, &self.state), Arc::clone(&self.committer), self.controls.clone())?;
         dispatcher.at_once = self.spec.then_jobs.map_or(1, |jobs| jobs.get().into());
         dispatcher.keep_going = self.spec.keep_going;
         Ok(RunDeliveries::new(dispatcher))
@@ -273,7 +269,7 @@ impl<'a> Run<'a> {
     #[cfg(feature = "fleet")]
     fn connect_fleet<'p>(&mut self, local: LocalIssuer<'p>) -> Result<Option<Box<dyn Issuer + 'p>>, RunError> {
         let Some((queue, in_flight)) = self.fleet.take() else { return Ok(None) };
-        let listener = Arc::clone(&self.listener);
+        let listener = Arc::clone(&self.controls.listener);
         let notify = Arc::new(move |text: &str| listener(Event::Warning(text)));
         let fleet = semel_stream::fleet::Fleet::connect(queue, local, Arc::clone(&self.options.stop), notify)?;
         let mut fleet = fleet.with_in_flight(in_flight);

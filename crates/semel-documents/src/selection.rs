@@ -160,6 +160,7 @@ impl<'a> Pile<'a> {
     }
 
     pub(crate) fn picks(&mut self, page: Range<usize>) -> Result<Vec<Pick>, Error> {
+        self.archive.ledger().make_way()?;
         let parcels = self.archive.parcels(&self.keys[page.clone()], &self.channel)?;
         Ok(page
             .zip(parcels)

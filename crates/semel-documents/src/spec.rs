@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use jiff::SignedDuration;
 use semel_stream::Inputs;
-use semel_stream::run::Unrecorded;
+use semel_stream::run::{Records, RunOptions, Unrecorded};
 use serde::{Deserialize, Serialize};
 
 use crate::{DocumentDate, Error};
@@ -124,6 +124,15 @@ impl Spec {
         // Many a file that is called a workbook is text.
         let by_name = || self.rows.extension()?.to_str()?.parse().ok().filter(|it| *it != semel_rows::Format::Xlsx);
         self.reading_options().format.or_else(by_name)
+    }
+
+    /// Those that hold for a single record too, whatever its fields.
+    pub(crate) fn run_options(&self) -> RunOptions {
+        let mut options = RunOptions::default();
+        options.records = if self.no_archive || self.dry_run { Records::Never } else { Records::Archived };
+        options.keep_dates = self.date == Some(DocumentDate::Today);
+        options.number_from = self.number_from;
+        options
     }
 
     /// Manifests are JSON Lines unless the spec says otherwise.

@@ -41,7 +41,7 @@ mod sign;
 
 pub use error::Error;
 #[cfg(feature = "finish")]
-pub use finish::{FacturX, Finish, Password, PasswordError, attachment, check};
+pub use finish::{FacturX, Finish, Password, PasswordError, attachment, check, mark_as_draft};
 pub use merge::{Batch, Part, Sides};
 #[cfg(feature = "sign")]
 pub use sign::{KeyError, Signature, Signer, TimestampAuthority, verify};

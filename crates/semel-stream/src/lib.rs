@@ -38,7 +38,7 @@
 //! ```
 //!
 //! [`engine::ProcessPool`] renders on every core and survives templates that loop, and [`audit`] leaves and checks the
-//! proof of a run. [`archive`] answers for documents once they are issued.
+//! proof of a run. [`archive`] answers for documents once they are issued, and a [`clerk`] issues them one at a time.
 //!
 //! | Feature | Adds |
 //! |---|---|
@@ -48,10 +48,12 @@
 
 pub mod archive;
 pub mod audit;
+pub mod clerk;
 pub mod code;
 pub mod commit;
 pub mod engine;
 mod failure;
+mod file_lock;
 pub mod finish;
 #[cfg(feature = "fleet")]
 pub mod fleet;

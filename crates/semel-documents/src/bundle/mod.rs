@@ -120,6 +120,7 @@ pub fn bundle(spec: &BundleSpec, controls: &Controls) -> Result<BundleReport, Er
                 )));
             }
             binder.add(item, part, pile.archive.ledger())?;
+            pile.archive.ledger().make_way()?;
         }
         outcomes.count(&item.envelope, Vec::new(), part.err().unwrap_or(Verdict::Sent));
         controls.tell(Event::Handled { done: outcomes.chosen(), of: chosen });

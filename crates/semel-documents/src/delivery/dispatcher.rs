@@ -16,7 +16,7 @@ use semel_once::{
 use semel_stream::archive::Trail;
 use semel_stream::commit::Committer;
 use semel_stream::ledger::{Channel, Ledger, LedgerError};
-use semel_stream::run::BoxError;
+use semel_stream::run::{BoxError, RunError, Turn};
 use serde_json::json;
 use tokio::runtime::Runtime;
 use tokio::sync::{Semaphore, mpsc, oneshot};
@@ -33,6 +33,10 @@ const SLOW: Duration = Duration::from_secs(60);
 const STOP_POLL: Duration = Duration::from_millis(50);
 /// How long an outcome waits for the next claim, with which it would share a sync.
 const OUTCOME_DELAY: Duration = Duration::from_millis(10);
+/// How often a run that waits for its carrier or its rate looks whether it should make way.
+const TURN_POLL: Duration = Duration::from_millis(20);
+/// The label of an attempt that a single request has made. Such a one may be going on beside a run.
+pub(crate) const REQUEST_LABEL: &str = "request";
 const REOPENED: &str = "it is tried again";
 
 /// One delivery to attempt.
@@ -61,6 +65,8 @@ pub(crate) struct Dispatcher {
     pub at_once: usize,
     pub keep_going: bool,
     pub retries_refusals: bool,
+    /// Names the single request that it serves.
+    pub request: Option<String>,
     /// With its key in the ledger's state.
     pace: Option<(RefCell<Pace>, String)>,
     told_of_wait: RefCell<Option<Instant>>,
@@ -71,8 +77,8 @@ pub(crate) struct Dispatcher {
 }
 
 impl Dispatcher {
-    /// `state` is the address of `ledger`. As that is in hand, every delivery still marked as running belongs to a run
-    /// that has died or is fenced out.
+    /// `state` is the address of `ledger`. If a run has that in hand, every delivery of a run that is still marked as
+    /// running belongs to one that has died or is fenced out.
     pub(crate) fn open(
         carrier: Carrier,
         (ledger, state): (&Ledger, &str),
@@ -99,13 +105,16 @@ impl Dispatcher {
             at_once: 1,
             keep_going: false,
             retries_refusals: false,
+            request: None,
             pace: None,
             told_of_wait: RefCell::default(),
             patience: RefCell::default(),
             gave_up: RefCell::default(),
             unknown: RefCell::default(),
         };
-        dispatcher.revoke_running()?;
+        if !ledger.is_guest() {
+            dispatcher.revoke_running()?;
+        }
         Ok(dispatcher)
     }
 
@@ -124,9 +133,9 @@ impl Dispatcher {
     pub(crate) fn deliver(
         &self,
         errands: &[Errand],
-        ledger: &mut Ledger,
+        turn: &mut dyn Turn,
         tell: impl Fn(&Envelope, Vec<String>, Verdict),
-    ) -> Result<(), LedgerError> {
+    ) -> Result<(), RunError> {
         let (calls, mut heard) = mpsc::unbounded_channel();
         let places = Semaphore::new(self.at_once);
         let in_hand = if self.carrier.holds_files() { 2 * self.at_once } else { self.at_once };
@@ -148,6 +157,7 @@ impl Dispatcher {
                         () = &mut attempts => None,
                         call = heard.recv() => call,
                         () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => break,
+                        () = sleep(TURN_POLL), if due.is_none() => break,
                     };
                     is_over = first.is_none();
                     for call in first.into_iter().chain(std::iter::from_fn(|| heard.try_recv().ok())) {
@@ -159,9 +169,11 @@ impl Dispatcher {
                     }
                 }
             });
+            // It comes first, so that no effect waits for it once it is announced.
+            announced = announced.and_then(|()| turn.make_way());
             if due.is_some() {
                 let started = std::time::Instant::now();
-                announced = announced.and_then(|()| self.announce(ledger));
+                announced = announced.and_then(|()| Ok(self.announce(turn.ledger())?));
                 took = started.elapsed().min(STOP_POLL);
             }
             match announced {
@@ -287,7 +299,11 @@ impl Dispatcher {
         let in_doubt = trail.in_doubt();
         let operation = Operation::new(&self.scope, key, envelope.receipt.sha256.into())
             .and_then(|operation| operation.with_retention(Retention::Forever))
-            .and_then(|operation| operation.with_metadata(Trail::LABEL, trail.into_label()));
+            .and_then(|operation| operation.with_metadata(Trail::LABEL, trail.into_label()))
+            .and_then(|operation| match &self.request {
+                Some(request) => operation.with_metadata(REQUEST_LABEL, request),
+                None => Ok(operation),
+            });
         let operation = match operation {
             Ok(operation) => operation.with_codec(codec::Bytes),
             Err(error) => return Verdict::Failed(error.to_string()),
@@ -342,8 +358,9 @@ impl Dispatcher {
         self.runtime.block_on(semel_once::get(self.database.clone(), &self.scope, key)).map_err(failed)
     }
 
+    /// That of a single request is left to its lease.
     pub(crate) fn revoke_running(&self) -> Result<(), Error> {
-        for record in self.list(State::Running)? {
+        for record in self.list(State::Running)?.iter().filter(|it| !it.metadata.contains_key(REQUEST_LABEL)) {
             let revoking = semel_once::revoke(self.database.clone(), &self.scope, &record.id.key);
             self.runtime.block_on(revoking).map_err(failed)?;
         }

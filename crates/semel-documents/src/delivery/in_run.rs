@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use semel_once::State;
 use semel_stream::ledger::Ledger;
-use semel_stream::run::{BoxError, CommittedDocument, Delivery, Summary};
+use semel_stream::run::{BoxError, CommittedDocument, Delivery, Summary, Turn};
 
 use super::{Ambiguity, Deliveries, Dispatcher, Envelope, Errand};
 use crate::Error;
@@ -46,6 +46,10 @@ impl RunDeliveries {
 
 impl Delivery for RunDeliveries {
     fn deliver(&mut self, documents: &[CommittedDocument], ledger: &mut Ledger) -> Result<(), BoxError> {
+        self.deliver_in_turns(documents, ledger)
+    }
+
+    fn deliver_in_turns(&mut self, documents: &[CommittedDocument], turn: &mut dyn Turn) -> Result<(), BoxError> {
         let errand = |CommittedDocument { manifest, receipt, revision, .. }: &CommittedDocument| Errand {
             envelope: Envelope::new(
                 &*self.dispatcher.committer,
@@ -59,6 +63,6 @@ impl Delivery for RunDeliveries {
         let errands: Vec<_> = documents.iter().map(errand).collect();
         Ok(self
             .dispatcher
-            .deliver(&errands, ledger, |envelope, _, verdict| self.tally.borrow_mut().count(&envelope.key, &verdict))?)
+            .deliver(&errands, turn, |envelope, _, verdict| self.tally.borrow_mut().count(&envelope.key, &verdict))?)
     }
 }

@@ -1,7 +1,8 @@
 //! Whether a document is due, how it fared, and when to give up. No I/O.
 
 use semel_once::Record;
-use semel_stream::archive::{DeliveryState, NO_ADDRESS, Trail};
+use semel_stream::archive::{Delivery, DeliveryState, Dossier, NO_ADDRESS, Trail};
+use semel_stream::ledger::Channel;
 
 use super::carrier::{Unfit, no_address};
 use super::{Carrier, Envelope, Load};
@@ -107,6 +108,22 @@ pub(crate) fn plan(envelope: &Envelope, earlier: Option<&Record>, carrier: &Carr
             }
         }
     }
+}
+
+/// The operations that are settled when a person says whether a document went out by `channel`.
+pub(crate) fn to_settle(Dossier { deliveries, revisions, .. }: Dossier, channel: &Channel, was_sent: bool) -> Vec<String> {
+    // An answer is about what is in doubt, if anything is.
+    let is_in_doubt = deliveries.iter().any(|it| it.channel == *channel && it.state == DeliveryState::Ambiguous);
+    let is_meant = |delivery: &Delivery| match delivery.state {
+        state if delivery.channel != *channel || (is_in_doubt && state != DeliveryState::Ambiguous) => false,
+        // One that a person has settled in part must not be closed by the same words again.
+        DeliveryState::Failed if !was_sent || delivery.history.last().is_some_and(|last| last.note.is_some()) => false,
+        DeliveryState::Failed | DeliveryState::Refused | DeliveryState::Partial | DeliveryState::Skipped => {
+            revisions.last().is_some_and(|last| last.revision == delivery.revision)
+        }
+        state => state == DeliveryState::Ambiguous,
+    };
+    deliveries.into_iter().filter(is_meant).map(|delivery| delivery.operation).collect()
 }
 
 #[derive(Default)]

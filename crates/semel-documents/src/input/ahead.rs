@@ -1,11 +1,13 @@
 //! Reading on a thread of its own. In a repeat of a finished run, parsing the input is half of the work.
 
 use std::panic::resume_unwind;
-use std::sync::mpsc::sync_channel;
+use std::sync::mpsc::{RecvTimeoutError, sync_channel};
+use std::time::Duration;
 use std::{io, iter, thread};
 
 /// Items cross over in chunks of about this size, and at most three chunks exist at a time.
 const CHUNK_BYTES: usize = 64 << 10;
+const PAUSE: Duration = Duration::from_millis(20);
 
 /// The same items in the same order. The thread ends soon after the result is dropped.
 pub(super) fn read_ahead<T: Send + 'static>(
@@ -26,9 +28,26 @@ pub(super) fn read_ahead<T: Send + 'static>(
             }
         }
     })?;
-    // A reader that died must not pass for the end of the input.
-    let end = iter::once_with(move || reader.join().map_or_else(|panic| resume_unwind(panic), |()| None));
-    Ok(chunks.into_iter().flatten().chain(end.flatten()))
+    Ok(chunks.into_iter().flatten().chain(end_of(reader)))
+}
+
+/// The same items as soon as each has come, and `None` now and then while none does.
+pub(super) fn with_pauses<T: Send + 'static>(
+    mut items: impl Iterator<Item = T> + Send + 'static,
+) -> io::Result<impl Iterator<Item = Option<T>>> {
+    let (sender, received) = sync_channel(1);
+    let reader = thread::Builder::new().name("semel-input".into());
+    let reader = reader.spawn(move || drop(items.try_for_each(|item| sender.send(item))))?;
+    let items = iter::from_fn(move || match received.recv_timeout(PAUSE) {
+        Err(RecvTimeoutError::Disconnected) => None,
+        item => Some(item.ok()),
+    });
+    Ok(items.chain(end_of(reader)))
+}
+
+/// A reader that died must not pass for the end of the input.
+fn end_of<T>(reader: thread::JoinHandle<()>) -> impl Iterator<Item = T> {
+    iter::once_with(move || reader.join().map_or_else(|panic| resume_unwind(panic), |()| None)).flatten()
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use semel_core::Digest;
-use semel_rows::{Item, Rows};
+use semel_rows::{Item, Record, Rows};
 use semel_stream::record::Pattern;
 use semel_stream::{Failure, Manifest, Renderer};
 use serde_json::value::RawValue;
@@ -24,16 +24,14 @@ impl TemplateChoice {
     /// Finds in `folder` each template that a record of `rows` asks for, checks it with the options of `model`, and
     /// puts its digest into `templates`. One that does not parse stops the run.
     pub(super) fn new(
-        mut pattern: Pattern,
+        pattern: Pattern,
         rows: Rows,
         folder: &Path,
         model: &Manifest,
         renderer: &mut dyn Renderer,
         templates: &mut BTreeMap<String, Digest>,
     ) -> Result<Self, Error> {
-        let fields: Vec<_> = pattern.fields_mut().map(|field| format!("`{field}`")).collect();
-        let fields = if fields.is_empty() { "the key".into() } else { fields.join(" and ") };
-        let (mut choice, mut listings) = (Self { pattern, fields, found: HashMap::new() }, Listings::default());
+        let (mut choice, mut listings) = (Self::empty(pattern), Listings::default());
         for item in rows {
             if let Item::Record(record) = item?
                 && let Ok(wanted) = wanted(&choice.pattern, &record.key, &record.data)
@@ -48,6 +46,23 @@ impl TemplateChoice {
             }
         }
         Ok(choice)
+    }
+
+    /// For one record, whose render finds any fault of its template.
+    pub(super) fn for_record(pattern: Pattern, record: &Record, folder: &Path) -> Self {
+        let mut choice = Self::empty(pattern);
+        if let Ok(wanted) = wanted(&choice.pattern, &record.key, &record.data)
+            && let Some(template) = Listings::default().find(folder, &wanted)
+        {
+            choice.found.insert(wanted, template);
+        }
+        choice
+    }
+
+    fn empty(mut pattern: Pattern) -> Self {
+        let fields: Vec<_> = pattern.fields_mut().map(|field| format!("`{field}`")).collect();
+        let fields = if fields.is_empty() { "the key".into() } else { fields.join(" and ") };
+        Self { pattern, fields, found: HashMap::new() }
     }
 
     pub(super) fn template_for(&self, key: &str, record: &RawValue) -> Result<String, Failure> {

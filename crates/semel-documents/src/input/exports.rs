@@ -5,7 +5,7 @@ use semel_stream::Renderer;
 use semel_stream::record::Sums;
 use serde_json::value::RawValue;
 
-use crate::Error;
+use crate::{Error, Spec};
 
 /// The names that a run's sums may use.
 #[derive(Clone)]
@@ -19,6 +19,11 @@ impl Summable {
     pub(super) fn new(fields: Fields, mut names: Vec<String>, templates: &[&str], renderer: &mut dyn Renderer) -> Self {
         // The templates of manifests in a pipe are not known yet.
         names.retain(|name| templates.is_empty() || templates.iter().any(|it| renderer.may_export(it, name)));
+        Self::with_exports(fields, names)
+    }
+
+    /// Takes each of `names` for an export wherever a record lacks it.
+    pub(super) fn with_exports(fields: Fields, mut names: Vec<String>) -> Self {
         // A table's column hides an export in every record. Of JSON, that shows only in each.
         names.retain(|name| !fields.has_column(name));
         Self { fields, exports: names }
@@ -31,6 +36,11 @@ impl Summable {
     /// The name that records use for what a person typed.
     pub(super) fn name(&self, typed: &str) -> Result<String, Error> {
         if self.is_export(typed) { Ok(typed.into()) } else { Ok(self.fields.name(typed)?) }
+    }
+
+    pub(super) fn sums_of(&self, spec: &Spec) -> Result<Option<Sums>, Error> {
+        let summed = spec.sum.iter().map(|name| self.name(name)).collect::<Result<_, _>>()?;
+        Ok(self.sums(summed, spec.by.as_ref().map(|name| self.name(name)).transpose()?))
     }
 
     pub(super) fn sums(&self, summed: Vec<String>, by: Option<String>) -> Option<Sums> {

@@ -1,8 +1,10 @@
 //! Opens the input, checks its templates, and makes a run's items of its rows.
 
 mod ahead;
+mod body;
 mod choice;
 mod exports;
+mod form;
 mod query;
 mod reading;
 mod secrets;
@@ -27,10 +29,11 @@ use semel_stream::{Failure, Manifest, Renderer, code};
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use self::ahead::read_ahead;
+use self::ahead::{read_ahead, with_pauses};
 use self::choice::TemplateChoice;
 use self::exports::Summable;
 pub(crate) use self::exports::TOO_EARLY;
+pub(crate) use self::form::Form;
 pub(crate) use self::reading::Reading;
 use self::reading::{Hashing, LateDigest};
 use self::shape::Shape;
@@ -51,7 +54,7 @@ pub(crate) struct Input {
     /// `None` for a pipe whose records are taken as they come.
     source: Option<Source>,
     /// Whether the survey waits for an engine, because an export's sum is expected.
-    is_unsurveyed: bool,
+    pub is_unsurveyed: bool,
     /// The fields that hold the passwords of earlier runs, if the input could not be searched for them beforehand.
     forgotten: Vec<String>,
 }
@@ -102,29 +105,11 @@ impl Input {
         };
 
         let mut used = Vec::new();
-        let mut fit = |mut pattern: Pattern| {
-            used.extend(pattern.fields_mut().map(|field| field.clone()));
-            fitted(pattern, spec, &rows.fields())
-        };
-        let name = Pattern::new(spec.name.as_deref().unwrap_or("{key}"))?;
-        let names = NamePattern::try_from(fit(if spec.number.is_some() { name.with_number() } else { name })?)?;
-        let mut shape = Shape::new(model, template.as_ref().map(|_| names), options.group, Finisher::of(spec));
-        if let Some(text) = &spec.password {
-            // An error would quote the pattern, which may be a password by mistake.
-            let pattern = Pattern::new(text).map_err(|_| PatternError::PublicPassword)?;
-            secrets::check_uses(
-                shape.password.insert(PasswordPattern::try_from(fit(pattern)?)?),
-                spec,
-                &rows.fields(),
-            )?;
-            shape.has_passwords = Arc::new(true.into());
-        }
-        shape.numbers = spec.number.as_ref().map(|text| fit(Pattern::new(text)?.with_counter()?)).transpose()?;
-        if let Some(DocumentDate::Field(field)) = &spec.date {
-            shape.dates = Some(fit(Pattern::new(&format!("{{{field}:%F}}"))?)?);
-        }
+        let mut shape = shape_of(spec, model, &rows.fields(), &mut used)?;
         if let (Some(_), Some(pattern), Some(source)) = (spec.template_pattern(), &template, &source) {
-            let pattern = fit(Pattern::new(pattern)?)?;
+            let mut pattern = Pattern::new(pattern)?;
+            used.extend(pattern.fields_mut().map(|field| field.clone()));
+            let pattern = fitted(pattern, spec, &rows.fields())?;
             shape.choice =
                 Some(TemplateChoice::new(pattern, source.rows()?, &folder, &shape.model, renderer, &mut templates)?);
         }
@@ -207,9 +192,7 @@ impl Input {
     }
 
     pub(crate) fn sums(&self, spec: &Spec) -> Result<Option<Sums>, Error> {
-        let summed = spec.sum.iter().map(|name| self.summable.name(name)).collect::<Result<_, _>>()?;
-        let by = spec.by.as_ref().map(|name| self.summable.name(name)).transpose()?;
-        Ok(self.summable.sums(summed, by))
+        self.summable.sums_of(spec)
     }
 
     /// Covers all that decides which records are rejected. `None` for an input without a digest, such as a pipe.
@@ -227,14 +210,16 @@ impl Input {
         let rows = self.rows.inspect(move |_| counter.count_item());
         // What a pipe has given must not wait for more.
         let rows: Box<dyn Iterator<Item = _>> = if self.reading.has_known_length() {
-            Box::new(read_ahead(rows, |item| match item {
+            let size_bytes = |item: &Result<semel_rows::Item, semel_rows::Error>| match item {
                 Ok(semel_rows::Item::Record(record)) => record.data.get().len(),
                 _ => 0,
-            })?)
+            };
+            Box::new(read_ahead(rows, size_bytes)?.map(Some))
         } else {
-            Box::new(rows)
+            Box::new(with_pauses(rows)?)
         };
         Ok(rows.map(move |item| {
+            let Some(item) = item else { return Ok(Item::pause()) };
             let has_passwords = self.shape.has_passwords.load(Ordering::Relaxed);
             let item = item.map_err(|error| if has_passwords { secrets::discreet_rows(error) } else { error })?;
             secrets::check_forgotten(&item, &self.forgotten)?;
@@ -245,6 +230,28 @@ impl Input {
             Ok(self.shape.item(item))
         }))
     }
+}
+
+/// All of a shape but its choice of template. `used` gets the fields that its patterns name.
+fn shape_of(spec: &Spec, model: Manifest, fields: &Fields, used: &mut Vec<String>) -> Result<Shape, Error> {
+    let mut fit = |mut pattern: Pattern| {
+        used.extend(pattern.fields_mut().map(|field| field.clone()));
+        fitted(pattern, spec, fields)
+    };
+    let name = Pattern::new(spec.name.as_deref().unwrap_or("{key}"))?;
+    let names = NamePattern::try_from(fit(if spec.number.is_some() { name.with_number() } else { name })?)?;
+    let mut shape = Shape::new(model, spec.template.as_ref().map(|_| names), spec.reading.group, Finisher::of(spec));
+    if let Some(text) = &spec.password {
+        // An error would quote the pattern, which may be a password by mistake.
+        let pattern = Pattern::new(text).map_err(|_| PatternError::PublicPassword)?;
+        secrets::check_uses(shape.password.insert(PasswordPattern::try_from(fit(pattern)?)?), spec, fields)?;
+        shape.has_passwords = Arc::new(true.into());
+    }
+    shape.numbers = spec.number.as_ref().map(|text| fit(Pattern::new(text)?.with_counter()?)).transpose()?;
+    if let Some(DocumentDate::Field(field)) = &spec.date {
+        shape.dates = Some(fit(Pattern::new(&format!("{{{field}:%F}}"))?)?);
+    }
+    Ok(shape)
 }
 
 /// The manifest whose options every document gets. A date that comes from a field has a stand-in.

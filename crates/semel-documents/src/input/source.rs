@@ -74,7 +74,7 @@ impl Source {
 }
 
 /// Opens `FILE=COLUMN` or `FILE=COLUMN:KEY`, and describes it. A digest of passwords could be guessed.
-fn join(text: &str, options: &Options, may_hold_passwords: bool) -> Result<(Join, Value), Error> {
+pub(super) fn join(text: &str, options: &Options, may_hold_passwords: bool) -> Result<(Join, Value), Error> {
     let (path, columns) = text.rsplit_once('=').unwrap_or_default();
     let (column, key) = columns.split_once(':').unwrap_or((columns, columns));
     if [path, column, key].iter().any(|part| part.trim().is_empty()) {

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "mail")]
 mod samples;
+mod single;
 mod spec;
 
 use std::cell::RefCell;
@@ -12,9 +13,12 @@ use jiff::Timestamp;
 use semel_core::Digest;
 use semel_stream::audit::{History, PastReject, REJECTS_KEPT, RunKind};
 use semel_stream::ledger::Access;
+use semel_stream::run::RunError;
 use serde::Serialize;
 use serde_json::json;
 
+pub use self::single::Dispatch;
+pub(crate) use self::single::send_one;
 pub use self::spec::{Mail, SendSpec};
 use crate::delivery::{Carrier, Dispatcher, Envelope, Errand, Load, Plan, Verdict, plan};
 use crate::output::Output;
@@ -47,19 +51,24 @@ pub struct SendReport {
 /// It takes a run's place in the output. After any failure, call it again with the same `spec`.
 pub fn send(spec: &SendSpec, controls: &Controls) -> Result<SendReport, Error> {
     let output = Output::open(&spec.documents.out)?;
-    let carrier = match (&spec.mail, &spec.then) {
-        (None, Some(line)) => Carrier::command(line, spec.timeout, true)?,
+    match carrier_of(spec)? {
+        #[cfg(feature = "mail")]
+        Carrier::Mail(post) if spec.mail.as_ref().is_some_and(|it| it.test_to.is_some()) && !spec.documents.dry_run => {
+            samples::send(spec, output, &post, controls)
+        }
+        carrier => send_by(carrier, spec, output, controls),
+    }
+}
+
+pub(crate) fn carrier_of(spec: &SendSpec) -> Result<Carrier, Error> {
+    match (&spec.mail, &spec.then) {
+        (None, Some(line)) => Carrier::command(line, spec.timeout, true),
         #[cfg(feature = "mail")]
         (Some(mail), None) => {
-            let post = Arc::new(crate::mail::Post::new(mail, spec.timeout, spec.documents.dry_run)?);
-            if mail.test_to.is_some() && !spec.documents.dry_run {
-                return samples::send(spec, output, &post, controls);
-            }
-            Carrier::Mail(post)
+            Ok(Carrier::Mail(Arc::new(crate::mail::Post::new(mail, spec.timeout, spec.documents.dry_run)?)))
         }
-        _ => return Err(Error::NoCarrier),
-    };
-    send_by(carrier, spec, output, controls)
+        _ => Err(Error::NoCarrier),
+    }
 }
 
 pub(crate) fn send_by(
@@ -111,6 +120,11 @@ fn digest_of(pick: &Pick, load: &Load) -> Digest {
     Digest::of(json!([pick.operation, load.addresses()]).to_string())
 }
 
+/// Without a render, only the ledger can fail.
+fn of_ledger(error: RunError) -> Error {
+    if let RunError::Ledger(error) = error { error.into() } else { error.into() }
+}
+
 fn plan_for(pick: &Pick, carrier: &Carrier, spec: &SendSpec) -> Plan {
     let due = || plan(&pick.envelope, pick.earlier.as_ref(), carrier, spec.documents.again);
     pick.verdict.clone().map_or_else(due, Plan::Leave)
@@ -156,7 +170,7 @@ fn dispatch(pile: &mut Pile<'_>, carrier: Carrier, spec: &SendSpec, controls: &C
                 None => errands.push(Errand { envelope: pick.envelope, operation: pick.operation }),
             }
         }
-        dispatcher.deliver(&errands, pile.archive.ledger(), count)?;
+        dispatcher.deliver(&errands, pile.archive.ledger(), count).map_err(of_ledger)?;
         if allowed == Some(0) {
             break;
         }

@@ -1,12 +1,14 @@
 //! The steps between rendering and committing, in one reading and one writing of the file.
 
 pub(crate) mod cipher;
+mod draft;
 pub(crate) mod edit;
 mod factur_x;
 mod inspect;
 mod password;
 mod xmp;
 
+pub use self::draft::mark_as_draft;
 use self::edit::Edit;
 pub use self::factur_x::FacturX;
 pub use self::inspect::{attachment, check};

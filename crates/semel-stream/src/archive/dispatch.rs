@@ -59,10 +59,7 @@ impl Archive {
             self.ledger.put_balance(&balance)?;
         }
         settle_unrecorded(&*self.committer, &mut self.ledger, unrecorded, channel)?;
-        let mut channels = self.channels()?;
-        if channels.insert(channel.clone()) {
-            self.ledger.commit(Changes::new().put(Table::Output, CHANNELS_ROW, &channels))?;
-        }
+        self.note_channel(channel)?;
         let mut keyless = Vec::new();
         for row in self.ledger.scan::<Binding>(Table::Name, "") {
             let (_, binding) = row?;
@@ -71,6 +68,15 @@ impl Archive {
             }
         }
         Ok(keyless)
+    }
+
+    /// All that a single delivery needs of [`open_channel`](Self::open_channel). It must heed [`Parcel::presumed`].
+    pub fn note_channel(&mut self, channel: &Channel) -> Result<(), ArchiveError> {
+        let mut channels = self.channels()?;
+        if channels.insert(channel.clone()) {
+            self.ledger.commit(Changes::new().put(Table::Output, CHANNELS_ROW, &channels))?;
+        }
+        Ok(())
     }
 
     /// The documents with these keys, in the same order.

@@ -12,6 +12,7 @@ mod view;
 mod withdraw;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use dispatch::Parcel;
 pub use intake::{Intake, Paper};
@@ -22,7 +23,7 @@ pub use view::{Delivery, Dossier, Overview, Revision};
 
 use crate::commit::{CommitError, Committer};
 pub use crate::ledger::marks::Status;
-use crate::ledger::{Channel, Ledger, LedgerError};
+use crate::ledger::{Address, Channel, Ledger, LedgerError};
 use crate::run::{RunError, finish_reissues};
 
 /// An output with its ledger. To change anything, that must have been opened for
@@ -98,6 +99,19 @@ impl Archive {
     /// `ledger` must be that of the output of `committer`, as [`Ledger::of_output`] gives it.
     pub fn new(ledger: Ledger, committer: Arc<dyn Committer>) -> Self {
         Self { ledger, committer }
+    }
+
+    /// Opens an output for a single delivery, which a run that is going on makes way for within `patience`. It must soon be
+    /// dropped, or [make way](Ledger::make_way) itself, and must not void, erase or restore.
+    pub fn as_guest(committer: Arc<dyn Committer>, address: &Address, patience: Duration) -> Result<Self, ArchiveError> {
+        let mut archive = Self::new(Ledger::as_guest(Arc::clone(&committer), address, patience)?, committer);
+        archive.catch_up_as_guest().map(|()| archive)
+    }
+
+    /// Where the balance holds, nothing was left unfinished, and the output shows nothing new.
+    pub(crate) fn catch_up_as_guest(&mut self) -> Result<(), ArchiveError> {
+        self.heed_withdrawals()?;
+        if self.ledger.read_balance(&*self.committer)?.is_some() { Ok(()) } else { self.catch_up() }
     }
 
     /// Its ledger.

@@ -30,9 +30,7 @@ pub(super) fn write(
         Some(balance) => balance,
         None => rewrite(ledger, committer)?,
     };
-    files.insert(SUMS_FILE.into(), balance.sums.sha256);
-    files.extend(balance.numbers.as_ref().map(|tail| (NUMBERS_FILE.into(), tail.sha256)));
-    files.extend(balance.finished.as_ref().map(|tail| (FINISHED_FILE.into(), tail.sha256)));
+    files.extend(digests(&balance));
     let rejects = publish(committer, REJECTS_FILE, |out| Ok(write_rejects(out, &ledger.dead_letters()?)?))?;
     files.insert(REJECTS_FILE.into(), rejects);
     for row in ledger.scan::<Kept>(Table::Kept, "") {
@@ -40,6 +38,13 @@ pub(super) fn write(
         files.extend(kept.is_made.then_some((name, kept.sha256)));
     }
     Ok((balance, files))
+}
+
+/// Those of the lists that grow with each document.
+pub(super) fn digests(balance: &Balance) -> impl Iterator<Item = (String, Digest)> {
+    let tails = [Some(&balance.sums), balance.numbers.as_ref(), balance.finished.as_ref()];
+    let named = [SUMS_FILE, NUMBERS_FILE, FINISHED_FILE].into_iter().zip(tails);
+    named.filter_map(|(name, tail)| Some((name.into(), tail?.sha256)))
 }
 
 /// `None` if nothing was ever withdrawn.
@@ -55,9 +60,15 @@ pub(crate) fn write_marks(ledger: &mut Ledger, committer: &dyn Committer) -> Res
 
 /// `None` if the lists must be written whole after all.
 fn append(ledger: &mut Ledger, committer: &dyn Committer, balance: Balance) -> Result<Option<Balance>, RunError> {
+    let Some(sums) = balance.sums.extended(balance.added[0].as_bytes()) else { return Ok(None) };
+    ledger.announce_sums(Some(balance.sums.sha256), sums.sha256)?;
+    extend(committer, balance)
+}
+
+/// The same without telling the ledger, which must be able to account for each new line after a crash.
+pub(super) fn extend(committer: &dyn Committer, balance: Balance) -> Result<Option<Balance>, RunError> {
     let [sums_added, numbers_added, finished_added] = &balance.added;
     let Some(sums) = balance.sums.extended(sums_added.as_bytes()) else { return Ok(None) };
-    ledger.announce_sums(Some(balance.sums.sha256), sums.sha256)?;
     let (mut numbers, mut finished) = (balance.numbers.clone(), balance.finished.clone());
     for (name, tail, added) in
         [(NUMBERS_FILE, &mut numbers, numbers_added), (FINISHED_FILE, &mut finished, finished_added)]

@@ -1,11 +1,13 @@
 //! Proof of what was issued, left in the output, and its check, which needs no ledger.
 
+mod amendment;
 mod history;
 mod lists;
 mod proof;
 mod reports;
 mod verify;
 
+pub(crate) use amendment::{extend_proof, rewrite_proof};
 pub use history::{History, PastReject, PastRun, REJECTS_KEPT, RUNS_KEPT, RunKind, brief_report};
 pub(crate) use lists::{publish, write_marks};
 pub use proof::{Provenance, write_csv_row, write_proof, write_rejects};

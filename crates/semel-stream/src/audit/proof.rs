@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::{REPORT_FILE, REPORT_FORMAT_VERSION, lists, reports};
 use crate::commit::{Committer, Receipt, read_all};
+use crate::ledger::balance::Balance;
 use crate::ledger::{DeadLetter, Ledger, Table};
 use crate::record::{Amounts, Totals};
 use crate::run::{RunError, Summary};
@@ -66,10 +67,21 @@ pub fn write_proof(
 
 /// Writes the lists again after a change outside a run, and with them what the last report says of the whole output.
 pub(crate) fn refresh_proof(ledger: &mut Ledger, committer: &dyn Committer) -> Result<(), RunError> {
+    let (report, balance) = refresh_lists(ledger, committer, None)?;
+    reports::succeed(ledger, committer, &report)?;
+    Ok(ledger.put_balance(&balance)?)
+}
+
+/// Returns the report to publish with them. Its totals are of the same fields as `like`, or else as they were.
+pub(super) fn refresh_lists(
+    ledger: &mut Ledger,
+    committer: &dyn Committer,
+    like: Option<Totals>,
+) -> Result<(Value, Balance), RunError> {
     let (mut balance, files) = lists::write(ledger, committer)?;
     let last = read_all(committer, REPORT_FILE)?.and_then(|bytes| serde_json::from_slice(&bytes).ok());
     let mut report = last.filter(Value::is_object).unwrap_or_else(|| json!({"format_version": REPORT_FORMAT_VERSION}));
-    if let Ok(totals) = serde_json::from_value::<Totals>(report["totals"].clone()) {
+    if let Some(totals) = like.or_else(|| serde_json::from_value(report["totals"].clone()).ok()) {
         let totals = balance.totals.insert(totals.zero());
         for row in ledger.scan::<Amounts>(Table::State, Amounts::STATE_PREFIX) {
             totals.add(&row?.1).ok_or(RunError::TotalTooLarge)?;
@@ -80,8 +92,7 @@ pub(crate) fn refresh_proof(ledger: &mut Ledger, committer: &dyn Committer) -> R
     report["open_rejects"] = json!(ledger.dead_letter_count()?);
     report["superseded"] = superseded(ledger)?;
     report["files"] = json!(files);
-    reports::succeed(ledger, committer, &report)?;
-    Ok(ledger.put_balance(&balance)?)
+    Ok((report, balance))
 }
 
 fn superseded(ledger: &mut Ledger) -> Result<Value, RunError> {

@@ -27,18 +27,23 @@ fn commit(committer: &dyn Committer, place: u64, bytes: &[u8], replaces: Option<
 pub(super) fn succeed(ledger: &mut Ledger, committer: &dyn Committer, report: &Value) -> Result<(), RunError> {
     let text = format!("{report:#}\n");
     if let Some(old) = read_all(committer, REPORT_FILE)?.filter(|old| old != text.as_bytes()) {
-        let mut place = ledger.get_one::<u64>(Table::Output, COUNT_ROW)?.unwrap_or(0) + 1;
-        // The output may be an older copy, and the reports must have no hole between them.
-        if committer.sizes(&[&name(place - 1)])? == [None] {
-            place = 1;
-        }
-        while committer.sizes(&[&name(place)])? != [None] {
-            place += 1;
-        }
-        commit(committer, place, &old, None)?;
-        ledger.commit(Changes::new().put(Table::Output, COUNT_ROW, &place))?;
+        keep(ledger, committer, &old)?;
     }
     replace(committer, report)
+}
+
+/// Adds a report to the earlier ones.
+pub(super) fn keep(ledger: &mut Ledger, committer: &dyn Committer, report: &[u8]) -> Result<(), RunError> {
+    let mut place = ledger.get_one::<u64>(Table::Output, COUNT_ROW)?.unwrap_or(0) + 1;
+    // The output may be an older copy, and the reports must have no hole between them.
+    if committer.sizes(&[&name(place - 1)])? == [None] {
+        place = 1;
+    }
+    while committer.sizes(&[&name(place)])? != [None] {
+        place += 1;
+    }
+    commit(committer, place, report, None)?;
+    Ok(ledger.commit(Changes::new().put(Table::Output, COUNT_ROW, &place))?)
 }
 
 pub(super) fn replace(committer: &dyn Committer, report: &Value) -> Result<(), RunError> {

@@ -1,7 +1,7 @@
 //! The committer for a local folder.
 
 use std::collections::{BTreeSet, HashMap};
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -12,6 +12,7 @@ use semel_core::{Clock, Digest, SystemClock};
 use super::disk::{Disk, RealDisk};
 use super::{Action, Commit, CommitError, Committer, Receipt, Refusal, RunLock};
 use crate::OutputKey;
+use crate::file_lock::FileLock;
 
 const PRIVATE_FOLDER: &str = ".semel";
 
@@ -317,11 +318,8 @@ impl Committer for FolderCommitter {
         fs::create_dir_all(&folder).map_err(failed("create", &folder))?;
         let path = folder.join("run.lock");
         let lock = File::options().create(true).append(true).open(&path).map_err(failed("open", &path))?;
-        match lock.try_lock() {
-            Ok(()) => Ok(RunLock::Held(Box::new(lock))),
-            Err(TryLockError::WouldBlock) => Ok(RunLock::Busy),
-            Err(TryLockError::Error(error)) => Err(failed("lock", &path)(error)),
-        }
+        let lock = FileLock(lock);
+        Ok(if lock.try_take().map_err(failed("lock", &path))? { RunLock::Held(Box::new(lock)) } else { RunLock::Busy })
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::num::NonZero;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -70,6 +70,8 @@ struct Shared {
     queue: Mutex<VecDeque<Task>>,
     changed: Condvar,
     closed: AtomicBool,
+    /// How many supervisors wait with a worker that is running. It changes only under the queue's lock.
+    idle_workers: AtomicUsize,
 }
 
 struct Task {
@@ -89,7 +91,8 @@ impl ProcessPool {
         if let Some((setting, _)) = zeros.into_iter().find(|&(_, is_zero)| is_zero) {
             return Err(EngineError::Zero(setting));
         }
-        let shared = Shared { options, queue: Mutex::default(), changed: Condvar::new(), closed: false.into() };
+        let (queue, changed, closed, idle_workers) = Default::default();
+        let shared = Shared { options, queue, changed, closed, idle_workers };
         let mut pool = Self { shared: Arc::new(shared), supervisors: Vec::new() };
         for _ in 0..pool.shared.options.workers {
             let mut supervisor = Supervisor { shared: Arc::clone(&pool.shared), worker: None, sent: VecDeque::new() };
@@ -153,10 +156,17 @@ impl Shared {
         self.closed.load(Ordering::Relaxed) || self.options.stop.load(Ordering::Relaxed)
     }
 
-    /// `None` once the pool is closed.
-    fn wait_for_task(&self) -> Option<Task> {
-        let is_idle = |queue: &mut VecDeque<Task>| queue.is_empty() && !self.closed.load(Ordering::Relaxed);
-        self.changed.wait_while(self.queue(), is_idle).unwrap_or_else(PoisonError::into_inner).pop_front()
+    /// `None` once the pool is closed. No worker is started for a task that a running one is free to take.
+    fn wait_for_task(&self, has_worker: bool) -> Option<Task> {
+        let is_idle = |queue: &mut VecDeque<Task>| {
+            let for_others = if has_worker { 0 } else { self.idle_workers.load(Ordering::Relaxed) };
+            queue.len() <= for_others && !self.closed.load(Ordering::Relaxed)
+        };
+        let queue = self.queue();
+        self.idle_workers.fetch_add(has_worker.into(), Ordering::Relaxed);
+        let mut queue = self.changed.wait_while(queue, is_idle).unwrap_or_else(PoisonError::into_inner);
+        self.idle_workers.fetch_sub(has_worker.into(), Ordering::Relaxed);
+        queue.pop_front()
     }
 
     /// A task to queue behind the current one, unless another worker could be left idle by it.
@@ -177,7 +187,7 @@ struct Supervisor {
 impl Supervisor {
     fn run(&mut self) {
         loop {
-            let task = if self.sent.is_empty() { self.shared.wait_for_task() } else { self.shared.spare_task() };
+            let task = if self.sent.is_empty() { self.shared.wait_for_task(self.worker.is_some()) } else { self.shared.spare_task() };
             match task {
                 Some(task) => self.send(task),
                 None if self.sent.is_empty() => return,

@@ -18,6 +18,8 @@ use crate::record::Totals;
 use crate::sums::SUMS_FILE;
 
 const ROW: &str = "balance";
+/// Present from when a run that issues first makes way until the next proof.
+const PROMISE_ROW: &str = "proving";
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Balance {
@@ -75,7 +77,16 @@ impl Ledger {
     /// Removes the balance, and returns it if it speaks for the output as it is.
     pub(crate) fn take_balance(&mut self, committer: &dyn Committer) -> Result<Option<Balance>, LedgerError> {
         let Some(balance) = self.get_one::<Balance>(Table::Output, ROW)? else { return Ok(None) };
-        self.commit(Changes::new().remove(Table::Output, ROW))?;
+        self.commit(Changes::new().remove_balance())?;
+        self.checked(committer, balance)
+    }
+
+    /// The same without removing it, which the caller must do with its first change.
+    pub(crate) fn read_balance(&mut self, committer: &dyn Committer) -> Result<Option<Balance>, LedgerError> {
+        self.get_one(Table::Output, ROW)?.map_or(Ok(None), |balance| self.checked(committer, balance))
+    }
+
+    fn checked(&mut self, committer: &dyn Committer, balance: Balance) -> Result<Option<Balance>, LedgerError> {
         let sizes = committer.sizes(&[SUMS_FILE, NUMBERS_FILE, FINISHED_FILE].map(OutputKey::reserved).each_ref())?;
         let tails = [Some(&balance.sums), balance.numbers.as_ref(), balance.finished.as_ref()];
         let expected = tails.map(|tail| tail.map(|tail| tail.size_bytes));
@@ -83,6 +94,29 @@ impl Ledger {
     }
 
     pub(crate) fn put_balance(&mut self, balance: &Balance) -> Result<(), LedgerError> {
-        self.commit(Changes::new().put(Table::Output, ROW, balance))
+        self.commit(Changes::new().put_balance(balance))
+    }
+
+    /// Tells guests that this run will write the whole proof, with their documents in it.
+    pub(crate) fn promise_proof(&mut self) -> Result<(), LedgerError> {
+        match self.get_one::<bool>(Table::Output, PROMISE_ROW)? {
+            Some(_) => Ok(()),
+            None => self.commit(Changes::new().put(Table::Output, PROMISE_ROW, &true)),
+        }
+    }
+
+    /// Whether a run that is still going on has promised that.
+    pub(crate) fn is_proof_promised(&mut self) -> Result<bool, LedgerError> {
+        Ok(self.get_one::<bool>(Table::Output, PROMISE_ROW)?.is_some() && self.has_host()?)
+    }
+}
+
+impl Changes {
+    pub(crate) fn remove_balance(&mut self) -> &mut Self {
+        self.remove(Table::Output, ROW)
+    }
+
+    pub(crate) fn put_balance(&mut self, balance: &Balance) -> &mut Self {
+        self.put(Table::Output, ROW, balance).remove(Table::Output, PROMISE_ROW)
     }
 }

@@ -19,6 +19,13 @@ use crate::sums::{SUMS_FILE, SumsFile};
 const SUMS_ROW: &str = "sums";
 const LOOKUP_BATCH: usize = 2000;
 
+impl Changes {
+    /// For a list of sums that is in place, and holds nothing but what these changes or earlier ones book.
+    pub(crate) fn know_sums(&mut self, digest: Digest) -> &mut Self {
+        self.put(Table::Output, SUMS_ROW, &[digest])
+    }
+}
+
 impl Ledger {
     /// Takes over every entry of `SHA256SUMS` that the ledger lacks, so that the next proof drops none. If deliveries
     /// may have happened without the ledger, every document becomes [`Origin::Found`].
@@ -45,7 +52,7 @@ impl Ledger {
                 behind = Some(true);
                 changes.put(Table::Output, BEHIND_ROW, &true);
             }
-            changes.put(Table::Output, SUMS_ROW, &[sums.digest()]);
+            changes.know_sums(sums.digest());
         }
         self.commit(&changes)?;
         let Some(has_missed_deliveries) = behind else { return Ok(()) };

@@ -72,6 +72,11 @@ impl Changes {
         self.remove(Table::State, key)
     }
 
+    /// Takes over the rows of `later`.
+    pub(crate) fn add(&mut self, later: Self) {
+        self.writes.rows.extend(later.writes.rows);
+    }
+
     pub(crate) fn put_entry(&mut self, key: &str, fingerprint: Digest, entry: &Entry) -> &mut Self {
         self.writes.receipts.insert(key.into(), StoredReceipt { fingerprint, json: to_json(entry).into_bytes() });
         self

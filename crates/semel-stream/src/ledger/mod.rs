@@ -20,14 +20,15 @@ mod records;
 mod sqlite;
 mod state;
 mod store;
+mod turns;
 
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use semel_core::Digest;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
 pub use changes::Changes;
 pub use channel::{Channel, ChannelError};
@@ -46,24 +47,37 @@ use crate::commit::Receipt;
 
 const SCAN_PAGE_ROWS: u32 = 1000;
 
-/// The ledger of one output. One run holds it at a time, from opening it until it is dropped.
+/// The ledger of one output. One run holds it at a time, from opening it until it is dropped, and
+/// [makes way](Self::make_way) for those who issue single documents.
 pub struct Ledger {
+    /// It is dropped first, so that whoever gets the store's turn finds the output free.
+    owner: Option<owner::Owner>,
     store: Box<dyn Store>,
+    role: Role,
+    turn: turns::Turn,
     book: Book,
     /// As it is stored. Every write checks that no later run has replaced it.
     epoch: Option<String>,
-    owner: Option<owner::Owner>,
     /// What the user should hear of how the ledger was found. A run passes it on.
     pub(crate) notices: Vec<String>,
     /// Present while the run in hand has done nothing but add documents.
     pub(crate) balance: Option<balance::Balance>,
 }
 
-/// Raised by each opening. The run tells apart two that raised it from the same number, in copies of one database.
-#[derive(Serialize, Deserialize)]
-struct Epoch {
-    number: u64,
-    run: RunId,
+/// Who has a ledger open.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Role {
+    Reader,
+    /// It keeps other runs out from its start to its end.
+    Run,
+    /// It adds single documents or deliveries, between runs or between the steps of one.
+    Guest,
+}
+
+impl From<Access> for Role {
+    fn from(access: Access) -> Self {
+        if access == Access::Preview { Self::Reader } else { Self::Run }
+    }
 }
 
 /// What a ledger is opened for.
@@ -84,8 +98,8 @@ impl Ledger {
 
     /// The ledger in a SQLite file that serves one output. Prefer [`of_output`](Self::of_output).
     pub fn open(path: impl AsRef<Path>, access: Access) -> Result<Self, LedgerError> {
-        let mut ledger = Self::in_file(path.as_ref(), access)?;
-        ledger.take_book(Book::FIRST)?;
+        let mut ledger = Self::in_file(path.as_ref(), access.into())?;
+        ledger.take_book(Book::FIRST, turns::RUN_PATIENCE)?;
         Ok(ledger)
     }
 
@@ -95,45 +109,35 @@ impl Ledger {
     /// It blocks, and must not be used on an async runtime's own threads.
     #[cfg(feature = "postgres")]
     pub fn connect(url: &str, output: &str, access: Access) -> Result<Self, LedgerError> {
-        let mut ledger = Self::in_postgres(url, access)?;
+        let mut ledger = Self::in_postgres(url, access.into())?;
         let book = ledger.get_one(Table::Directory, &owner::by_place(output))?;
-        ledger.take_book(book.unwrap_or_else(|| Book::of(output)))?;
+        ledger.take_book(book.unwrap_or_else(|| Book::of(output)), turns::RUN_PATIENCE)?;
         Ok(ledger)
     }
 
-    fn in_file(path: &Path, access: Access) -> Result<Self, LedgerError> {
-        Ok(Self::opened(sqlite::SqliteStore::open(path, access)?, access))
+    fn in_file(path: &Path, role: Role) -> Result<Self, LedgerError> {
+        Ok(Self::opened(sqlite::SqliteStore::open(path, role)?, role))
     }
 
     #[cfg(feature = "postgres")]
-    fn in_postgres(url: &str, access: Access) -> Result<Self, LedgerError> {
-        Ok(Self::opened(postgres::PostgresStore::connect(url, access)?, access))
+    fn in_postgres(url: &str, role: Role) -> Result<Self, LedgerError> {
+        Ok(Self::opened(postgres::PostgresStore::connect(url, role)?, role))
     }
 
     /// `store` is `None` for the preview of a ledger that does not exist yet.
-    fn opened(store: Option<impl Store + 'static>, access: Access) -> Self {
+    fn opened(store: Option<impl Store + 'static>, role: Role) -> Self {
         let ledger = store.map_or_else(Self::in_memory, Self::over);
-        if access == Access::Preview { Self::over(store::Preview(ledger.store)) } else { ledger }
+        Self { role, ..if role == Role::Reader { Self::over(store::Preview(ledger.store)) } else { ledger } }
     }
 
     pub(crate) fn over(store: impl Store + 'static) -> Self {
-        Self { store: Box::new(store), book: Book::FIRST, epoch: None, owner: None, notices: Vec::new(), balance: None }
-    }
-
-    /// Locks the book and raises its epoch, which fences out any run that still believes that it has the lock.
-    fn take_book(&mut self, book: Book) -> Result<(), LedgerError> {
-        self.book = book;
-        self.store.turn_to(book);
-        self.store.lock()?;
-        let number = self.get_one::<Epoch>(Table::Output, store::EPOCH_ROW)?.map_or(0, |epoch| epoch.number);
-        let epoch = Epoch { number: number.saturating_add(1), run: RunId::random() };
-        self.commit(Changes::new().put(Table::Output, store::EPOCH_ROW, &epoch))?;
-        self.epoch = Some(to_json(&epoch));
-        Ok(())
+        let (owner, turn, epoch, notices, balance) = Default::default();
+        Self { owner, store: Box::new(store), role: Role::Run, turn, book: Book::FIRST, epoch, notices, balance }
     }
 
     pub(crate) fn stop_waiting_on(&mut self, stop: &Arc<AtomicBool>) {
         self.store.stop_waiting_on(Arc::clone(stop));
+        self.turn.stop = Arc::clone(stop);
     }
 
     /// The `semel-once` scope, in the ledger's database, for this output's deliveries.

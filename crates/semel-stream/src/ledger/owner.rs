@@ -10,7 +10,8 @@ use semel_core::Digest;
 
 use super::marker::{self, Identity, MARKER_FILE, MARKER_VERSION, Marker, Standing};
 use super::store::{Book, Table};
-use super::{Access, Binding, Changes, Ledger, LedgerError, RunId};
+use super::turns::RUN_PATIENCE;
+use super::{Access, Binding, Changes, Ledger, LedgerError, Role, RunId};
 use crate::OutputKey;
 use crate::commit::{Commit, CommitError, Committer, RunLock, Target};
 use crate::key::fold;
@@ -43,6 +44,7 @@ pub enum Address {
 pub(super) struct Owner {
     committer: Arc<dyn Committer>,
     lock: RunLock,
+    is_remote: bool,
     /// As the ledger has it.
     identity: Identity,
     /// Of the marker as the output has it.
@@ -63,17 +65,35 @@ impl Ledger {
     /// second run that comes with another ledger, and notices a ledger that was restored from an older copy. It blocks,
     /// and must not be used on an async runtime's own threads.
     pub fn of_output(committer: Arc<dyn Committer>, address: &Address, access: Access) -> Result<Self, LedgerError> {
+        Self::of_output_as(access.into(), committer, address, RUN_PATIENCE)
+    }
+
+    /// The same for a guest, which waits for its turn instead of keeping runs out.
+    pub(crate) fn as_guest(
+        committer: Arc<dyn Committer>,
+        address: &Address,
+        patience: Duration,
+    ) -> Result<Self, LedgerError> {
+        Self::of_output_as(Role::Guest, committer, address, patience)
+    }
+
+    fn of_output_as(
+        role: Role,
+        committer: Arc<dyn Committer>,
+        address: &Address,
+        patience: Duration,
+    ) -> Result<Self, LedgerError> {
         let (mut ledger, location, is_remote) = match address {
-            Address::Inside(path) => (Self::in_file(path, access)?, String::new(), false),
-            Address::File(path) => (Self::in_file(path, access)?, committer.location(), false),
+            Address::Inside(path) => (Self::in_file(path, role)?, String::new(), false),
+            Address::File(path) => (Self::in_file(path, role)?, committer.location(), false),
             #[cfg(feature = "postgres")]
-            Address::Postgres(url) => (Self::in_postgres(url, access)?, committer.location(), true),
+            Address::Postgres(url) => (Self::in_postgres(url, role)?, committer.location(), true),
         };
         let first = read_marker(&*committer)?.and_then(|stored| stored.marker);
         let book = ledger.find_book(&*committer, first.as_ref(), &location, is_remote)?;
-        ledger.take_book(book)?;
+        ledger.take_book(book, patience)?;
 
-        let lock = if access == Access::Write { committer.lock_run()? } else { RunLock::Unsupported };
+        let lock = if role == Role::Reader { RunLock::Unsupported } else { committer.lock_run()? };
         let stored = read_marker(&*committer)?;
         let marker = stored.as_ref().and_then(|stored| stored.marker.as_ref());
         let identity = ledger.get_one::<Identity>(Table::Output, IDENTITY_ROW)?;
@@ -81,12 +101,13 @@ impl Ledger {
             (Some(_), None) => Standing::Behind { has_missed_deliveries: true },
             _ => marker::standing(identity.as_ref(), marker),
         };
+        let is_other_output = marker.map(|marker| &marker.output) != first.as_ref().map(|marker| &marker.output);
         let is_busy = match (&lock, standing) {
-            _ if marker.map(|marker| &marker.output) != first.as_ref().map(|marker| &marker.output) => true,
-            // We hold the ledger, so the run in the folder has lost its connection to it, and is now fenced out.
-            (RunLock::Busy, Standing::Current) if is_remote => false,
+            // It may have got its first marker from whoever had the turn before.
+            _ if is_other_output && standing != Standing::Current => true,
+            (RunLock::Busy, Standing::Current) => !ledger.may_share_folder(is_remote)?,
             (RunLock::Busy, _) => true,
-            (RunLock::Unsupported, Standing::Behind { .. }) if access == Access::Write => {
+            (RunLock::Unsupported, Standing::Behind { .. }) if role != Role::Reader => {
                 marker.is_some_and(|marker| marker.is_running) && changes_soon(&*committer, stored.as_ref())?
             }
             _ => false,
@@ -95,7 +116,7 @@ impl Ledger {
             return Err(LedgerError::OutputBusy(committer.location()));
         }
         ledger.note_standing(&*committer, standing, identity.as_ref(), marker, &location)?;
-        if access == Access::Preview {
+        if role == Role::Reader {
             return Ok(ledger);
         }
 
@@ -114,8 +135,8 @@ impl Ledger {
         let identity = Identity { location, seen: marker.cloned(), next };
         ledger.commit(changes.put(Table::Output, IDENTITY_ROW, &identity))?;
         let stored = stored.map(|stored| stored.digest);
-        let mut owner = Owner { committer, lock, identity, stored, marked_at: Instant::now() };
-        owner.publish()?;
+        let mut owner = Owner { committer, lock, is_remote, identity, stored, marked_at: Instant::now() };
+        owner.publish(false)?;
         ledger.owner = Some(owner);
         Ok(ledger)
     }
@@ -123,17 +144,52 @@ impl Ledger {
     /// Call it between a delivery's claim and its effect. It fails if this run has been fenced out, and otherwise
     /// makes sure that no copy of the ledger from before the claim can pass for a current one.
     pub fn announce_delivery(&mut self) -> Result<(), LedgerError> {
-        self.advance(|marker| marker.delivery = Some((marker.run.clone(), marker.counter)))
+        self.advance(Changes::new(), |marker| marker.delivery = Some((marker.run.clone(), marker.counter)))
     }
 
     /// Tells later runs that this one has ended, which spares one with another ledger a wait on S3.
     pub fn close(mut self) -> Result<(), LedgerError> {
-        if self.shows_life() { self.advance(|marker| marker.is_running = false) } else { Ok(()) }
+        if self.shows_life() { self.advance(Changes::new(), |marker| marker.is_running = false) } else { Ok(()) }
     }
 
     /// Fails if another run has taken the ledger or the output.
     pub(crate) fn check_hold(&mut self) -> Result<(), LedgerError> {
-        self.advance(|_| ())
+        self.commit_held(Changes::new())
+    }
+
+    /// Commits `changes` and moves the marker on, so that no copy of the ledger without them passes for a current one.
+    pub(crate) fn commit_held(&mut self, changes: Changes) -> Result<(), LedgerError> {
+        self.advance(changes, |_| ())
+    }
+
+    /// Whether the run that has the folder's lock is no rival: it has made way for this guest, or it has lost its
+    /// connection to the ledger, which we hold, and is now fenced out.
+    fn may_share_folder(&mut self, is_remote: bool) -> Result<bool, LedgerError> {
+        Ok(is_remote || self.has_host()?)
+    }
+
+    /// A guest has the folder's lock only for its turn.
+    pub(super) fn leave_output(&mut self) {
+        if let Some(Owner { lock: lock @ RunLock::Held(_), .. }) = self.owner.as_mut().filter(|_| self.role == Role::Guest)
+        {
+            *lock = RunLock::Busy;
+        }
+    }
+
+    /// Goes on from the marker that the last writer left, if that was written with this ledger.
+    pub(super) fn rejoin_output(&mut self) -> Result<(), LedgerError> {
+        let (identity, is_guest) = (self.get_one::<Identity>(Table::Output, IDENTITY_ROW)?, self.is_guest());
+        let Some(owner) = &mut self.owner else { return Ok(()) };
+        if is_guest {
+            owner.lock = owner.committer.lock_run()?;
+        }
+        let stored = read_marker(&*owner.committer)?.ok_or(LedgerError::Fenced)?;
+        let is_current = marker::standing(identity.as_ref(), stored.marker.as_ref()) == Standing::Current;
+        let identity = identity.filter(|it| is_current && it.next.ledger == owner.identity.next.ledger);
+        (owner.identity, owner.stored) = (identity.ok_or(LedgerError::Fenced)?, Some(stored.digest));
+        let (is_locked_out, is_remote) = (is_guest && matches!(owner.lock, RunLock::Busy), owner.is_remote);
+        let location = owner.committer.location();
+        if is_locked_out && !self.may_share_folder(is_remote)? { Err(LedgerError::OutputBusy(location)) } else { Ok(()) }
     }
 
     pub(crate) fn show_life(&mut self) -> Result<(), LedgerError> {
@@ -145,9 +201,9 @@ impl Ledger {
         self.owner.as_ref().is_some_and(|owner| matches!(owner.lock, RunLock::Unsupported))
     }
 
-    fn advance(&mut self, change: impl FnOnce(&mut Marker)) -> Result<(), LedgerError> {
-        let Some(mut owner) = self.owner.take() else { return Ok(()) };
-        let advanced = owner.advance(self, change);
+    fn advance(&mut self, changes: Changes, change: impl FnOnce(&mut Marker)) -> Result<(), LedgerError> {
+        let Some(mut owner) = self.owner.take() else { return self.commit(&changes) };
+        let advanced = owner.advance(self, changes, change);
         self.owner = Some(owner);
         advanced
     }
@@ -224,13 +280,13 @@ impl Ledger {
 }
 
 impl Owner {
-    fn advance(&mut self, ledger: &mut Ledger, change: impl FnOnce(&mut Marker)) -> Result<(), LedgerError> {
+    fn advance(&mut self, ledger: &mut Ledger, mut changes: Changes, change: impl FnOnce(&mut Marker)) -> Result<(), LedgerError> {
         // After a failed write the output may hold either marker, and the ledger must go on knowing both.
         if self.stored != Some(Digest::of(encode(&self.identity.next))) {
-            self.publish()?;
+            self.publish(false)?;
         }
         let mut next = self.identity.next.clone();
-        next.counter = next.counter.saturating_add(1);
+        (next.counter, next.is_running) = (next.counter.saturating_add(1), true);
         change(&mut next);
         let identity = Identity { seen: Some(self.identity.next.clone()), next, ..self.identity.clone() };
         // A database that has failed over to a lagging copy has lost commits that this run relies on.
@@ -238,20 +294,20 @@ impl Owner {
         if !held.is_some_and(|held| held == self.identity || held.seen == identity.seen) {
             return Err(LedgerError::Fenced);
         }
-        ledger.commit(Changes::new().put(Table::Output, IDENTITY_ROW, &identity))?;
+        ledger.commit(changes.put(Table::Output, IDENTITY_ROW, &identity))?;
         self.identity = identity;
-        self.publish()
+        self.publish(ledger.is_guest())
     }
 
     /// Replaces only the marker that this run last saw, so of two runs with two ledgers at most one goes on.
-    fn publish(&mut self) -> Result<(), LedgerError> {
+    fn publish(&mut self, is_hurried: bool) -> Result<(), LedgerError> {
         let bytes = encode(&self.identity.next);
         let sha256 = Digest::of(&bytes);
         let target = Target::new(self.committer.scheme(), OutputKey::reserved(MARKER_FILE));
         let mut commit = Commit::new("", target, &bytes, sha256);
         commit.replaces = self.stored;
         // A marker fits a disk's sector. One that is torn all the same is unknown, which only makes a run ask.
-        let in_place = self.stored.filter(|_| self.identity.next.delivery.is_some());
+        let in_place = self.stored.filter(|_| is_hurried || self.identity.next.delivery.is_some());
         let is_written = in_place.map_or(Ok(false), |old| self.committer.overwrite(MARKER_FILE, old, &bytes))?
             || match self.committer.commit(commit) {
                 // A server that can create conditionally and not replace so.

@@ -8,10 +8,10 @@ use futures_util::future::try_join_all;
 use semel_once::postgres::{Connector, Statements, Watchdog};
 use tokio::runtime::Runtime;
 use tokio_postgres::error::SqlState;
-use tokio_postgres::{Client, GenericClient};
+use tokio_postgres::{Client, GenericClient, SimpleQueryMessage};
 
-use super::store::{self, Book, EPOCH_ROW, FORMAT_VERSION, Store, StoredReceipt, Table, Writes};
-use super::{Access, LedgerError};
+use super::store::{self, Book, EPOCH_ROW, FORMAT_VERSION, Latch, Store, StoredReceipt, Table, Writes};
+use super::{LedgerError, Role};
 use crate::BoxError;
 
 /// How long a run waits for a database that has gone away.
@@ -36,6 +36,7 @@ pub(super) struct PostgresStore {
     stop: Arc<AtomicBool>,
     book: Book,
     is_locked: bool,
+    latches: Vec<Latch>,
     /// The epoch of the last write, which a new connection must find unchanged.
     epoch: Option<String>,
 }
@@ -47,16 +48,16 @@ struct Link {
 
 impl PostgresStore {
     /// `None` when there is nothing to preview.
-    pub(super) fn connect(url: &str, access: Access) -> Result<Option<Self>, LedgerError> {
+    pub(super) fn connect(url: &str, role: Role) -> Result<Option<Self>, LedgerError> {
         let location = || semel_once::postgres::redact(url);
         let mut store = Self::open(url).map_err(|error| failed(location(), error))?;
         let version = store.call(async |link, _| link.version().await)?;
         let applied =
             store::check_version(version).map_err(|reason| LedgerError::Unusable { location: location(), reason })?;
-        match access {
-            Access::Preview if applied == 0 => return Ok(None),
-            Access::Preview => {}
-            Access::Write => store.call(async |link, _| link.migrate(applied).await)?,
+        match role {
+            Role::Reader if applied == 0 => return Ok(None),
+            Role::Reader => {}
+            Role::Run | Role::Guest => store.call(async |link, _| link.migrate(applied).await)?,
         }
         Ok(Some(store))
     }
@@ -67,7 +68,7 @@ impl PostgresStore {
         let (link, watchdog) = runtime.block_on(Link::open(&connector))?;
         runtime.block_on(connector.check_not_moved("semel_ledger"))?;
         let (stop, book) = (Arc::default(), Book::FIRST);
-        Ok(Self { runtime, connector, link, watchdog, stop, book, is_locked: false, epoch: None })
+        Ok(Self { runtime, connector, link, watchdog, stop, book, is_locked: false, latches: Vec::new(), epoch: None })
     }
 
     fn records(&mut self, scope: &str, keys: &[&str]) -> Result<Vec<Option<semel_once::Record>>, LedgerError> {
@@ -79,14 +80,18 @@ impl PostgresStore {
     /// Every call is safe to repeat, since a write sets whole values, so a lost connection is made again. The run's
     /// lock went with it, and the run goes on only if no other has opened the book in the meantime.
     fn call<T>(&mut self, work: impl AsyncFn(&mut Link, Book) -> Result<T, BoxError>) -> Result<T, LedgerError> {
-        let Self { runtime, connector, link, watchdog, stop, book, is_locked, epoch } = self;
+        let Self { runtime, connector, link, watchdog, stop, book, is_locked, latches, epoch } = self;
         let reconnect = async || {
             let (link, watchdog) = Link::open(connector).await?;
             let resuming = async {
                 if let Some(epoch) = epoch.as_deref() {
                     check_epoch(&link.client, *book, epoch).await?;
                 }
-                if *is_locked { link.lock(*book).await } else { Ok(()) }
+                let keys = is_locked.then_some(book.0).into_iter().chain(latches.iter().map(|it| key_of(*book, *it)));
+                for key in keys {
+                    link.lock(key).await?;
+                }
+                Ok::<_, BoxError>(())
             };
             watchdog.guard(resuming).await??;
             Ok::<_, BoxError>((link, watchdog))
@@ -136,6 +141,11 @@ fn failed(location: String, source: BoxError) -> LedgerError {
     }
 }
 
+/// The key of the advisory lock. That of the run's lock is the book's own number.
+fn key_of(book: Book, latch: Latch) -> i64 {
+    book.0 ^ latch as i64
+}
+
 async fn check_epoch(client: &impl GenericClient, book: Book, epoch: &str) -> Result<(), BoxError> {
     let row = client.query_opt(READ_EPOCH, &[&book.0, &Table::Output.name(), &EPOCH_ROW]).await?;
     if row.is_some_and(|row| row.try_get(0).ok() == Some(epoch)) { Ok(()) } else { Err(LedgerError::Fenced.into()) }
@@ -148,9 +158,15 @@ impl Link {
     }
 
     /// The wait covers the moment that the server needs to notice a killed process.
-    async fn lock(&self, book: Book) -> Result<(), BoxError> {
-        let sql = format!("SET LOCAL lock_timeout = '3s'; SELECT pg_advisory_lock('{}'::bigint)", book.0);
+    async fn lock(&self, key: i64) -> Result<(), BoxError> {
+        let sql = format!("SET LOCAL lock_timeout = '3s'; SELECT pg_advisory_lock('{key}'::bigint)");
         Ok(self.client.batch_execute(&sql).await?)
+    }
+
+    /// Calls one of the server's functions for advisory locks, in one round trip.
+    async fn advise(&self, function: &str, key: i64) -> Result<bool, BoxError> {
+        let answers = self.client.simple_query(&format!("SELECT {function}('{key}'::bigint)")).await?;
+        Ok(answers.iter().any(|answer| matches!(answer, SimpleQueryMessage::Row(row) if row.get(0) == Some("t"))))
     }
 
     /// 0 where there are no tables yet.
@@ -189,9 +205,30 @@ impl Store for PostgresStore {
     }
 
     fn lock(&mut self) -> Result<(), LedgerError> {
-        self.call(async |link, book| link.lock(book).await)?;
+        self.call(async |link, book| link.lock(book.0).await)?;
         self.is_locked = true;
         Ok(())
+    }
+
+    fn has_run(&mut self) -> Result<bool, LedgerError> {
+        Ok(!self.call(async |link, book| link.advise("pg_try_advisory_xact_lock_shared", book.0).await)?)
+    }
+
+    fn try_latch(&mut self, latch: Latch) -> Result<bool, LedgerError> {
+        if !self.latches.contains(&latch)
+            && self.call(async |link, book| link.advise("pg_try_advisory_lock", key_of(book, latch)).await)?
+        {
+            self.latches.push(latch);
+        }
+        Ok(self.latches.contains(&latch))
+    }
+
+    fn unlatch(&mut self, latch: Latch) -> Result<(), LedgerError> {
+        let Some(place) = self.latches.iter().position(|held| *held == latch) else { return Ok(()) };
+        self.latches.remove(place);
+        // Others may write now, and whoever comes back finds out who has.
+        self.epoch.take_if(|_| latch == Latch::Turn);
+        self.call(async |link, book| link.advise("pg_advisory_unlock", key_of(book, latch)).await).map(drop)
     }
 
     fn receipts(&mut self, keys: &[&str]) -> Result<Vec<Option<StoredReceipt>>, LedgerError> {

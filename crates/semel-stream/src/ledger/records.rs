@@ -203,6 +203,9 @@ pub(crate) struct Binding {
     /// Who means to write the file, until it has a receipt.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub claim: Option<Claim>,
+    /// Its document came as a single request, so no input is expected to hold its key.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_single: bool,
 }
 
 /// What the user says of a found file holds for one channel, so each asks for itself.
@@ -233,7 +236,8 @@ pub(crate) struct Claim {
 impl Binding {
     /// For a name whose file this ledger has not issued yet.
     pub(crate) fn announced(origin: Origin) -> Self {
-        Self { origin, others: OtherChannels::default(), revision: first_revision(), issued: None, claim: None }
+        let others = OtherChannels::default();
+        Self { origin, others, revision: first_revision(), issued: None, claim: None, is_single: false }
     }
 
     pub(crate) fn origin_on(&self, channel: &Channel) -> Origin {

@@ -1,8 +1,8 @@
 //! The ledger in one SQLite file: `semel-once`'s table for receipts, and two of its own for the rest.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -10,9 +10,10 @@ use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Transaction, TransactionBehavior, params};
 use semel_once::blocking;
 
-use super::store::{self, Book, EPOCH_ROW, FORMAT_VERSION, Store, StoredReceipt, Table, Writes};
-use super::{Access, LedgerError};
+use super::store::{self, Book, EPOCH_ROW, FORMAT_VERSION, Latch, Store, StoredReceipt, Table, Writes};
+use super::{LedgerError, Role};
 use crate::BoxError;
+use crate::file_lock::FileLock;
 
 /// "semL".
 const APPLICATION_ID: u32 = 0x7365_6d4c;
@@ -30,25 +31,35 @@ pub(super) struct SqliteStore {
     path: PathBuf,
     book: Book,
     has_archive: bool,
-    _run_lock: Option<File>,
+    /// `None` for a preview.
+    locks: Option<Locks>,
+}
+
+/// They hold for every book of the file.
+struct Locks {
+    run: FileLock,
+    turn: FileLock,
+    queue: FileLock,
+    /// That of the database, when it was opened.
+    inode: u64,
 }
 
 impl SqliteStore {
     /// `None` when there is nothing to preview.
-    pub(super) fn open(path: &Path, access: Access) -> Result<Option<Self>, LedgerError> {
+    pub(super) fn open(path: &Path, role: Role) -> Result<Option<Self>, LedgerError> {
         let failed = |source: BoxError| LedgerError::Storage { location: path.display().to_string(), source };
         // The lock and the write-ahead log belong beside the file itself, not beside a link to it.
         let real = path.canonicalize();
         let path = real.as_deref().unwrap_or(path);
         let existing = path.exists().then(|| open_untouched(path)).transpose().map_err(|error| failed(error.into()))?;
         let is_ours = existing.as_ref().map_or(Ok(false), |connection| check_format(connection, path))?;
-        if access == Access::Preview {
+        if role == Role::Reader {
             return Ok(existing.filter(|_| is_ours).map(|connection| Self {
                 has_archive: connection.table_exists(None, "archive").unwrap_or(false),
                 connection,
                 path: path.into(),
                 book: Book::FIRST,
-                _run_lock: None,
+                locks: None,
             }));
         }
         drop(existing);
@@ -58,13 +69,25 @@ impl SqliteStore {
         // A link may lead to a file that does not exist yet.
         let made = if real.is_ok() { Ok(path.into()) } else { create(path).and_then(|_| path.canonicalize()) };
         let path: &PathBuf = &made.map_err(|error| failed(error.into()))?;
-        let lock = create(&beside(path, ".lock")).map_err(|error| failed(error.into()))?;
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => LedgerError::Locked(path.display().to_string()),
-            TryLockError::Error(error) => failed(error.into()),
-        })?;
+        let open_locks = || {
+            let lock = |suffix| create(&beside(path, suffix)).map(FileLock);
+            let inode = path.metadata()?.ino();
+            let locks = Locks { run: lock(".lock")?, turn: lock(".turn")?, queue: lock(".queue")?, inode };
+            Ok::<_, std::io::Error>((role == Role::Guest || locks.run.take_unless_held()?).then_some(locks))
+        };
+        let locks = open_locks().map_err(|error| failed(error.into()))?;
+        let locks = locks.ok_or_else(|| LedgerError::Locked(path.display().to_string()))?;
         let connection = open_to_write(path).map_err(failed)?;
-        Ok(Some(Self { connection, path: path.into(), book: Book::FIRST, has_archive: true, _run_lock: Some(lock) }))
+        Ok(Some(Self { connection, path: path.into(), book: Book::FIRST, has_archive: true, locks: Some(locks) }))
+    }
+
+    /// What `work` does with the locks, or `without` for a preview.
+    fn with_locks<T>(&self, without: T, work: impl FnOnce(&Locks) -> std::io::Result<T>) -> Result<T, LedgerError> {
+        let failed = |error: std::io::Error| LedgerError::Storage {
+            location: self.path.display().to_string(),
+            source: error.into(),
+        };
+        self.locks.as_ref().map_or(Ok(without), work).map_err(failed)
     }
 
     /// A preview of version 1 finds no such kinds in its one table.
@@ -98,6 +121,15 @@ impl SqliteStore {
             Ok(value)
         };
         attempt().map_err(|source| LedgerError::Storage { location: self.path.display().to_string(), source })
+    }
+}
+
+impl Locks {
+    fn of(&self, latch: Latch) -> &FileLock {
+        match latch {
+            Latch::Turn => &self.turn,
+            Latch::Queue => &self.queue,
+        }
     }
 }
 
@@ -160,6 +192,22 @@ impl Store for SqliteStore {
 
     fn turn_to(&mut self, book: Book) {
         self.book = book;
+    }
+
+    fn has_run(&mut self) -> Result<bool, LedgerError> {
+        self.with_locks(false, |locks| locks.run.is_held())
+    }
+
+    fn try_latch(&mut self, latch: Latch) -> Result<bool, LedgerError> {
+        self.with_locks(true, |locks| locks.of(latch).try_take())
+    }
+
+    fn unlatch(&mut self, latch: Latch) -> Result<(), LedgerError> {
+        self.with_locks((), |locks| locks.of(latch).0.unlock())
+    }
+
+    fn is_replaced(&self) -> bool {
+        self.locks.as_ref().is_some_and(|locks| !self.path.metadata().is_ok_and(|now| now.ino() == locks.inode))
     }
 
     fn receipts(&mut self, keys: &[&str]) -> Result<Vec<Option<StoredReceipt>>, LedgerError> {

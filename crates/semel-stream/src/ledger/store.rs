@@ -154,6 +154,15 @@ impl Writes {
     }
 }
 
+/// The locks of a book. Each ends with its holder's process or connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Latch {
+    /// Held by whoever writes.
+    Turn = 1,
+    /// Held by whoever is next, which is how the writer knows that someone waits.
+    Queue = 2,
+}
+
 pub(crate) trait Store: Send {
     fn is_durable(&self) -> bool;
 
@@ -166,6 +175,25 @@ pub(crate) trait Store: Send {
     /// Keeps other runs from the book, unless opening the store has done that for all of them.
     fn lock(&mut self) -> Result<(), LedgerError> {
         Ok(())
+    }
+
+    /// Whether a run has the [lock](Self::lock). Asking keeps no run from getting it.
+    fn has_run(&mut self) -> Result<bool, LedgerError> {
+        Ok(false)
+    }
+
+    /// Takes a latch if it is free or ours already.
+    fn try_latch(&mut self, _latch: Latch) -> Result<bool, LedgerError> {
+        Ok(true)
+    }
+
+    fn unlatch(&mut self, _latch: Latch) -> Result<(), LedgerError> {
+        Ok(())
+    }
+
+    /// Whether its address no longer leads to what was opened.
+    fn is_replaced(&self) -> bool {
+        false
     }
 
     /// One answer for each key, in order.

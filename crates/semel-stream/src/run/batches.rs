@@ -93,6 +93,11 @@ impl<'scope, 'env> Batches<'scope, 'env> {
         Ok(())
     }
 
+    /// Has the next batch with numbers start from the ledger's counters. Nothing may be in flight.
+    pub(super) fn forget_counters(&mut self) {
+        self.counters = None;
+    }
+
     /// Whether a batch came back.
     pub(super) fn receive(&mut self, must_wait: bool) -> Result<bool, RunError> {
         let answer =

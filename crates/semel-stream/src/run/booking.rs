@@ -15,7 +15,7 @@ use crate::ledger::{
 use crate::record::{Amounts, Outline};
 use crate::{Manifest, OutputKey, Sources};
 
-/// A reissue stores it beforehand, as its intent.
+/// A reissue or a single document stores it beforehand, as its intent.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Booking {
     pub key: String,
@@ -45,6 +45,11 @@ pub(super) struct Booking {
     /// The XML files of superseded PDFs that no new one replaces.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stale_xml: Vec<(OutputKey, Digest)>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_single: bool,
+    /// A single document's bytes in base 64, by which anyone can finish it. Nobody may ever ask for it again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pdf: Option<String>,
 }
 
 impl Booking {
@@ -96,6 +101,8 @@ impl Booking {
             kept: Vec::new(),
             xml: None,
             stale_xml: Vec::new(),
+            is_single: binding.is_single,
+            pdf: None,
         }
     }
 
@@ -107,7 +114,8 @@ impl Booking {
     pub(super) fn binding(&self) -> Binding {
         let listing = Listing::of(Some(self.key.clone()), &self.entry.receipt);
         let (origin, others) = (self.origin, self.others.clone());
-        Binding { origin, others, revision: self.origin_revision, issued: Some(listing), claim: None }
+        let (revision, is_single) = (self.origin_revision, self.is_single);
+        Binding { origin, others, revision, issued: Some(listing), claim: None, is_single }
     }
 
     pub(super) fn allotment(&self) -> Option<Allotment> {

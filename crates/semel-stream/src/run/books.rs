@@ -363,7 +363,7 @@ impl<'a> Books<'a> {
 }
 
 /// An issued document is rendered against its digest, so other bytes come back as a failure of integrity.
-fn to_booking(job: &Job, outcome: Outcome, options: &RunOptions) -> Outcome<(Booking, Issued)> {
+pub(super) fn to_booking(job: &Job, outcome: Outcome, options: &RunOptions) -> Outcome<(Booking, Issued)> {
     match (outcome, job.prior.issued()) {
         (Outcome::Rejected(failure, _), Some((name, _))) if failure.code == code::COMMIT_INTEGRITY => {
             Outcome::rejected(altered(&job.prior, name))
@@ -387,7 +387,7 @@ fn archive_late(job: &Job, entry: &Entry, changes: &mut Changes) {
 }
 
 /// Adds a new document to the balance. Anything else that may change the proof drops it.
-fn carry_balance(ledger: &mut Ledger, job: &Job, outcome: &Outcome<(Booking, Issued)>) -> Result<(), RunError> {
+pub(super) fn carry_balance(ledger: &mut Ledger, job: &Job, outcome: &Outcome<(Booking, Issued)>) -> Result<(), RunError> {
     let Some(balance) = &mut ledger.balance else { return Ok(()) };
     let is_new = job.binding.as_ref().is_none_or(|binding| binding.issued.is_none()) && job.prior.entry().is_none();
     match outcome {

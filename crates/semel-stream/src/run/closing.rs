@@ -72,7 +72,8 @@ fn sum_up(
             continue;
         }
         let first = binding.key().and_then(|key| seen.first(key));
-        summary.vanished.extend(binding.key().filter(|_| is_whole && first.is_none()).map(String::from));
+        let has_vanished = is_whole && first.is_none() && !binding.is_single;
+        summary.vanished.extend(binding.key().filter(|_| has_vanished).map(String::from));
         let is_settled = first.map_or(is_complete, |first| matches!(first.fate, Fate::Accepted | Fate::Rejected));
         if options.delivery.is_some() && is_settled && !first.is_some_and(|first| first.is_offered) {
             unoffered.push(binding);

@@ -23,9 +23,11 @@ mod precedent;
 mod reissue;
 mod rules;
 mod seen;
+pub(crate) mod single;
 mod summary;
 mod survey;
 mod task;
+mod turn;
 mod unrecorded;
 mod waiting;
 
@@ -41,8 +43,10 @@ pub use issuer::{Issued, Issuer, LocalIssuer, Outcome};
 pub use numbering::NumberError;
 pub use precedent::Precedent;
 pub(crate) use reissue::finish_reissues;
+pub use single::{Answer, Single};
 pub use summary::{Counts, Ending, PageWarning, Summary};
 pub use survey::Survey;
+pub use turn::Turn;
 pub(crate) use unrecorded::settle as settle_unrecorded;
 
 use crate::commit::{CommitError, Receipt};
@@ -75,6 +79,7 @@ pub struct Item {
 enum Body {
     Document { manifest: Box<Manifest>, is_grouped: bool },
     Unreadable { key: String, failure: Failure },
+    Pause,
 }
 
 impl Item {
@@ -95,16 +100,27 @@ impl Item {
         Self { line, body: Body::Unreadable { key: key.unwrap_or_default(), failure }, series: None }
     }
 
+    /// No record. An input that has to wait for its next one gives this now and then, so that the run can make way
+    /// for single documents.
+    pub fn pause() -> Self {
+        Self { line: 0, body: Body::Pause, series: None }
+    }
+
+    fn is_pause(&self) -> bool {
+        matches!(self.body, Body::Pause)
+    }
+
     /// If its document is new, its record gets the next number of `series` as the field `number`.
     #[must_use]
     pub fn in_series(self, series: Series) -> Self {
         Self { series: Some(series), ..self }
     }
 
-    fn key(&self) -> &str {
+    pub(crate) fn key(&self) -> &str {
         match &self.body {
             Body::Document { manifest, .. } => manifest.key(),
             Body::Unreadable { key, .. } => key,
+            Body::Pause => "",
         }
     }
 }
@@ -246,6 +262,11 @@ pub trait Delivery: Send {
     /// Every run offers each of its documents, so the effect needs a guard such as a `semel-once` lease, and
     /// [`Ledger::announce_delivery`] between that lease's claim and the effect.
     fn deliver(&mut self, documents: &[CommittedDocument], ledger: &mut Ledger) -> Result<(), BoxError>;
+
+    /// What a run calls. Implement it to [make way](Turn::make_way) for single documents while deliveries take time.
+    fn deliver_in_turns(&mut self, documents: &[CommittedDocument], turn: &mut dyn Turn) -> Result<(), BoxError> {
+        self.deliver(documents, turn.ledger())
+    }
 }
 
 /// Why a run could not start or go on. Nothing is lost or doubled, and the same run may be started again.

@@ -85,6 +85,11 @@ impl Numbering {
         Self { from, ..Self::default() }
     }
 
+    /// Forgets where the series stood, as after another has given numbers. Nothing may be in flight.
+    pub(super) fn start_anew(&mut self, from: Option<u64>) {
+        *self = Self { has_seen_unnumbered: self.has_seen_unnumbered, ..Self::new(from) };
+    }
+
     /// The jobs of a planned batch that need numbers. `tell` hears of each series that begins.
     pub(super) fn applicants(
         &mut self,
@@ -186,6 +191,27 @@ impl Numbering {
         batch: &mut [Task],
         drafts: Vec<Draft>,
     ) -> Result<Vec<Outcome>, RunError> {
+        let mut changes = Changes::new();
+        let jobs = batch.iter_mut().filter_map(Task::job_mut).filter(|(_, job)| job.step == Step::Number);
+        let rendered = self.reserve(local, ledger, seen, jobs.collect(), drafts, &mut changes)?;
+        if !changes.is_empty() {
+            // No copy of the ledger from before these numbers may pass for a current one.
+            ledger.commit_held(changes)?;
+        }
+        let jobs = batch.iter().filter_map(Task::job).filter(|job| job.step == Step::Number);
+        local.commit(rendered, &jobs.map(|job| job.manifest.clone()).collect::<Vec<_>>())
+    }
+
+    /// Gives the jobs, each with its line, their numbers, and adds the reservations to `changes`.
+    pub(super) fn reserve(
+        &mut self,
+        local: &LocalIssuer<'_>,
+        ledger: &mut Ledger,
+        seen: &mut Seen,
+        jobs: Vec<(u64, &mut Job)>,
+        drafts: Vec<Draft>,
+        changes: &mut Changes,
+    ) -> Result<Vec<Outcome<Rendered>>, RunError> {
         let spellings: Vec<_> = drafts.iter().filter_map(|draft| Some(&draft.done()?.0.number)).collect();
         let rows: Vec<_> = spellings.iter().map(|number| spelling_row(number)).collect();
         let earlier = ledger.get::<String>(Table::Number, &rows.iter().map(String::as_str).collect::<Vec<_>>())?;
@@ -195,33 +221,28 @@ impl Numbering {
             return Err(NumberError::Taken(number.to_string()).into());
         }
 
-        let mut changes = if rows.is_empty() { Changes::new() } else { std::mem::take(&mut self.pending) };
-        ledger.balance.take_if(|_| !changes.is_empty());
-        let (mut rendered, mut manifests) = (Vec::new(), Vec::new());
-        let jobs = batch.iter_mut().filter_map(Task::job_mut).filter(|(_, job)| job.step == Step::Number);
-        for ((line, job), draft) in jobs.zip(drafts) {
+        if !rows.is_empty() && !self.pending.is_empty() {
+            changes.add(std::mem::take(&mut self.pending));
+            ledger.balance = None;
+        }
+        let mut rendered = Vec::new();
+        for ((line, job), draft) in jobs.into_iter().zip(drafts) {
             let mut named = Ok(());
             if let Outcome::Done((number, _)) = &draft {
                 let key = Some(job.manifest.key().to_owned());
-                Allotment { number: number.clone(), fate: Fate::Reserved, key, file: None }.add(&mut changes);
+                Allotment { number: number.clone(), fate: Fate::Reserved, key, file: None }.add(changes);
                 job.number = Some(number.clone());
                 named = number.apply(&mut job.manifest);
                 if named.is_ok() && awaits_number(job.name.as_str()) {
-                    named = name(local, ledger, seen, job, line, &mut changes)?;
+                    named = name(local, ledger, seen, job, line, changes)?;
                 }
             }
             let target = Target::new(local.committer.scheme(), job.name.clone());
             rendered.push(draft.and_then(|(_, document)| {
                 named.map_or_else(Outcome::rejected, |()| Outcome::Done(Rendered { document, target }))
             }));
-            manifests.push(job.manifest.clone());
         }
-        if !changes.is_empty() {
-            ledger.commit(&changes)?;
-            // No copy of the ledger from before these numbers may pass for a current one.
-            ledger.check_hold()?;
-        }
-        local.commit(rendered, &manifests)
+        Ok(rendered)
     }
 }
 

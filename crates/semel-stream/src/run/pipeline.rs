@@ -1,6 +1,8 @@
 //! The order of a run's steps. Several batches are with the issuer at once, and they are settled in input order.
 
+use std::collections::VecDeque;
 use std::sync::atomic::Ordering;
+use std::task::Poll;
 use std::thread;
 
 use super::archivist::Archivist;
@@ -16,7 +18,7 @@ use super::summary::TIMEOUTS_BEFORE_GIVING_UP;
 use super::task::{Content, Job, Prior, Step, Task};
 use super::{
     BoxError, CommittedDocument, Delivery, Ending, Issuer, Item, LocalIssuer, Observer, Outcome, Processor, Records,
-    RunError, RunOptions, Summary, closing, reissue, unrecorded,
+    RunError, RunOptions, Summary, Turn, closing, reissue, unrecorded,
 };
 use crate::ledger::marks::{Marks, MarksFile, Status};
 use crate::ledger::{Changes, Ledger};
@@ -33,7 +35,8 @@ const RECORD_OVERHEAD_BYTES: usize = 2048;
 const MANY_REISSUES: u64 = 10;
 
 /// The next task, or `None` at the end.
-type Source<'s> = dyn FnMut(&mut Seen) -> Result<Option<Task>, RunError> + 's;
+type Next = Result<Option<Task>, RunError>;
+type Source<'s> = dyn FnMut(&mut Seen) -> Poll<Next> + 's;
 
 /// Everything here happens on the caller's thread.
 struct Pipeline<'a, 'b> {
@@ -47,6 +50,23 @@ struct Pipeline<'a, 'b> {
     numbering: Numbering,
     archivist: Archivist,
     watch: Watch,
+    /// The documents of the batches that are booked, until they are offered.
+    undelivered: VecDeque<Vec<CommittedDocument>>,
+    /// Whether it has made way since the last batch was planned.
+    has_made_way: bool,
+}
+
+/// A run while it delivers.
+struct Delivering<'r, 'a, 'b, 'scope, 'env>(&'r mut Pipeline<'a, 'b>, &'r mut Batches<'scope, 'env>);
+
+impl Turn for Delivering<'_, '_, '_, '_, '_> {
+    fn ledger(&mut self) -> &mut Ledger {
+        self.0.ledger
+    }
+
+    fn make_way(&mut self) -> Result<(), RunError> {
+        self.0.make_way(self.1)
+    }
 }
 
 pub(super) fn run(
@@ -62,14 +82,7 @@ pub(super) fn run(
         let has_totals = |wanted| balance.totals.as_ref().is_some_and(|totals| totals.zero() == wanted);
         options.append && options.delivery.is_none() && books.summary.input_totals.clone().is_none_or(has_totals)
     });
-    let mut changes = Changes::new();
-    for booking in reissue::recover(local.committer, ledger, &mut changes)? {
-        ledger.balance = None;
-        books.book(ledger, &booking, &mut changes)?;
-    }
-    ledger.commit(&changes)?;
-    // Those sources are not this input's.
-    books.sources.clear();
+    recover(&local, ledger, &mut books)?;
     if ledger.balance.is_none() {
         ledger.catch_up(local.committer)?;
     }
@@ -95,8 +108,10 @@ pub(super) fn run(
     let (numbering, archivist) =
         (Numbering::new(options.number_from), Archivist::new(options.records == Records::Archived));
     let watch = Watch::new(ledger)?;
-    let mut pipeline =
-        Pipeline { local, ledger, delivery, seen: Seen::default(), planner, books, marks, numbering, archivist, watch };
+    let (seen, undelivered, has_made_way) = Default::default();
+    let mut pipeline = Pipeline {
+        local, ledger, delivery, seen, planner, books, marks, numbering, archivist, watch, undelivered, has_made_way,
+    };
     pipeline.first_pass(issuer.unwrap_or(&local), items)?;
     // By now every rival of a key is known, so `overwrite` never picks a winner among two records.
     if let Some(mut tasks) = pipeline.books.waiting.take()?.filter(|_| !pipeline.books.is_ending()) {
@@ -104,11 +119,23 @@ pub(super) fn run(
         let text = format!(
             "up to {count} documents will be reissued though their records are unchanged, and are then due for delivery again. Changed: {changes}"
         );
-        let may_reissue = *count < MANY_REISSUES || pipeline.books.observer.may_reissue(&text);
+        let may_reissue = *count < MANY_REISSUES || pipeline.aside(|observer| observer.may_reissue(&text))?;
         let on_change = if may_reissue { OnChange::Reissue } else { OnChange::Reject };
-        pipeline.pass(&local, &mut |_| Ok(tasks.next().transpose()?), on_change)?;
+        pipeline.pass(&local, &mut |_| Poll::Ready(tasks.next().transpose().map_err(Into::into)), on_change)?;
     }
     closing::close(pipeline.books, pipeline.ledger, &pipeline.seen, marks)
+}
+
+/// Books what others left unfinished.
+fn recover(local: &LocalIssuer<'_>, ledger: &mut Ledger, books: &mut Books<'_>) -> Result<(), RunError> {
+    // Their sources are not this input's.
+    let (own_sources, mut changes) = (std::mem::take(&mut books.sources), Changes::new());
+    for booking in reissue::recover(local.committer, ledger, &mut changes)? {
+        ledger.balance = None;
+        books.book(ledger, &booking, &mut changes)?;
+    }
+    books.sources = own_sources;
+    Ok(ledger.commit(&changes)?)
 }
 
 impl Pipeline<'_, '_> {
@@ -118,18 +145,22 @@ impl Pipeline<'_, '_> {
         items: &mut dyn Iterator<Item = Result<Item, BoxError>>,
     ) -> Result<(), RunError> {
         let (options, mut offset, mut is_limited) = (self.books.options, 0, false);
-        let is_chosen = |item: &Item| options.only.is_empty() || options.only.contains(item.key());
+        let is_chosen = |item: &Item| options.only.is_empty() || item.is_pause() || options.only.contains(item.key());
         let (mut items, marks) = (items.filter(|item| item.as_ref().map_or(true, is_chosen)), self.marks);
         let mut source = |seen: &mut Seen| {
-            let item = items.next().transpose().map_err(RunError::Input)?;
+            let item = match items.next().transpose() {
+                Ok(Some(item)) if item.is_pause() => return Poll::Pending,
+                Ok(item) => item,
+                Err(error) => return Poll::Ready(Err(RunError::Input(error))),
+            };
             offset += 1;
             is_limited = item.is_some() && options.limit.is_some_and(|limit| offset > limit);
             let task = item.filter(|_| !is_limited).map(|item| Task::of(item, offset, seen));
-            Ok(task.map(|task| match &options.survey {
+            Poll::Ready(Ok(task.map(|task| match &options.survey {
                 _ if marks.status(&task.place.key) == Status::Erased => Task { content: Content::Erased, ..task },
                 Some(survey) => survey.judge(task),
                 None => task,
-            }))
+            })))
         };
         self.pass(issuer, &mut source, if options.overwrite { OnChange::Wait } else { OnChange::Reject })?;
         if is_limited {
@@ -159,14 +190,14 @@ impl Pipeline<'_, '_> {
         // The first batch is small and goes alone, so that a template that always hangs is found out in minutes.
         let (mut batch_size, mut window) = (TIMEOUTS_BEFORE_GIVING_UP as usize, 1);
         let max_batch_size = batches.issuer.max_batch_size();
-        let mut next = source(&mut self.seen);
+        let mut next = self.next(batches, source)?;
         while matches!(next, Ok(Some(_))) && self.may_go_on() {
             let (mut batch, mut size_bytes) = (Vec::new(), 0);
             while batch.len() < batch_size.min(max_batch_size) && size_bytes < BATCH_BYTES {
                 let Some(task) = next.as_mut().ok().and_then(Option::take) else { break };
                 size_bytes += task.size_bytes() + RECORD_OVERHEAD_BYTES;
                 batch.push(task);
-                next = source(&mut self.seen);
+                next = self.next(batches, source)?;
             }
             self.planner.plan(self.ledger, &mut self.seen, &mut batch, on_change)?;
             let applicants = self
@@ -174,11 +205,51 @@ impl Pipeline<'_, '_> {
                 .applicants(self.local.committer, self.ledger, &batch, &mut |text| self.books.observer.warning(text))?;
             batches.start(batch, applicants, size_bytes)?;
             self.settle(batches, window)?;
-            (batch_size, window) = (batch_size.saturating_mul(4), batches.issuer.batches_in_flight().max(1));
+            self.make_way(batches)?;
+            (batch_size, window) = match std::mem::take(&mut self.has_made_way) {
+                // More may come, and would have to wait for all that is in flight.
+                true => (max_batch_size.div_ceil(4), 1),
+                false => (batch_size.saturating_mul(4), batches.issuer.batches_in_flight().max(1)),
+            };
         }
         // What came before a fault in the input is still settled.
         self.settle(batches, 1)?;
         next.map(drop)
+    }
+
+    /// The inner error is the input's.
+    fn next(&mut self, batches: &mut Batches<'_, '_>, source: &mut Source<'_>) -> Result<Next, RunError> {
+        loop {
+            match source(&mut self.seen) {
+                Poll::Ready(next) => return Ok(next),
+                Poll::Pending => self.make_way(batches)?,
+            }
+        }
+    }
+
+    /// If someone waits with a single document, books all that is in flight and lets them have a turn.
+    fn make_way(&mut self, batches: &mut Batches<'_, '_>) -> Result<(), RunError> {
+        if self.ledger.is_wanted()? {
+            while self.book_next(batches)? || batches.receive(true)? {}
+            batches.forget_counters();
+            self.has_made_way = true;
+            self.aside(|_| ())?;
+        }
+        Ok(())
+    }
+
+    /// Nothing may be in flight.
+    fn aside<T>(&mut self, work: impl FnOnce(&mut dyn Observer) -> T) -> Result<T, RunError> {
+        self.ledger.promise_proof()?;
+        let (value, has_changed) = self.ledger.aside(|| work(self.books.observer))?;
+        self.numbering.start_anew(self.books.options.number_from);
+        if has_changed {
+            self.ledger.take_balance(self.local.committer)?;
+            self.ledger.balance = None;
+            recover(&self.local, self.ledger, &mut self.books)?;
+            self.watch.reload(self.ledger)?;
+        }
+        Ok(value)
     }
 
     fn may_go_on(&mut self) -> bool {
@@ -234,18 +305,34 @@ impl Pipeline<'_, '_> {
         self.books.settle(self.ledger, &mut self.seen, tasks, issued, reissued)
     }
 
+    /// Books the oldest batch, if it has finished.
+    fn book_next(&mut self, batches: &mut Batches<'_, '_>) -> Result<bool, RunError> {
+        let Some((tasks, (issued, drafts))) = batches.pop_finished() else { return Ok(false) };
+        let documents = self.finish(tasks, issued, drafts)?;
+        self.undelivered.extend(Some(documents).filter(|documents| !documents.is_empty()));
+        self.ledger.show_life()?;
+        Ok(true)
+    }
+
+    fn deliver(&mut self, batches: &mut Batches<'_, '_>) -> Result<(), RunError> {
+        while let Some(documents) = self.undelivered.pop_front() {
+            let mut delivery = self.delivery.take();
+            let delivered = match &mut delivery {
+                Some(delivery) => delivery.deliver_in_turns(&documents, &mut Delivering(self, batches)),
+                None => self.books.observer.deliver(&documents),
+            };
+            self.delivery = delivery;
+            delivered.map_err(RunError::Caller)?;
+        }
+        Ok(())
+    }
+
     /// Settles what has finished, waiting until fewer than `window` batches are with the issuer.
     fn settle(&mut self, batches: &mut Batches<'_, '_>, window: usize) -> Result<(), RunError> {
         loop {
-            while let Some((tasks, (issued, drafts))) = batches.pop_finished() {
-                let documents = self.finish(tasks, issued, drafts)?;
-                self.ledger.show_life()?;
-                let delivered = match &mut self.delivery {
-                    _ if documents.is_empty() => Ok(()),
-                    Some(delivery) => delivery.deliver(&documents, self.ledger),
-                    None => self.books.observer.deliver(&documents),
-                };
-                delivered.map_err(RunError::Caller)?;
+            self.deliver(batches)?;
+            if self.book_next(batches)? {
+                continue;
             }
             let must_wait = batches.running >= window || batches.size_bytes > MAX_WAITING_BYTES;
             if !batches.receive(must_wait)? {

@@ -24,6 +24,8 @@ pub(super) struct Planner<'a> {
     changed_sources: HashMap<Option<Digest>, HashMap<String, Vec<String>>>,
     /// The rejects that a checkpoint speaks for, by offset.
     earlier_rejects: BTreeMap<u64, DeadLetter>,
+    /// Whether the same record has its issued document as it is, whatever has happened to the template.
+    pub overlooks_sources: bool,
 }
 
 impl<'a> Planner<'a> {
@@ -34,7 +36,7 @@ impl<'a> Planner<'a> {
         marks: &'a Marks,
         earlier_rejects: BTreeMap<u64, DeadLetter>,
     ) -> Self {
-        Self { local, options, renderer, marks, changed_sources: HashMap::new(), earlier_rejects }
+        Self { local, options, renderer, marks, changed_sources: HashMap::new(), earlier_rejects, overlooks_sources: false }
     }
 
     /// Sets each job's step, and announces in the ledger the names that are about to be written.
@@ -45,6 +47,20 @@ impl<'a> Planner<'a> {
         batch: &mut [Task],
         on_change: OnChange,
     ) -> Result<(), RunError> {
+        let mut announced = Changes::new();
+        self.decide(ledger, seen, batch, on_change, &mut announced)?;
+        Ok(ledger.commit(&announced)?)
+    }
+
+    /// The same, leaving it to the caller to commit what is `announced`.
+    pub(super) fn decide(
+        &mut self,
+        ledger: &mut Ledger,
+        seen: &mut Seen,
+        batch: &mut [Task],
+        on_change: OnChange,
+        announced: &mut Changes,
+    ) -> Result<(), RunError> {
         let (places, mut jobs): (Vec<&Place>, Vec<&mut Job>) = (batch.iter_mut())
             .filter_map(|Task { place, content }| match content {
                 Content::Job(job) => Some((&*place, &mut **job)),
@@ -53,7 +69,6 @@ impl<'a> Planner<'a> {
             .unzip();
         let faults = self.load(ledger, &mut jobs)?;
 
-        let mut announced = Changes::new();
         for ((place, job), fault) in places.into_iter().zip(jobs).zip(faults) {
             let folded = fold(job.name.as_str());
             let name_owner = match job.binding.as_ref().and_then(Binding::key) {
@@ -73,7 +88,7 @@ impl<'a> Planner<'a> {
                 && !(job.needs_number() && awaits_number(&folded))
             {
                 seen.claim_name(&folded, place.line);
-                announce(job, &folded, &mut announced);
+                announce(job, &folded, announced);
             }
             // A job that waits is planned again, from its record as it came.
             if let Some(number) = job.number.as_ref().filter(|_| job.step != Step::Wait)
@@ -82,7 +97,7 @@ impl<'a> Planner<'a> {
                 job.step = Step::reject(failure);
             }
         }
-        Ok(ledger.commit(&announced)?)
+        Ok(())
     }
 
     /// Fills in each job, and returns what is wrong with those that cannot be added up or given to a template.
@@ -194,9 +209,12 @@ impl<'a> Planner<'a> {
         entry: Entry,
         size_bytes: Option<u64>,
     ) -> Result<Prior, LedgerError> {
-        let changes = self.changed_sources(ledger, entry.sources, &job.manifest.template)?.to_vec();
         let is_same = fingerprint == job.fingerprint;
         let is_there = size_bytes == Some(entry.receipt.size_bytes);
+        if is_same && is_there && self.overlooks_sources {
+            return Ok(Prior::Intact(entry));
+        }
+        let changes = self.changed_sources(ledger, entry.sources, &job.manifest.template)?.to_vec();
         // A new engine alters nothing.
         if is_same && is_there && changes.iter().all(|source| self.renderer.is_engine(source)) {
             return Ok(Prior::Intact(entry));

@@ -74,6 +74,11 @@ impl Watch {
         Ok(Self { expected: precedent.steps.clone(), precedent })
     }
 
+    /// For when another may have added to the precedent.
+    pub(super) fn reload(&mut self, ledger: &mut Ledger) -> Result<(), RunError> {
+        Self::new(ledger).map(|now| self.precedent = now.precedent)
+    }
+
     /// Takes in the jobs that have a document, and gives a warning if new or reissued ones lack a step.
     pub(super) fn note<'j>(
         &mut self,

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::io::Read;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
 use jiff::Timestamp;
 use semel_core::Digest;
 
@@ -82,7 +84,7 @@ pub(super) fn reissue(
     Ok(outcomes)
 }
 
-/// Finishes each reissue whose file was replaced before a crash, and returns those to be booked.
+/// Finishes each reissue whose file was replaced before a crash, and each single document. Returns those to be booked.
 ///
 /// An intent whose file is not in place stays until its key has moved on. Its run may be frozen rather than dead, and
 /// still replace the file when it wakes.
@@ -98,9 +100,12 @@ pub(super) fn recover(
             let is_elsewhere = booking.history.is_empty() && entry.receipt.target != booking.entry.receipt.target;
             entry.revision >= booking.entry.revision || is_elsewhere
         });
-        if has_moved_on {
+        let Receipt { job_id, target, sha256, .. } = &booking.entry.receipt;
+        let pdf = booking.pdf.as_ref().filter(|_| !has_moved_on).map(|text| BASE64.decode(text).unwrap_or_default());
+        let placed = pdf.map(|pdf| committer.commit(Commit::new(job_id, target.clone(), &pdf, *sha256))).transpose()?;
+        if has_moved_on || matches!(placed, Some(Err(_))) {
             changes.remove(Table::Intent, &key);
-        } else if is_in_place(committer, &booking.entry.receipt)? {
+        } else if placed.is_some() || is_in_place(committer, &booking.entry.receipt)? {
             changes.remove(Table::Intent, &key);
             // The reissue has happened, so a refusal must not keep it from its receipt. It shows when the XML is checked.
             commit_xml(committer, &[&booking])?;

@@ -72,7 +72,7 @@ impl Survey {
     ) -> Result<Self, RunError> {
         let (mut seen, mut unrendered) = (Seen::default(), Vec::new());
         self.totals = sums.map(Sums::zero);
-        for (item, offset) in items.zip(1..) {
+        for (item, offset) in items.filter(|item| !item.as_ref().is_ok_and(Item::is_pause)).zip(1..) {
             let Task { place, content } = self.judge(Task::of(item.map_err(RunError::Input)?, offset, &mut seen));
             if let Sighting::Rival(first) = place.sighting {
                 self.rivals.entry(place.key).or_insert([first, place.line]);

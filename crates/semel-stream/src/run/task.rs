@@ -154,6 +154,7 @@ impl Task {
     pub(super) fn of(Item { line, body, series }: Item, offset: u64, seen: &mut Seen) -> Self {
         let (job_id, key, record, job) = match body {
             Body::Unreadable { key, failure } => (String::new(), key, Digest::of(offset.to_be_bytes()), Err(failure)),
+            Body::Pause => (String::new(), String::new(), Digest::of([]), Err(Failure::invalid("it is no record"))),
             Body::Document { mut manifest, is_grouped } => {
                 manifest.terms = Terms::default();
                 let (job_id, key) = (manifest.job_id.clone(), manifest.key().to_owned());

@@ -225,7 +225,8 @@ impl World {
     fn rival(&mut self) -> Box<dyn FnOnce() + Send> {
         self.change_record();
         let mut rival = self.runner(false);
-        let locks = [self.out.join(".semel/run.lock"), format!("{}.lock", self.ledger().display()).into()];
+        let beside = |suffix| PathBuf::from(format!("{}.{suffix}", self.ledger().display()));
+        let locks = [self.out.join(".semel/run.lock"), beside("lock"), beside("turn")];
         if self.random.u8(..3) == 0 {
             self.model().is_ledger_whole = false;
             rival.ledger = self.new_path("other");
