@@ -174,8 +174,13 @@ pub enum Error {
     #[error("the document {0:?} is void, and is not sent")]
     Void(String),
     /// A single document is to be sent, and the ledger may have missed its deliveries.
-    #[error("the document {0:?} may have gone out without this ledger; first say so, or not, in a send of the whole set")]
+    #[error(
+        "the document {0:?} may have gone out without this ledger; first say so, or not, in a send of the whole set"
+    )]
     Unrecorded(String),
+    /// One revision of a document is to be sent, and this is its current one.
+    #[error("the document is at revision {0}, which is not the one that was meant; look at it again")]
+    OtherRevision(u32),
     /// The id of a request to send was first used for another.
     #[error("this request's id was first used for another document, channel or address; a new request needs a new one")]
     RequestReused,

@@ -69,7 +69,8 @@ impl OnDemand {
         Finisher::of(spec).check()?;
         let (form, patience) = (Form::new(spec, &mut *renderer)?, options.patience);
         (options.denies_warnings, options.unlock) = (spec.deny_warnings, Some(unlock));
-        let clerk = Clerk::start(Arc::clone(&place.committer), place.address.clone(), (engine.into(), renderer), options)?;
+        let clerk =
+            Clerk::start(Arc::clone(&place.committer), place.address.clone(), (engine.into(), renderer), options)?;
         Ok(Self { form, place, clerk, patience })
     }
 
@@ -91,14 +92,14 @@ impl OnDemand {
     /// Sends one more copy of a document by the carrier and the channel of `spec`, or the first if it has not gone out.
     ///
     /// A second call with the same `request` tries again only what has certainly failed. The copy is outside the spec's
-    /// selection and rate.
-    pub fn send(&self, spec: &SendSpec, key: &str, request: &str) -> Result<Dispatch, Error> {
+    /// selection and rate. With a `revision`, it fails unless that is the current one.
+    pub fn send(&self, spec: &SendSpec, key: &str, revision: Option<u32>, request: &str) -> Result<Dispatch, Error> {
         if spec.documents.dry_run || spec.mail.as_ref().is_some_and(|mail| mail.test_to.is_some()) {
             return Err(Error::NotOnDemand("its send is a trial"));
         }
         let started = Instant::now();
         while started.elapsed() < self.patience {
-            match send_one((&self.place, self.patience), (spec, carrier_of(spec)?), key, request)? {
+            match send_one((&self.place, self.patience), (spec, carrier_of(spec)?), (key, revision), request)? {
                 Some(dispatch) => return Ok(dispatch),
                 None => thread::sleep(SEND_POLL),
             }

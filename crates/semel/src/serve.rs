@@ -27,6 +27,7 @@ const COLLECT_INTERVAL: Duration = Duration::from_secs(2);
 
 const EXAMPLES: &str = "Examples:
   semel serve
+  semel serve --documents semel.toml
   semel serve --db /var/lib/semel/queue.db --http 127.0.0.1:6790 --keep-completed 7d
   SEMEL_TOKEN=... semel serve --listen 0.0.0.0:6789 --tls-cert cert.pem --tls-key key.pem
   SEMEL_DB=postgres://semel@db.internal/app?sslmode=verify-full semel serve";
@@ -50,6 +51,10 @@ pub(crate) struct Args {
     /// Also serve the dashboard, the JSON API, health and metrics here
     #[arg(long, env = "SEMEL_HTTP", value_name = "HOST:PORT", value_parser = address)]
     http: Option<SocketAddr>,
+    /// Also issue, find and send the documents of this project file, over HTTP [default for --http: 127.0.0.1:6790]
+    #[cfg(feature = "render")]
+    #[arg(long, env = "SEMEL_DOCUMENTS", value_name = "FILE")]
+    documents: Option<PathBuf>,
     /// A name by which HTTP may be reached without a token, besides localhost and IP addresses. Repeat it for several
     #[arg(long = "http-host", env = "SEMEL_HTTP_HOST", value_name = "NAME", value_delimiter = ',')]
     http_hosts: Vec<String>,
@@ -115,7 +120,20 @@ pub(crate) fn run(mut args: Args) -> Outcome {
     // A file-size limit must fail the write, as a full disk does, and not end the process.
     signal_hook::flag::register(SIGXFSZ, Arc::default())?;
 
-    let broker = Broker::start(args.into_options()?).map_err(|error| variables.explain(error))?;
+    #[cfg(feature = "render")]
+    if let Some(sets) = args.documents.as_deref().map(crate::project::served::open).transpose()? {
+        let mut options = args.into_options()?;
+        options.http.get_or_insert(([127, 0, 0, 1], 6790).into());
+        let broker = Broker::start_with(options, vec![sets.mount()]).map_err(|error| variables.explain(error))?;
+        let outcome = watch(&broker, &stop);
+        sets.close(|| broker.shutdown());
+        return outcome;
+    }
+    watch(&Broker::start(args.into_options()?).map_err(|error| variables.explain(error))?, &stop)
+}
+
+/// Returns when it is time to shut the broker down.
+fn watch(broker: &Broker, stop: &AtomicBool) -> Outcome {
     tracing::info!(version = env!("CARGO_PKG_VERSION"), address = %broker.address(), "serving");
     let http = broker.http_address().map(|address| format!("http on {address}\n")).unwrap_or_default();
     // Nobody need be reading.
@@ -134,7 +152,6 @@ pub(crate) fn run(mut args: Args) -> Outcome {
         std::thread::sleep(Duration::from_millis(50));
     }
     tracing::info!("stopping");
-    broker.shutdown();
     Ok(ExitCode::SUCCESS)
 }
 

@@ -111,7 +111,11 @@ pub(crate) fn plan(envelope: &Envelope, earlier: Option<&Record>, carrier: &Carr
 }
 
 /// The operations that are settled when a person says whether a document went out by `channel`.
-pub(crate) fn to_settle(Dossier { deliveries, revisions, .. }: Dossier, channel: &Channel, was_sent: bool) -> Vec<String> {
+pub(crate) fn to_settle(
+    Dossier { deliveries, revisions, .. }: Dossier,
+    channel: &Channel,
+    was_sent: bool,
+) -> Vec<String> {
     // An answer is about what is in doubt, if anything is.
     let is_in_doubt = deliveries.iter().any(|it| it.channel == *channel && it.state == DeliveryState::Ambiguous);
     let is_meant = |delivery: &Delivery| match delivery.state {

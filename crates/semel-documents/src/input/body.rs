@@ -104,9 +104,8 @@ fn table(rows: &[Row<'_>], mark: &mut Option<DecimalMark>) -> Result<String, Str
         for (name, value) in &row.0 {
             cells[places[name]] = match value.get() {
                 "null" => String::new(),
-                json if json.starts_with('"') => {
-                    serde_json::from_str(json).map_err(|_| format!("`{name}` has half of a character; write it whole"))?
-                }
+                json if json.starts_with('"') => serde_json::from_str(json)
+                    .map_err(|_| format!("`{name}` has half of a character; write it whole"))?,
                 json if json.contains('.') && *mark.get_or_insert(DecimalMark::Point) == DecimalMark::Comma => {
                     json.replace('.', ",")
                 }

@@ -61,11 +61,12 @@ impl Form {
             return Err(Error::NotOnDemand("it is a dry run"));
         }
         let (mut options, joins) = (self.spec.run_options(), self.joins()?);
-        let item = match self.item(record, template, &joins, &mut options).map_err(|it| secrets::discreet(it, &self.spec)) {
-            Err(error @ Error::Rows(semel_rows::Error::Spill { .. })) => return Err(error),
-            Err(error) => Item::unreadable(1, None, Failure::invalid(error.to_string())),
-            Ok(item) => item,
-        };
+        let item =
+            match self.item(record, template, &joins, &mut options).map_err(|it| secrets::discreet(it, &self.spec)) {
+                Err(error @ Error::Rows(semel_rows::Error::Spill { .. })) => return Err(error),
+                Err(error) => Item::unreadable(1, None, Failure::invalid(error.to_string())),
+                Ok(item) => item,
+            };
         Ok((item, options))
     }
 
@@ -78,7 +79,9 @@ impl Form {
             (Some(row @ semel_rows::Item::Reject(_)), _) | (_, Some(row @ semel_rows::Item::Reject(_))) => row,
             (Some(semel_rows::Item::Record(record)), None) if record.rows == count => semel_rows::Item::Record(record),
             (Some(_), Some(_)) => return Err(Failure::invalid("its rows have several keys; send one document").into()),
-            _ => return Err(Failure::invalid("a row is empty, or looks like a heading or a total; leave it out").into()),
+            _ => {
+                return Err(Failure::invalid("a row is empty, or looks like a heading or a total; leave it out").into());
+            }
         };
         let mut shape = shape_of(spec, model_of(spec, Some(template)), &fields, &mut Vec::new())?;
         if let (Some(_), semel_rows::Item::Record(record)) = (spec.template_pattern(), &row) {
@@ -86,7 +89,8 @@ impl Form {
             shape.choice = Some(TemplateChoice::for_record(pattern, record, &self.folder));
         }
         options.password_fields = shape.password.as_ref().map(|it| it.fields().to_vec()).unwrap_or_default();
-        options.sums = Summable::with_exports(fields, spec.sum.iter().chain(&spec.by).cloned().collect()).sums_of(spec)?;
+        options.sums =
+            Summable::with_exports(fields, spec.sum.iter().chain(&spec.by).cloned().collect()).sums_of(spec)?;
         Ok(shape.item(row))
     }
 

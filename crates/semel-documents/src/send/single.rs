@@ -49,7 +49,7 @@ struct Asked {
 pub(crate) fn send_one(
     (place, patience): (&Place, Duration),
     (spec, carrier): (&SendSpec, Carrier),
-    key: &str,
+    (key, wanted): (&str, Option<u32>),
     request: &str,
 ) -> Result<Option<Dispatch>, Error> {
     if place.look()?.is_empty()? {
@@ -93,6 +93,8 @@ pub(crate) fn send_one(
         return Err(Error::Void(key.into()));
     } else if presumed == DeliveryState::Unrecorded {
         return Err(Error::Unrecorded(key.into()));
+    } else if wanted.is_some_and(|wanted| wanted != revision) {
+        return Err(Error::OtherRevision(revision));
     }
 
     let copies = operations.iter().take_while(|record| record.state == State::Done).count();
@@ -109,7 +111,8 @@ pub(crate) fn send_one(
     (dispatcher.retries_refusals, dispatcher.request) = (true, Some(request));
 
     let told = RefCell::new((Vec::new(), Verdict::NotStarted));
-    let held = dispatcher.deliver(std::slice::from_ref(&errand), archive.ledger(), |_, to, it| *told.borrow_mut() = (to, it));
+    let held =
+        dispatcher.deliver(std::slice::from_ref(&errand), archive.ledger(), |_, to, it| *told.borrow_mut() = (to, it));
     match (told.into_inner(), held.map_err(of_ledger)) {
         ((_, Verdict::NotStarted), Err(error)) if !is_overtaken(&error) => Err(error),
         ((_, Verdict::NotStarted | Verdict::SentBefore), _) => Ok(None),

@@ -13,6 +13,7 @@ use crate::ledger::marks::Marks;
 use crate::ledger::numbers::{Allotment, grant_row, spelling_row};
 use crate::ledger::{Binding, Entry, LedgerError, Listing, Table};
 use crate::record::{Number, Outline, field, search, with_exports};
+use crate::run::Single;
 
 const PAGE: usize = 200;
 
@@ -233,6 +234,17 @@ impl Archive {
             dossier.revisions.push(this);
         }
         Ok(dossier)
+    }
+
+    /// The receipt of a revision, by default the current one, and whether the document is void.
+    pub fn receipt(&mut self, key: &str, revision: Option<u32>) -> Result<(Single, Status), ArchiveError> {
+        let mut entry = self.entry(key)?;
+        if let Some(wanted) = revision.filter(|&wanted| wanted != entry.revision) {
+            let found = self.receipts(key, &entry)?.into_iter().find(|(revision, _)| *revision == wanted);
+            let (_, receipt) = found.ok_or(ArchiveError::NoRevision { key: key.into(), last: entry.revision })?;
+            entry = Entry { number: entry.number, ..Entry::bare(receipt, wanted) };
+        }
+        Ok((Single::of(key, &entry), self.ledger.mark(key)?.map_or(Status::Issued, |mark| mark.status)))
     }
 
     /// Each revision that has a receipt, oldest first. The first ones have none if their ledger was lost.

@@ -103,7 +103,11 @@ impl Archive {
 
     /// Opens an output for a single delivery, which a run that is going on makes way for within `patience`. It must soon be
     /// dropped, or [make way](Ledger::make_way) itself, and must not void, erase or restore.
-    pub fn as_guest(committer: Arc<dyn Committer>, address: &Address, patience: Duration) -> Result<Self, ArchiveError> {
+    pub fn as_guest(
+        committer: Arc<dyn Committer>,
+        address: &Address,
+        patience: Duration,
+    ) -> Result<Self, ArchiveError> {
         let mut archive = Self::new(Ledger::as_guest(Arc::clone(&committer), address, patience)?, committer);
         archive.catch_up_as_guest().map(|()| archive)
     }

@@ -117,10 +117,20 @@ struct Templates {
 }
 
 enum Message {
-    Record { id: u64, item: Item, options: Arc<RunOptions>, reply: mpsc::Sender<Reply> },
-    Rendered { id: u64, outcome: Box<Result<Document, Failure>> },
+    Record {
+        id: u64,
+        item: Item,
+        options: Arc<RunOptions>,
+        reply: mpsc::Sender<Reply>,
+    },
+    Rendered {
+        id: u64,
+        outcome: Box<Result<Document, Failure>>,
+    },
     /// The caller has its answer, or has given up.
-    Gone { id: u64 },
+    Gone {
+        id: u64,
+    },
     Stop,
 }
 
@@ -194,7 +204,8 @@ impl Clerk {
     /// Renders `item` without its signature, password and filter, and with a count of zero in its number. It neither
     /// reads the ledger nor stores anything.
     pub fn preview(&self, item: Item) -> Result<Result<Document, Failure>, ClerkError> {
-        let (ClerkOptions { previews, capacity, patience, .. }, (count, freed)) = (&self.shared.options, &self.previews);
+        let (ClerkOptions { previews, capacity, patience, .. }, (count, freed)) =
+            (&self.shared.options, &self.previews);
         let before = self.in_hand.fetch_add(1, Ordering::Relaxed);
         let _counted = Finally(|| _ = self.in_hand.fetch_sub(1, Ordering::Relaxed));
         // Previews leave room for documents.

@@ -105,7 +105,11 @@ impl<'a> Office<'a> {
     }
 
     /// The bookings come last, with the balance. Until then the intents account for what the lists have gained.
-    pub(super) fn commit(&mut self, group: Group<'_>, renderer: &mut dyn Renderer) -> Result<Vec<Answer>, ArchiveError> {
+    pub(super) fn commit(
+        &mut self,
+        group: Group<'_>,
+        renderer: &mut dyn Renderer,
+    ) -> Result<Vec<Answer>, ArchiveError> {
         let shared = self.shared;
         let (ledger, memory) = self.books();
         let (answers, mut changes) = group.commit((ledger, memory), renderer, &*shared.options.notify)?;

@@ -33,7 +33,11 @@ struct Ticket {
 enum Stage {
     New,
     WantsLane,
-    Rendering { order: Box<Order>, since: Instant, held_until: Instant },
+    Rendering {
+        order: Box<Order>,
+        since: Instant,
+        held_until: Instant,
+    },
     Rendered(Box<Draft>),
     /// It gets its answer at the end of this round.
     Settling,
@@ -136,8 +140,10 @@ impl Rounds<'_> {
     /// Records that race for one key go one after another, so all but the first find its document.
     fn may_begin(&self, place: usize) -> bool {
         let ticket = &self.tickets[place];
-        let is_rival = |other: &Ticket| !matches!(other.stage, Stage::Answered) && other.item.key() == ticket.item.key();
-        let is_ready = matches!(ticket.stage, Stage::New) || (matches!(ticket.stage, Stage::WantsLane) && self.has_lane());
+        let is_rival =
+            |other: &Ticket| !matches!(other.stage, Stage::Answered) && other.item.key() == ticket.item.key();
+        let is_ready =
+            matches!(ticket.stage, Stage::New) || (matches!(ticket.stage, Stage::WantsLane) && self.has_lane());
         is_ready && !self.tickets[..place].iter().any(is_rival)
     }
 
@@ -149,7 +155,9 @@ impl Rounds<'_> {
         if let Err(error) = self.take_turn() {
             self.office.fail(&error);
             let error = Arc::new(error);
-            for ticket in self.tickets.iter_mut().filter(|it| !matches!(it.stage, Stage::Answered | Stage::Rendering { .. })) {
+            for ticket in
+                self.tickets.iter_mut().filter(|it| !matches!(it.stage, Stage::Answered | Stage::Rendering { .. }))
+            {
                 ticket.answer(Err(ClerkError::Failed(Arc::clone(&error))));
             }
         }
@@ -221,8 +229,14 @@ impl Rounds<'_> {
         }
     }
 
-    fn step(&mut self, place: usize, group: &mut Group<'_>, templates: &mut Templates) -> Result<Option<Answer>, RunError> {
-        let (stage, hope) = (std::mem::replace(&mut self.tickets[place].stage, Stage::Settling), self.tickets[place].hope.take());
+    fn step(
+        &mut self,
+        place: usize,
+        group: &mut Group<'_>,
+        templates: &mut Templates,
+    ) -> Result<Option<Answer>, RunError> {
+        let (stage, hope) =
+            (std::mem::replace(&mut self.tickets[place].stage, Stage::Settling), self.tickets[place].hope.take());
         let ((ledger, memory), ticket) = (self.office.books(), &self.tickets[place]);
         let order = match group.plan((ledger, memory), &mut *templates.renderer, (&ticket.item, &ticket.options))? {
             Plan::Answer(answer) => return Ok(Some(answer)),
@@ -232,7 +246,8 @@ impl Rounds<'_> {
         let took = draft.as_ref().map(|draft| draft.took);
         let draft = draft.filter(|draft| {
             let has_same_files = draft.since > templates.refreshed_at;
-            draft.basis == order.basis() && (has_same_files || order.is_current(&draft.document, &mut *templates.renderer))
+            draft.basis == order.basis()
+                && (has_same_files || order.is_current(&draft.document, &mut *templates.renderer))
         });
         let next_move = order.series.as_ref().map(|(series, next)| {
             let live = self.tickets.iter().filter(|other| other.is_rendered() || other.held_until().is_some());
@@ -241,7 +256,9 @@ impl Rounds<'_> {
             (hopes::decide(*next, rendered, &others.map(|other| other.n).collect::<Vec<_>>()), series)
         });
         let number = match (next_move, draft) {
-            (None | Some((Move::Commit, _)), Some(draft)) => return group.add(ledger, order, draft.document).map(|()| None),
+            (None | Some((Move::Commit, _)), Some(draft)) => {
+                return group.add(ledger, order, draft.document).map(|()| None);
+            }
             (Some((Move::Wait, _)), Some(draft)) => {
                 (self.tickets[place].stage, self.tickets[place].hope) = (Stage::Rendered(draft), hope);
                 return Ok(None);

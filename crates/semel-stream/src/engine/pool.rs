@@ -187,7 +187,11 @@ struct Supervisor {
 impl Supervisor {
     fn run(&mut self) {
         loop {
-            let task = if self.sent.is_empty() { self.shared.wait_for_task(self.worker.is_some()) } else { self.shared.spare_task() };
+            let task = if self.sent.is_empty() {
+                self.shared.wait_for_task(self.worker.is_some())
+            } else {
+                self.shared.spare_task()
+            };
             match task {
                 Some(task) => self.send(task),
                 None if self.sent.is_empty() => return,

@@ -9,7 +9,9 @@ pub enum LedgerError {
     #[error("another run is using the ledger {0}; let it finish, then run this again")]
     Locked(String),
     /// Whoever is writing to it did not make way in time, or the wait was stopped.
-    #[error("another run or server is writing to the ledger, and has not made way; see that it is not stuck, and try again")]
+    #[error(
+        "another run or server is writing to the ledger, and has not made way; see that it is not stuck, and try again"
+    )]
     NoTurn,
     /// Another run is writing to this output, with some other ledger.
     #[error("another run is writing to {0}, with another ledger; let it finish, and use one ledger for one output")]

@@ -170,7 +170,8 @@ impl Ledger {
 
     /// A guest has the folder's lock only for its turn.
     pub(super) fn leave_output(&mut self) {
-        if let Some(Owner { lock: lock @ RunLock::Held(_), .. }) = self.owner.as_mut().filter(|_| self.role == Role::Guest)
+        if let Some(Owner { lock: lock @ RunLock::Held(_), .. }) =
+            self.owner.as_mut().filter(|_| self.role == Role::Guest)
         {
             *lock = RunLock::Busy;
         }
@@ -189,7 +190,11 @@ impl Ledger {
         (owner.identity, owner.stored) = (identity.ok_or(LedgerError::Fenced)?, Some(stored.digest));
         let (is_locked_out, is_remote) = (is_guest && matches!(owner.lock, RunLock::Busy), owner.is_remote);
         let location = owner.committer.location();
-        if is_locked_out && !self.may_share_folder(is_remote)? { Err(LedgerError::OutputBusy(location)) } else { Ok(()) }
+        if is_locked_out && !self.may_share_folder(is_remote)? {
+            Err(LedgerError::OutputBusy(location))
+        } else {
+            Ok(())
+        }
     }
 
     pub(crate) fn show_life(&mut self) -> Result<(), LedgerError> {
@@ -280,7 +285,12 @@ impl Ledger {
 }
 
 impl Owner {
-    fn advance(&mut self, ledger: &mut Ledger, mut changes: Changes, change: impl FnOnce(&mut Marker)) -> Result<(), LedgerError> {
+    fn advance(
+        &mut self,
+        ledger: &mut Ledger,
+        mut changes: Changes,
+        change: impl FnOnce(&mut Marker),
+    ) -> Result<(), LedgerError> {
         // After a failed write the output may hold either marker, and the ledger must go on knowing both.
         if self.stored != Some(Digest::of(encode(&self.identity.next))) {
             self.publish(false)?;

@@ -387,7 +387,11 @@ fn archive_late(job: &Job, entry: &Entry, changes: &mut Changes) {
 }
 
 /// Adds a new document to the balance. Anything else that may change the proof drops it.
-pub(super) fn carry_balance(ledger: &mut Ledger, job: &Job, outcome: &Outcome<(Booking, Issued)>) -> Result<(), RunError> {
+pub(super) fn carry_balance(
+    ledger: &mut Ledger,
+    job: &Job,
+    outcome: &Outcome<(Booking, Issued)>,
+) -> Result<(), RunError> {
     let Some(balance) = &mut ledger.balance else { return Ok(()) };
     let is_new = job.binding.as_ref().is_none_or(|binding| binding.issued.is_none()) && job.prior.entry().is_none();
     match outcome {

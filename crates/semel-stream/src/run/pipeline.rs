@@ -110,7 +110,18 @@ pub(super) fn run(
     let watch = Watch::new(ledger)?;
     let (seen, undelivered, has_made_way) = Default::default();
     let mut pipeline = Pipeline {
-        local, ledger, delivery, seen, planner, books, marks, numbering, archivist, watch, undelivered, has_made_way,
+        local,
+        ledger,
+        delivery,
+        seen,
+        planner,
+        books,
+        marks,
+        numbering,
+        archivist,
+        watch,
+        undelivered,
+        has_made_way,
     };
     pipeline.first_pass(issuer.unwrap_or(&local), items)?;
     // By now every rival of a key is known, so `overwrite` never picks a winner among two records.

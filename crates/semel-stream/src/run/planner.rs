@@ -36,7 +36,15 @@ impl<'a> Planner<'a> {
         marks: &'a Marks,
         earlier_rejects: BTreeMap<u64, DeadLetter>,
     ) -> Self {
-        Self { local, options, renderer, marks, changed_sources: HashMap::new(), earlier_rejects, overlooks_sources: false }
+        Self {
+            local,
+            options,
+            renderer,
+            marks,
+            changed_sources: HashMap::new(),
+            earlier_rejects,
+            overlooks_sources: false,
+        }
     }
 
     /// Sets each job's step, and announces in the ledger the names that are about to be written.

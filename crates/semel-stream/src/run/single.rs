@@ -68,7 +68,7 @@ pub struct Single {
 }
 
 impl Single {
-    fn of(key: &str, entry: &Entry) -> Self {
+    pub(crate) fn of(key: &str, entry: &Entry) -> Self {
         Self {
             key: key.into(),
             number: entry.number.as_ref().map(|number| number.number.clone()),
@@ -130,7 +130,10 @@ impl Order {
 
     /// Whether `document` was made from the files that `renderer` sees now, which are those that it would archive.
     pub(crate) fn is_current(&self, document: &Document, renderer: &mut dyn Renderer) -> bool {
-        document.sources.iter().all(|(name, digest)| renderer.source_digest(&self.manifest.template, name) == Some(digest))
+        document
+            .sources
+            .iter()
+            .all(|(name, digest)| renderer.source_digest(&self.manifest.template, name) == Some(digest))
     }
 
     /// The answer to a render that failed.
@@ -232,7 +235,8 @@ impl<'a> Group<'a> {
                     return Err(NumberError::Taken(number.number).into());
                 }
                 let (jobs, drafts) = (vec![(1, &mut *job)], vec![Outcome::Done((number, document))]);
-                let mut rendered = numbering.reserve(&self.local, ledger, &mut self.seen, jobs, drafts, &mut changes)?;
+                let mut rendered =
+                    numbering.reserve(&self.local, ledger, &mut self.seen, jobs, drafts, &mut changes)?;
                 self.next.insert(series.name, n + 1);
                 (job, rendered.pop().unwrap_or(Outcome::Abandoned))
             }

@@ -44,13 +44,20 @@ pub(crate) struct Args {
     documents: SelectionArgs,
 }
 
+impl Args {
+    pub(crate) fn spec(&self) -> BundleSpec {
+        let mut spec = BundleSpec::default();
+        spec.documents = self.documents.selection();
+        spec.into.clone_from(&self.into);
+        spec.sort.clone_from(&self.sort);
+        spec.batch.clone_from(&self.batch);
+        (spec.duplex, spec.max_pages) = (self.duplex, self.max_pages);
+        spec
+    }
+}
+
 pub(crate) fn run(args: &Args) -> exit::Outcome {
-    let mut spec = BundleSpec::default();
-    spec.documents = args.documents.selection();
-    spec.into.clone_from(&args.into);
-    spec.sort.clone_from(&args.sort);
-    spec.batch.clone_from(&args.batch);
-    (spec.duplex, spec.max_pages) = (args.duplex, args.max_pages);
+    let spec = args.spec();
     let report = watched(|controls| semel_documents::bundle(&spec, controls))?;
 
     let (outcomes, is_dry_run, mut text) = (&report.outcomes, args.documents.dry_run, String::new());

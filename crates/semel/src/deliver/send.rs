@@ -110,7 +110,7 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    fn spec(&self) -> SendSpec {
+    pub(crate) fn spec(&self) -> SendSpec {
         let mut spec = SendSpec::default();
         spec.documents = self.documents.selection();
         spec.mail = self.body.clone().map(|body| self.mail(body));

@@ -1,4 +1,5 @@
-//! The sets of documents that a `semel.toml` describes, and the commands that read it: `run`, `send` and `bundle`.
+//! The sets of documents that a `semel.toml` describes, and the commands that read it: `run`, `send`, `bundle`
+//! and `serve`.
 //!
 //! A table is a command line, written down. Its keys become that command's flags, which are then parsed as ever, so
 //! this module knows few of them but by [`flags`].
@@ -8,6 +9,7 @@ mod file;
 mod flags;
 pub(crate) mod one_step;
 pub(crate) mod run;
+pub(crate) mod served;
 
 use std::path::Path;
 

@@ -158,7 +158,7 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(super) fn spec(&self) -> Spec {
+    pub(crate) fn spec(&self) -> Spec {
         let mut spec = Spec::default();
         spec.rows.clone_from(&self.input.rows);
         spec.reading = self.input.options();

@@ -12,6 +12,7 @@ use semel_stream::SharedFiles;
 use semel_stream::engine::{ConcurrentEngine, PoolOptions, ProcessPool, serve_pool_with};
 use semel_stream::run::BoxError;
 use semel_typst::TypstRenderer;
+use semel_web::Tools;
 
 use crate::{duration, exit};
 
@@ -67,6 +68,21 @@ impl PoolArgs {
         options.stop = stop;
         options.files = Some(self.snapshot(templates));
         Ok(ConcurrentEngine::new(ProcessPool::new(options)?))
+    }
+
+    /// For a server, with a version of the templates of their own and `spare` more workers.
+    pub(crate) fn tools(
+        &self,
+        templates: &Path,
+        finisher: &Finisher,
+        (spare, stop): (usize, Arc<AtomicBool>),
+    ) -> Result<Tools, BoxError> {
+        let workers =
+            self.jobs.map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), usize::from);
+        let jobs = Some((workers + spare).try_into()?);
+        let own = Self { jobs, font_paths: self.font_paths.clone(), snapshot: OnceLock::new(), ..*self };
+        let renderer = Box::new(finisher.around(own.renderer(templates)));
+        Ok(Tools { renderer, engine: Box::new(own.engine(templates, finisher, stop)?), workers, limits: self.limits() })
     }
 
     /// The limits decide which records are rejected, so a run with others does not take over a checkpoint.
