@@ -24,6 +24,7 @@ BENCHMARKS = {
     "render": ["--semel {semel}", "--semel {semel} memory"],
     "render_costs": ["--semel {semel}"],
     "archive": ["--semel {semel}", "--semel {semel} large"],
+    "on_demand": ["--semel {semel}", "--semel {semel} load"],
     "finish": ["--semel {semel}"],
     "deliver": ["--semel {semel}"],
     "fleet": ["--semel {semel}"],

@@ -68,7 +68,8 @@ impl OnDemand {
         let place = output.with_ledger(spec.state.as_deref())?;
         Finisher::of(spec).check()?;
         let (form, patience) = (Form::new(spec, &mut *renderer)?, options.patience);
-        (options.denies_warnings, options.unlock) = (spec.deny_warnings, Some(unlock));
+        options.denies_warnings = spec.deny_warnings;
+        options.unlock = Some(unlock);
         let clerk =
             Clerk::start(Arc::clone(&place.committer), place.address.clone(), (engine.into(), renderer), options)?;
         Ok(Self { form, place, clerk, patience })

@@ -37,10 +37,13 @@ fn no_history_doubles_hides_alters_or_forgets_a_document() {
     }
     println!("{seen:?}");
     let of_runs = ["sent", "reissued", "fenced", "rival refused", "unrecorded", "resolved", "crashed", "restored"];
+    let of_requests = ["issued on demand", "repeated on demand", "request failed", "request during a run"];
     let of_archives = ["numbered", "number in doubt", "voided", "erased", "made again"];
-    for what in
-        of_runs.into_iter().chain(of_archives).chain(["finished", "finishing switched", "sent from the archive"])
-    {
+    for what in of_runs.into_iter().chain(of_archives).chain(of_requests).chain([
+        "finished",
+        "finishing switched",
+        "sent from the archive",
+    ]) {
         assert!(count < 100 || seen.contains_key(what), "no history had: {what}");
     }
 }

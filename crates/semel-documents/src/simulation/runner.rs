@@ -19,7 +19,7 @@ use super::model::Model;
 use super::printer::Printer;
 use crate::delivery::Carrier;
 use crate::output::Output;
-use crate::{Controls, Envelope, Error, Event, Failure, Report, Run, SendSpec, Spec};
+use crate::{Answer, ClerkOptions, Controls, Envelope, Error, Event, Failure, OnDemand, Report, Run, SendSpec, Spec};
 
 /// What befalls a run. A moment is the time just before or just after a write to the output or a delivery.
 pub(super) enum Mishap {
@@ -153,6 +153,35 @@ impl Runner {
         model.tell(format!("  = {result:?}"));
         (0..result.as_ref().map_or(0, |report| report.outcomes.sent)).for_each(|_| model.note("sent from the archive"));
         result.err()
+    }
+
+    /// Starts a server, asks for these records at once, and stops it. Returns whether each had an answer.
+    pub(super) fn serve(&self, mishap: Mishap, records: &[String]) -> bool {
+        let (outside, may_break_ledger) = self.outside(mishap);
+        let mut output = Output::open(&self.spec.out).unwrap();
+        output.committer = Box::new(outside);
+        let tools = (Box::new(self.printer) as _, Box::new(InProcessEngine::new(self.printer)) as _);
+        let server = OnDemand::open_in(output, &self.spec, tools, ClerkOptions::default()).unwrap();
+        let answers = std::thread::scope(|scope| {
+            let threads: Vec<_> = records.iter().map(|record| scope.spawn(|| server.issue(record))).collect();
+            threads.into_iter().map(|thread| thread.join().unwrap()).collect::<Vec<_>>()
+        });
+        drop(server);
+        if may_break_ledger {
+            mend(&self.ledger);
+        }
+        let mut model = self.model.lock().unwrap();
+        for (record, answer) in records.iter().zip(&answers) {
+            let (what, detail) = match answer {
+                Ok(Answer::Issued(it)) => ("issued on demand", format!("{:?}", it.number)),
+                Ok(Answer::Repeated(it)) => ("repeated on demand", format!("{:?}", it.number)),
+                Ok(other) => ("request refused", format!("{other:?}")),
+                Err(error) => ("request failed", error.to_string()),
+            };
+            model.note(what);
+            model.tell(format!("  = {record}: {what}, {detail}"));
+        }
+        answers.iter().all(Result::is_ok)
     }
 
     pub(super) fn takes_all(&self) -> bool {

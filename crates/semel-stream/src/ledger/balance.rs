@@ -90,7 +90,12 @@ impl Ledger {
         let sizes = committer.sizes(&[SUMS_FILE, NUMBERS_FILE, FINISHED_FILE].map(OutputKey::reserved).each_ref())?;
         let tails = [Some(&balance.sums), balance.numbers.as_ref(), balance.finished.as_ref()];
         let expected = tails.map(|tail| tail.map(|tail| tail.size_bytes));
-        Ok((sizes == expected && self.get_one::<bool>(Table::Output, BEHIND_ROW)?.is_none()).then_some(balance))
+        Ok((sizes == expected && !self.is_behind()?).then_some(balance))
+    }
+
+    /// Whether the output has gone on without this ledger, which has yet to catch up.
+    pub(crate) fn is_behind(&mut self) -> Result<bool, LedgerError> {
+        Ok(self.get_one::<bool>(Table::Output, BEHIND_ROW)?.is_some())
     }
 
     pub(crate) fn put_balance(&mut self, balance: &Balance) -> Result<(), LedgerError> {

@@ -101,6 +101,9 @@ pub(super) fn recover(
             entry.revision >= booking.entry.revision || is_elsewhere
         });
         let Receipt { job_id, target, sha256, .. } = &booking.entry.receipt;
+        // What an older copy of the ledger intends may have been done, and then moved or erased.
+        let is_stale = booking.pdf.is_some() && ledger.is_behind()? && !is_in_place(committer, &booking.entry.receipt)?;
+        let has_moved_on = has_moved_on || is_stale;
         let pdf = booking.pdf.as_ref().filter(|_| !has_moved_on).map(|text| BASE64.decode(text).unwrap_or_default());
         let placed = pdf.map(|pdf| committer.commit(Commit::new(job_id, target.clone(), &pdf, *sha256))).transpose()?;
         if has_moved_on || matches!(placed, Some(Err(_))) {

@@ -19,6 +19,7 @@ mod manifests;
 mod mishaps;
 mod month;
 mod numbers;
+mod on_demand;
 mod ownership;
 mod packages;
 mod pool;

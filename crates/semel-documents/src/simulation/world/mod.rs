@@ -1,6 +1,7 @@
 //! What people and machines do to one output over time.
 
 mod clerk;
+mod requests;
 
 use std::fs;
 use std::num::NonZero;
@@ -33,6 +34,7 @@ pub(super) struct World {
     records: Vec<Value>,
     printer: Printer,
     is_numbered: bool,
+    has_server: bool,
     /// `None` for an output that never has finishing.
     finishing: Option<Finishing>,
     model: Arc<Mutex<Model>>,
@@ -57,6 +59,7 @@ impl World {
             state: random.bool().then(|| scratch.path().join("state.db")),
             records: KEYS.map(|key| json!({"id": key, "folder": "x", "amount": 1})).into(),
             is_numbered: random.bool(),
+            has_server: seed.is_multiple_of(3),
             finishing: seed.is_multiple_of(2).then(|| Finishing { is_on: true, has_xml: random.bool() }),
             random,
             scratch,
@@ -73,7 +76,7 @@ impl World {
     pub(super) fn live(&mut self, steps: usize) {
         self.model().is_ledger_whole = true;
         for _ in 0..steps {
-            match self.random.u8(..26) {
+            match self.random.u8(..if self.has_server { 36 } else { 26 }) {
                 0..=8 => self.run(),
                 13 if self.finishing.is_some() && self.random.u8(..3) == 0 => self.switch_finishing(),
                 9..=13 => self.change_record(),
@@ -88,7 +91,9 @@ impl World {
                 19 => self.lose_file(),
                 20 => self.withdraw(),
                 21..=23 => self.send(),
-                _ => self.restore(),
+                24 | 25 => self.restore(),
+                26..=33 => self.request(),
+                _ => self.request_during_a_run(),
             }
         }
         // Whatever has happened, one careful operator brings everything to its recipient or to a list.
