@@ -15,12 +15,14 @@
 //! commands in batches, the listeners, and webhook delivery. It logs through `tracing`, and never a payload or a token.
 
 mod access;
+mod backups;
 mod broker;
 mod clock;
 mod error;
 mod handle;
 mod health;
 mod http;
+mod import;
 mod inbox;
 mod limits;
 pub mod mount;
@@ -38,10 +40,13 @@ mod writer;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use access::{Caller, NamedToken, Permissions, TokenError, TokenFile};
+pub use backups::{Backup, Backups, Shelf};
 pub use broker::Broker;
 pub use error::Error;
+pub use import::{Import, ImportError, ImportReport};
 pub use options::{Options, Storage, Tls};
 pub use semel_queue::access::Role;
+pub use semel_queue::import::{Counts as ImportCounts, Note as ImportNote};
 pub use store::sqlite::backup;
 
 /// No lock of ours guards data that a panic could leave half changed, so poison is ignored.

@@ -41,6 +41,7 @@ pub use call::{Answer, Call, Notice, Outcome, Wake};
 pub use config::{Config, Host};
 pub use engine::{Batch, Engine};
 pub use read::{metrics, read, read_extension};
+pub use rules::import;
 pub use rules::schedule::{SkipReason, SkippedTicks};
 pub use rules::webhook::Webhook;
 pub use rules::webhook::round::{WebhookAttempt, WebhookReport, WebhookRound};

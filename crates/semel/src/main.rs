@@ -10,10 +10,12 @@ mod deliver;
 mod doc;
 mod duration;
 mod exit;
+mod import;
 #[cfg(feature = "render")]
 mod init;
 mod job;
 mod job_flags;
+mod monitor;
 mod once;
 #[cfg(feature = "render")]
 mod packages;
@@ -81,6 +83,7 @@ enum Command {
     Serve(serve::Args),
     Token(token::Args),
     Backup(backup::Args),
+    Import(import::Args),
     Completions(completions::Args),
 }
 
@@ -124,6 +127,7 @@ fn run(command: Command) -> exit::Outcome {
         Command::Serve(args) => serve::run(args),
         Command::Token(args) => token::run(args),
         Command::Backup(args) => backup::run(args),
+        Command::Import(args) => import::run(args),
         Command::Completions(args) => completions::run(args),
     }
 }

@@ -158,16 +158,7 @@ fn watch(broker: &Broker, stop: &AtomicBool) -> Outcome {
 impl Args {
     fn into_options(self) -> Result<Options, &'static str> {
         let db = self.db.unwrap_or_else(|| DEFAULT_DB.into());
-        let storage = match (db.to_str().filter(|db| db.contains("://")), self.namespace) {
-            (Some(url), namespace) => {
-                Storage::Postgres { url: url.to_owned(), namespace: namespace.unwrap_or_else(|| "semel".into()) }
-            }
-            (None, None) => Storage::Sqlite(db),
-            (None, Some(_)) => {
-                return Err("--namespace needs a postgres:// URL in --db; with SQLite, use another file");
-            }
-        };
-        let mut options = Options::new(storage);
+        let mut options = Options::new(storage(db, self.namespace)?);
         options.listen = self.listen.unwrap_or(DEFAULT_LISTEN);
         options.http = self.http;
         options.http_hosts = self.http_hosts;
@@ -185,8 +176,19 @@ impl Args {
     }
 }
 
+/// What `--db` and `--namespace` name.
+pub(crate) fn storage(db: PathBuf, namespace: Option<String>) -> Result<Storage, &'static str> {
+    match (db.to_str().filter(|db| db.contains("://")), namespace) {
+        (Some(url), namespace) => {
+            Ok(Storage::Postgres { url: url.to_owned(), namespace: namespace.unwrap_or_else(|| "semel".into()) })
+        }
+        (None, None) => Ok(Storage::Sqlite(db)),
+        (None, Some(_)) => Err("--namespace needs a postgres:// URL in --db; with SQLite, use another file"),
+    }
+}
+
 /// Of a name's addresses IPv4 is preferred, because that is where most clients look for `localhost`.
-fn address(text: &str) -> Result<SocketAddr, String> {
+pub(crate) fn address(text: &str) -> Result<SocketAddr, String> {
     let found = text.to_socket_addrs().map_err(|error| format!("{error}; write it like 127.0.0.1:6789"))?;
     found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "the name has no address".to_owned())
 }

@@ -1,7 +1,8 @@
 //! The databases that a broker can run on.
 
+pub(crate) mod bulk;
 mod memory;
-mod postgres;
+pub(crate) mod postgres;
 pub(crate) mod sqlite;
 
 use std::collections::HashSet;

@@ -29,6 +29,7 @@ use serde::Serialize;
 use crate::{NewJob, Payload};
 pub use relay::{Relay, RelayEvent, RelayStats};
 use table::Entry;
+pub use table::{Backlog, backlog};
 
 /// The outbox's tables, for your own migration tool. PostgreSQL must be 13 or later.
 pub const SCHEMA: Schema = Schema {

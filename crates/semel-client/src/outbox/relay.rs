@@ -59,6 +59,7 @@ pub struct Relay<D> {
     broker: Connection,
     interval: Duration,
     listener: Box<dyn Fn(RelayEvent<'_>) + Send + Sync>,
+    on_round: Box<dyn Fn(RelayStats) + Send + Sync>,
     stats: RelayStats,
 }
 
@@ -75,7 +76,8 @@ impl<D: Driver> Relay<D> {
             RelayEvent::Refused { row, reason } => tracing::error!(row, reason, "an outbox row was refused"),
             RelayEvent::Waiting(error) => tracing::warn!(%error, "the outbox relay is waiting"),
         });
-        Self { database, broker, interval: Duration::from_millis(100), listener, stats: RelayStats::default() }
+        let (interval, on_round) = (Duration::from_millis(100), Box::new(drop));
+        Self { database, broker, interval, listener, on_round, stats: RelayStats::default() }
     }
 
     /// How long to wait after finding the outbox empty. The default is 100 ms, and the least is 1 ms.
@@ -88,6 +90,11 @@ impl<D: Driver> Relay<D> {
         Self { listener: Box::new(listener), ..self }
     }
 
+    /// Calls `listener` with the totals so far after each round that ends well, also one that finds no row.
+    pub fn on_round(self, listener: impl Fn(RelayStats) + Send + Sync + 'static) -> Self {
+        Self { on_round: Box::new(listener), ..self }
+    }
+
     /// Relays until nothing is due, and stops at the first failure of the broker or the database.
     pub async fn drain(mut self) -> Result<RelayStats, Error> {
         loop {
@@ -96,7 +103,7 @@ impl<D: Driver> Relay<D> {
                 break;
             }
         }
-        Ok(RelayStats { refused: table::count_refused(&mut self.database).await?, ..self.stats })
+        Ok(RelayStats { refused: table::backlog(&mut self.database).await?.refused, ..self.stats })
     }
 
     /// Relays for good. It rides out a broker or database that is away, and fails only for what waiting cannot mend:
@@ -155,6 +162,7 @@ impl<D: Driver> Relay<D> {
             (self.listener)(RelayEvent::Refused { row, reason: &reason });
         }
         pushed?;
+        (self.on_round)(self.stats);
         Ok(found)
     }
 }

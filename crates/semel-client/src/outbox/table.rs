@@ -1,5 +1,7 @@
 //! The outbox's SQL.
 
+use std::time::Duration;
+
 use semel_once::StoreError;
 use semel_once::sql::{self, Dialect, Driver};
 
@@ -14,12 +16,13 @@ struct Statements {
     due: &'static str,
     delete: &'static str,
     set_aside: &'static str,
+    backlog: &'static str,
 }
 
-/// Writes each statement once, given how a dialect spells the time and a list of ids. SQLite reads `$1` as a name,
+/// Writes each statement once, given how a dialect spells times and a list of ids. SQLite reads `$1` as a name,
 /// which drivers bind by its number or by first appearance, so parameters must appear in order.
 macro_rules! statements {
-    (now: $now:literal, listed: $listed:literal) => {
+    (now: $now:literal, created: $created:literal, listed: $listed:literal) => {
         Statements {
             insert: "INSERT INTO semel_outbox (queue, name, data, options) VALUES ($1, $2, $3, $4)",
             insert_keyed: "INSERT INTO semel_outbox (queue, name, data, options, key) VALUES ($1, $2, $3, $4, $5)",
@@ -40,6 +43,14 @@ macro_rules! statements {
                 $now,
                 " WHERE id = $3"
             ),
+            backlog: concat!(
+                "SELECT count(*) FILTER (WHERE retry_at_ms = 0) AS waiting,
+                        count(*) FILTER (WHERE retry_at_ms > 0) AS refused, coalesce(",
+                $now,
+                " - min(",
+                $created,
+                ") FILTER (WHERE retry_at_ms = 0), 0) AS oldest_ms FROM semel_outbox"
+            ),
         }
     };
 }
@@ -48,10 +59,12 @@ fn statements(driver: &impl Driver) -> Statements {
     match driver.dialect() {
         Dialect::Sqlite => statements! {
             now: "CAST(strftime('%s') AS INTEGER) * 1000",
+            created: "CAST(strftime('%s', created_at) AS INTEGER) * 1000",
             listed: "IN (SELECT value FROM json_each('[' || $1 || ']'))"
         },
         _ => statements! {
             now: "(date_part('epoch', now()) * 1000)::bigint",
+            created: "(date_part('epoch', created_at) * 1000)::bigint",
             listed: "= ANY (string_to_array($1, ',')::bigint[])"
         },
     }
@@ -107,7 +120,23 @@ pub(super) async fn set_aside(driver: &mut impl Driver, id: i64, reason: &str) -
     driver.run_change(sql, vec![reason.replace('\0', "").into(), REFUSAL_PAUSE_MS.into(), id.into()]).await.map(drop)
 }
 
-pub(super) async fn count_refused(driver: &mut impl Driver) -> Result<u64, StoreError> {
-    let mut rows = driver.run_query("SELECT count(*) FROM semel_outbox WHERE retry_at_ms > 0", Vec::new()).await?;
-    rows.pop().map_or(Ok(0), |mut row| row.integer("count")).map(i64::unsigned_abs)
+/// The rows that an outbox holds.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Backlog {
+    /// Those that have yet to be relayed.
+    pub waiting: u64,
+    /// Those that were refused.
+    pub refused: u64,
+    /// How long ago the oldest waiting one was inserted, or zero.
+    pub oldest: Duration,
+}
+
+/// Counts an outbox's rows, to show how far behind its relays are.
+pub async fn backlog(driver: &mut impl Driver) -> Result<Backlog, StoreError> {
+    let sql = statements(driver).backlog;
+    let Some(mut row) = driver.run_query(sql, Vec::new()).await?.pop() else { return Ok(Backlog::default()) };
+    let mut number = |name| row.integer(name).map(|number| number.max(0).unsigned_abs());
+    let (waiting, refused) = (number("waiting")?, number("refused")?);
+    Ok(Backlog { waiting, refused, oldest: Duration::from_millis(number("oldest_ms")?) })
 }

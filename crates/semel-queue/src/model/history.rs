@@ -8,7 +8,7 @@ use super::codec;
 use super::job::{Job, Lease, Phase};
 
 /// How many of the latest steps, and of the latest failures, are kept.
-const KEPT: usize = 20;
+pub(crate) const KEPT: usize = 20;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct History {

@@ -129,6 +129,15 @@ pub(crate) fn meta() -> Key {
     key(b'm', &[])
 }
 
+/// Says that the source with this digest was imported.
+pub(crate) fn import(digest: &[u8]) -> Key {
+    key(b'I', &[digest])
+}
+
+pub(crate) fn imports() -> Range<Key> {
+    under(import(&[]))
+}
+
 /// Leads from a queue's name to its id.
 pub(crate) fn queue_name(name: &str) -> Key {
     key(b'n', &[name.as_bytes()])

@@ -160,7 +160,7 @@ impl QueueRate {
     }
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct StallConfig {
     pub enabled: bool,
     pub interval: i64,

@@ -45,8 +45,11 @@ impl Tx<'_> {
     }
 
     pub(super) fn take_dedup_key(&mut self, job: &Job) {
+        self.hold_dedup_key(job, job.settings().dedup.ttl.map(|ttl| self.now + ttl));
+    }
+
+    pub(super) fn hold_dedup_key(&mut self, job: &Job, until: Option<i64>) {
         if let Some(key) = &job.settings().unique_key {
-            let until = job.settings().dedup.ttl.map(|ttl| self.now + ttl);
             self.db.put_record(keys::dedup(job.queue, key), &Holder { job: job.key(), until });
         }
     }

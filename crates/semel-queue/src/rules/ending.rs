@@ -1,5 +1,6 @@
 //! How attempts and jobs end: completion, retry, the dead letters, removal, and the way back.
 
+use bytes::Bytes;
 use semel_wire::command::Ack;
 use semel_wire::event::EventKind;
 use semel_wire::job::{BackoffKind, FailureReason, State};
@@ -42,13 +43,7 @@ impl Tx<'_> {
         let removed = job.phase == Phase::Removed;
         job.settle(Settlement::Completed);
         (job.phase, job.ended_at) = (Phase::Completed, Some(self.now));
-        job.result = ack.result.as_ref().map(|result| {
-            if result.len() <= ROW_RESULT_BYTES {
-                return Returned::Here(result[..].into());
-            }
-            self.db.put_raw_record(keys::result(job.key()), result.clone());
-            Returned::Apart(result.len() as u32)
-        });
+        job.result = ack.result.as_ref().map(|result| self.keep_result(job.key(), result));
         self.tally_ending(&job, true)?;
         self.emit(EventKind::Completed, &job, |event| event.data.clone_from(&ack.result))?;
         self.release_dedup_key(&job)?;
@@ -64,6 +59,14 @@ impl Tx<'_> {
             self.strip(&mut job)?;
         }
         self.save(job)
+    }
+
+    pub(super) fn keep_result(&mut self, job: JobKey, result: &Bytes) -> Returned {
+        if result.len() <= ROW_RESULT_BYTES {
+            return Returned::Here(result[..].into());
+        }
+        self.db.put_raw_record(keys::result(job), result.clone());
+        Returned::Apart(result.len() as u32)
     }
 
     /// Charges an attempt whose lease has been settled, then retries the job after its backoff or gives it up.

@@ -157,7 +157,13 @@ impl Tx<'_> {
         Ok(())
     }
 
-    fn put_link(&mut self, waiter: JobKey, state: LinkState, dependency: &Job, value: Option<Bytes>) -> Done {
+    pub(super) fn put_link(
+        &mut self,
+        waiter: JobKey,
+        state: LinkState,
+        dependency: &Job,
+        value: Option<Bytes>,
+    ) -> Done {
         let (job, queue) = (dependency.key(), self.db.queue(dependency.queue)?.name.to_string());
         let link =
             Link { job, id: dependency.id().to_owned(), queue, value_bytes: value.as_ref().map_or(0, Bytes::len) };

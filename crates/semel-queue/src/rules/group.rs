@@ -119,7 +119,7 @@ impl Tx<'_> {
     }
 
     /// Stores a group, or deletes it if nothing is left of it, and returns its number.
-    fn save_group(&mut self, id: QueueId, name: &str, mut group: Group, to_the_back: bool) -> Done<u64> {
+    pub(super) fn save_group(&mut self, id: QueueId, name: &str, mut group: Group, to_the_back: bool) -> Done<u64> {
         let now = self.now;
         let in_line = group.ready > 0 && !group.paused;
         if let Some((at, number)) = group.turn.take_if(|_| to_the_back || !in_line) {

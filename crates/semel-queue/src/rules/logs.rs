@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use semel_wire::command::ReqId;
 use serde::{Deserialize, Serialize};
 
-use super::{Frame, NOT_FOUND, Ruled, Tx, ok_data, ok_with};
+use super::{Done, Frame, NOT_FOUND, Ruled, Tx, ok_data, ok_with};
 use crate::model::job::Job;
 use crate::model::keys;
 use crate::overlay::Wanted;
@@ -22,15 +22,19 @@ struct Line {
 
 impl Tx<'_> {
     pub(super) fn add_log(&mut self, id: &ReqId, job: &str, level: &str, message: &str) -> Ruled<Frame> {
-        let Some(mut job) = self.find(job)? else { refuse!("{NOT_FOUND}") };
-        let line = Line { at: self.now, level: level.to_owned(), message: message.to_owned() };
+        let Some(job) = self.find(job)? else { refuse!("{NOT_FOUND}") };
+        self.append_log(job, self.now, level, message)?;
+        ok_data(id, "added", true)
+    }
+
+    pub(super) fn append_log(&mut self, mut job: Job, at: i64, level: &str, message: &str) -> Done {
+        let line = Line { at, level: level.to_owned(), message: message.to_owned() };
         self.db.put_record(keys::log_line(job.key(), job.extra().log_lines.end), &line);
         job.extra_mut().log_lines.end += 1;
         let keep =
             job.settings().keep_logs.filter(|&keep| keep > 0).map_or(MAX_LINES, |keep| MAX_LINES.min(keep as u64));
         self.trim_logs(&mut job, keep);
-        self.save(job)?;
-        ok_data(id, "added", true)
+        self.save(job)
     }
 
     pub(super) fn clear_logs(&mut self, job: &str, keep: u64) -> Ruled<()> {

@@ -16,6 +16,7 @@ mod ending;
 mod find;
 pub(crate) mod flow;
 pub(crate) mod group;
+pub mod import;
 mod lease;
 mod logs;
 pub(crate) mod loss;

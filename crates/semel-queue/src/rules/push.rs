@@ -23,7 +23,7 @@ const PUSH_WEBHOOK_CALLS: usize = 10_000;
 pub(super) type Pushed = (JobKey, Id);
 
 /// The row of a job that is about to be added. One with dependencies stays blocked until they are linked.
-fn row(new: &NewJob, (key, id): Pushed, queue: QueueId, now: i64) -> Job {
+pub(super) fn row(new: &NewJob, (key, id): Pushed, queue: QueueId, now: i64) -> Job {
     let created_at = new.timestamp.unwrap_or(now);
     let mut job = Job {
         position: Position { key, ..Position::default() },

@@ -230,6 +230,15 @@ impl Tx<'_> {
         ok_field(id, "cron", schedule)
     }
 
+    /// Lets a schedule that was just put go on from where another broker left it.
+    pub(super) fn resume_schedule(&mut self, name: &str, next_run: Option<i64>, executions: u64) -> Done {
+        let Some(schedule) = self.db.record::<Schedule>(&keys::schedule(name))? else { return Ok(()) };
+        let next_run = next_run.unwrap_or(schedule.next_run);
+        self.move_timer(Some(schedule.next_run), Some(next_run), || Timer::Schedule(name.to_owned()));
+        self.db.put_record(keys::schedule(name), &Schedule { next_run, executions, ..schedule });
+        Ok(())
+    }
+
     pub(super) fn delete_schedule(&mut self, id: &ReqId, name: &str) -> Ruled<Frame> {
         let Some(schedule) = self.find_schedule(name)? else { refuse!("{NO_SCHEDULE}") };
         self.drop_schedule(&schedule);

@@ -127,6 +127,34 @@ impl Drop for Server {
     }
 }
 
+/// A relay or a schedule of backups, with its `--http`. Dropping it is `kill -9`.
+pub(super) struct Monitored(Server);
+
+impl Monitored {
+    pub(super) fn start(command: &mut Command) -> Self {
+        Self(Server::run(command.args(["--http", "127.0.0.1:0"])))
+    }
+
+    /// The status and the body.
+    pub(super) fn get(&self, path: &str) -> (u16, String) {
+        let (mut stream, mut text) = (socket(self.0.address), String::new());
+        write!(stream, "GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
+        stream.read_to_string(&mut text).unwrap();
+        (text[9..12].parse().unwrap(), text.split_once("\r\n\r\n").unwrap().1.to_owned())
+    }
+
+    #[track_caller]
+    pub(super) fn metric(&self, name: &str) -> f64 {
+        let (_, page) = self.get("/metrics");
+        let value = page.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok());
+        value.unwrap_or_else(|| panic!("no {name} in {page}"))
+    }
+
+    pub(super) fn stop(&mut self) {
+        self.0.stop();
+    }
+}
+
 pub(super) fn socket(address: SocketAddr) -> TcpStream {
     let socket = TcpStream::connect(address).unwrap();
     socket.set_nodelay(true).unwrap();

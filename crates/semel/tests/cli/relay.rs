@@ -12,7 +12,7 @@ use semel_once::sql::Driver;
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
-use crate::harness::{PATIENCE, SEMEL, eventually, setting};
+use crate::harness::{Monitored, PATIENCE, SEMEL, eventually, setting};
 
 const THREE_ROWS: &str = "INSERT INTO semel_outbox (queue, data) VALUES ('q', '1'), ('q', '2'), ('q', '3')";
 
@@ -100,6 +100,7 @@ on_both_databases!(
     two_relays_share_an_outbox_and_stop_when_asked,
     the_printed_schema_works_and_a_bad_row_is_a_finding,
     rows_of_one_key_are_one_job_however_their_json_was_written,
+    health_and_metrics_show_an_outage_and_the_backlog,
 );
 
 fn a_relay_killed_between_push_and_delete_adds_nothing_twice(mut site: Site) {
@@ -151,4 +152,26 @@ fn rows_of_one_key_are_one_job_however_their_json_was_written(mut site: Site) {
     );
     assert_eq!(site.run("--until-empty"), (0, "2 rows relayed\n".into()));
     assert_eq!(site.counts(), (0, 1));
+}
+
+fn health_and_metrics_show_an_outage_and_the_backlog(mut site: Site) {
+    let relay = Monitored::start(&mut site.command("--migrate"));
+    let metric = |name: &str| relay.metric(&format!("semel_relay_{name}"));
+    site.sql(THREE_ROWS);
+    site.sql(r#"INSERT INTO semel_outbox (queue, data, options) VALUES ('q', '0', '{"misspelt": 1}')"#);
+    eventually("the rows are dealt with", || [metric("rows_total"), metric("refused_rows")] == [3.0, 1.0]);
+    eventually("it is ready", || relay.get("/readyz").0 == 200);
+    assert_eq!(
+        ["waiting_rows", "oldest_row_age_seconds", "broker_up", "database_up"].map(metric),
+        [0.0, 0.0, 1.0, 1.0]
+    );
+    assert!(metric("last_success_timestamp_seconds") > 1e9);
+
+    // Also with nothing to relay, the broker's absence shows.
+    drop(std::mem::replace(&mut site.broker, Broker::start(Options::new(Storage::Memory)).unwrap()));
+    assert_eq!((relay.get("/readyz"), relay.get("/healthz").0), ((503, "the broker does not answer\n".into()), 200));
+    site.sql("INSERT INTO semel_outbox (queue, data, created_at) VALUES ('q', '4', '2020-01-01 00:00:00')");
+    eventually("a round fails", || metric("failures_total") > 0.0);
+    assert_eq!(["waiting_rows", "broker_up"].map(metric), [1.0, 0.0]);
+    assert!(metric("oldest_row_age_seconds") > 1e8);
 }

@@ -4,6 +4,7 @@
 //! A busy broker that is alone does not wait for the lock before it decides. The request for it travels with the
 //! batch's first statement, together with a check that nobody has come between, which saves a round trip.
 
+pub(crate) mod bulk;
 mod link;
 mod peers;
 mod read;
@@ -28,6 +29,7 @@ use crate::inbox::{Inbox, Message};
 use crate::news::News;
 use link::{FROZEN_SECONDS, Link, Server, outage};
 use peers::OtherBrokers;
+pub(crate) use schema::check_name;
 use write::Writes;
 
 /// "SMLQ": the first half of our advisory locks. The second is the identity of a namespace's `job` table.

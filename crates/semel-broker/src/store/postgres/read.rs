@@ -23,7 +23,7 @@ pub(super) fn encode(position: Position) -> [u8; 24] {
     bytes
 }
 
-fn job_row(row: &Row) -> Result<JobRow, StoreError> {
+pub(super) fn job_row(row: &Row) -> Result<JobRow, StoreError> {
     let ([list, rank, key], []) = row.get::<_, &[u8]>(0).as_chunks() else {
         return Err(StoreError::Unreadable("a job's position".into()));
     };
@@ -31,7 +31,7 @@ fn job_row(row: &Row) -> Result<JobRow, StoreError> {
     Ok(JobRow { position: Position { list, rank, key }, state: row.get(1) })
 }
 
-fn value(row: &Row) -> Bytes {
+pub(super) fn value(row: &Row) -> Bytes {
     row.get::<_, Vec<u8>>(1).into()
 }
 

@@ -6,9 +6,9 @@ use super::LOCK_CLASS;
 use super::link::{Link, Server};
 use crate::Error;
 
-const FORMAT_VERSION: u32 = 1;
+pub(super) const FORMAT_VERSION: u32 = 1;
 
-pub(super) fn check_name(name: &str) -> Result<(), Error> {
+pub(crate) fn check_name(name: &str) -> Result<(), Error> {
     let plain = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'));
     if plain && name.len() <= 48 && name.starts_with(char::is_alphabetic) && !name.starts_with("pg_") {
         Ok(())

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bytes::Bytes;
-use futures_util::future::{join, join_all};
+use futures_util::future::{join, join_all, try_join_all};
 use semel_queue::store::{Changes, Record, StoreError};
 use tokio_postgres::types::ToSql;
 
@@ -63,6 +63,15 @@ impl<'a> Writes<'a> {
         let sql = "INSERT INTO record SELECT unnest($1::bytea[]), unnest($2::bytea[])
                    ON CONFLICT (key) DO UPDATE SET value = excluded.value";
         self.rows(sql, others, records);
+    }
+
+    /// Leaves the transaction open.
+    pub(super) fn send(self, link: &mut Link) -> Result<(), StoreError> {
+        let statements = link.prepare_all(&self.0.iter().map(|(sql, _)| *sql).collect::<Vec<_>>())?;
+        let writes = statements.iter().zip(&self.0).map(|(statement, (_, parameters))| {
+            link.client.execute_raw(statement, parameters.iter().map(|value| &**value))
+        });
+        link.wait(try_join_all(writes)).map(drop)
     }
 
     pub(super) fn commit(self, link: &mut Link) -> Result<(), StoreError> {

@@ -55,7 +55,7 @@ fn check_header(path: &Path) -> Result<(), Error> {
     }
 }
 
-fn check_format(path: &Path, application_id: u32, version: u32) -> Result<(), Error> {
+pub(super) fn check_format(path: &Path, application_id: u32, version: u32) -> Result<(), Error> {
     let place = path.display().to_string();
     if application_id != APPLICATION_ID {
         Err(Error::Foreign { place })
@@ -66,7 +66,7 @@ fn check_format(path: &Path, application_id: u32, version: u32) -> Result<(), Er
     }
 }
 
-fn format_of(connection: &Connection) -> rusqlite::Result<(u32, u32)> {
+pub(super) fn format_of(connection: &Connection) -> rusqlite::Result<(u32, u32)> {
     let sql = "SELECT application_id & 0xffffffff, user_version & 0xffffffff
                FROM pragma_application_id, pragma_user_version";
     connection.query_row(sql, [], |row| row.try_into())

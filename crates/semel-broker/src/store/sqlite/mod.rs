@@ -1,5 +1,6 @@
 //! The SQLite store: one file with a write-ahead log that is synced at every commit.
 
+pub(crate) mod bulk;
 mod file;
 mod read;
 mod run;

@@ -104,6 +104,12 @@ impl S3Committer {
         Self { clock, ..self }
     }
 
+    /// Deletes an object, whatever it holds. This is for what was [published](Committer::publish), not for documents.
+    pub fn delete(&self, name: &str) -> Result<(), CommitError> {
+        let deleted = unless_missing(self.blocking.run(self.bucket.0.delete(&self.path(name)?)));
+        deleted.map(drop).map_err(self.failed("delete", name))
+    }
+
     /// Names are stored exactly as they are, and none can leave the prefix.
     fn path(&self, name: &str) -> Result<Path, CommitError> {
         Path::parse(format!("{}/{name}", self.prefix)).map_err(self.failed("name", name))

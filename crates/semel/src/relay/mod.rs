@@ -1,17 +1,22 @@
 //! `semel relay`: moves the jobs that an application has committed to its outbox on to a broker.
 
+mod status;
+
+use std::net::SocketAddr;
 use std::process::ExitCode;
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use semel_client::outbox::{self, Relay, RelayEvent, SCHEMA};
 use semel_once::Database;
 
+use self::status::Status;
 use crate::connect::{self, BrokerArgs};
 use crate::once::schema::SchemaArgs;
 use crate::once::with_hint;
 use crate::signal::Interruptions;
 use crate::terminal::{counted, say};
-use crate::{duration, exit};
+use crate::{duration, exit, monitor};
 
 /// Move jobs from your database's outbox to the broker
 ///
@@ -41,6 +46,9 @@ pub(crate) struct Args {
     /// How long to wait after finding the outbox empty
     #[arg(long, value_name = "DURATION", default_value = "100ms", value_parser = duration::parse)]
     interval: Duration,
+    /// Serve /healthz, /readyz and /metrics here
+    #[arg(long, env = "SEMEL_RELAY_HTTP", value_name = "HOST:PORT", value_parser = crate::serve::address)]
+    http: Option<SocketAddr>,
     #[command(flatten)]
     broker: BrokerArgs,
 }
@@ -72,9 +80,26 @@ async fn relay(args: Args) -> exit::Outcome {
     }
     broker.ping().await?;
     let route = format!("relaying from {place} to {}", broker.address());
-    let relay = Relay::new(database, broker).interval(args.interval).on_event(|event| match event {
+    let mut status = None;
+    if let Some(http) = args.http {
+        let own = Status::new(Database::open(&address).await.map_err(with_hint)?, broker.clone(), args.interval);
+        monitor::serve(http, status.insert(Arc::new(own)).clone())?;
+    }
+    let mut relay = Relay::new(database, broker).interval(args.interval);
+    if let Some(status) = status.clone() {
+        relay = relay.on_round(move |stats| {
+            let mut record = status.record();
+            (record.relayed, record.last_round, record.is_waiting) = (stats.relayed, Some(SystemTime::now()), false);
+        });
+    }
+    let relay = relay.on_event(move |event| match event {
         RelayEvent::Refused { row, reason, .. } => say(&format!("row {row} was refused: {reason}")),
-        RelayEvent::Waiting(error) => say(&format!("warning: {error}; trying again")),
+        RelayEvent::Waiting(error) => {
+            if let Some(mut record) = status.as_deref().map(Status::record) {
+                (record.failures, record.is_waiting) = (record.failures + 1, true);
+            }
+            say(&format!("warning: {error}; trying again"));
+        }
         _ => {}
     });
     let stats = if args.until_empty {
