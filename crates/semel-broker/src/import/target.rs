@@ -46,7 +46,12 @@ impl<'a> Target<'a> {
                 match path.metadata() {
                     Ok(file) if file.len() > 0 => {}
                     Err(error) if error.kind() != ErrorKind::NotFound => return Err(unreadable(&self.place)(error)),
-                    _ => return Ok(Holdings::default()),
+                    // A dry run must fail where the import would: for a folder that is missing.
+                    _ => {
+                        let place = format!("the folder of {}", self.place);
+                        let folder = path.with_file_name(".").metadata().map_err(unreadable(&place));
+                        return folder.map(|_| Holdings::default());
+                    }
                 }
                 let (mut reader, in_use) = match sqlite::bulk::Reader::untouched(path) {
                     Err(in_use @ ImportError::InUse { .. }) => (sqlite::bulk::Reader::shared(path)?, Some(in_use)),

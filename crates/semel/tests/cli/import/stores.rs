@@ -86,6 +86,8 @@ fn only_an_idle_source_goes_into_an_idle_and_empty_target() {
     says(&source, &target, "source is in use");
     broker.stop();
     says(&source, &text, "is not a semel queue");
+    let nowhere = Place::File(folder.path().join("missing/queue.db"));
+    assert!(refusal(command(&source, &nowhere).arg("--dry-run")).contains("cannot read the folder of"));
     says(&source, &source, "source");
     assert_eq!(report(command(&source, &target).arg("--dry-run"), 0)["target"]["waiting"], 1);
     assert!(!folder.path().join("target").exists());
