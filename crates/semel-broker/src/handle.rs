@@ -192,7 +192,7 @@ impl Handle {
             },
             Local::Hello => reply::ok(id, |map| {
                 map.put("protocolVersion", semel_wire::PROTOCOL_VERSION)
-                    .put("capabilities", semel_wire::CAPABILITIES.as_slice());
+                    .put("capabilities", [&semel_wire::CAPABILITIES, semel_wire::MORE_CAPABILITIES].concat());
                 map.put("server", "semel").put("version", env!("CARGO_PKG_VERSION"));
             }),
             Local::Ping => reply::ok(id, |map| {

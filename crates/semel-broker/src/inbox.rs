@@ -6,7 +6,6 @@ use std::time::Instant;
 use semel_queue::Call;
 use semel_wire::command::{Extension, ReqId, Write};
 use semel_wire::event::EventKind;
-use semel_wire::limits;
 
 use crate::Caller;
 use crate::health::Timed;
@@ -83,8 +82,9 @@ impl Pending {
     }
 
     pub(crate) fn extension(requester: Requester, command: Extension, bytes: usize) -> Self {
+        let jobs = command.weight();
         let call = Call::extension(requester.session.owner, requester.id.clone(), command);
-        Self { requester: Some(requester), jobs: limits::PULL_JOBS, bytes, ..Self::internal(call) }
+        Self { requester: Some(requester), jobs, bytes, ..Self::internal(call) }
     }
 
     pub(crate) fn internal(call: Call) -> Self {

@@ -26,6 +26,7 @@
 //! |---|---|
 //! | Add, list, pause, limit or clean jobs | [`Queue`] |
 //! | Run jobs | [`Worker`] |
+//! | Take steps that happen once, sleep, or wait for a signal | [`Job::step`] |
 //! | Read, await or change one job | [`JobHandle`] |
 //! | Await many jobs, or follow a queue | [`Results`], [`Events`] |
 //! | Add jobs that wait for one another | [`FlowProducer`] |
@@ -59,7 +60,10 @@ pub use connection::{Connection, ConnectionBuilder, Telemetry, Tls};
 pub use error::Error;
 pub use events::{Event, EventKind, Events};
 pub use flow::FlowProducer;
-pub use job::{Cause, Child, JobHandle, JobInfo, JobState, LogEntry, LogLevel, Outcome, Progress, Transition, Why};
+pub use job::{
+    Cause, Child, Finding, JobHandle, JobInfo, JobState, LogEntry, LogLevel, Outcome, Progress, StepAttempt, StepInfo,
+    StepKind, StepState, Transition, Undoing, Why,
+};
 pub use monitor::{BrokerInfo, BrokerStats, QueueSummary, WorkerInfo};
 pub use queue::{
     Counts, DeadLetter, DeadLetterConfig, DeadLetterFilter, DeadLetterStats, FailedAttempt, Group, Limits, Listing,
@@ -75,4 +79,4 @@ pub use semel_wire::options::{Backoff, Deduplication, JobOptions, OnFailure, Opt
 pub use semel_wire::payload::{Payload, PayloadError};
 pub use time::Timestamp;
 pub use webhooks::{Webhook, WebhookCall, WebhookCallState, WebhookEvent, WebhookInfo};
-pub use worker::{Job, JobError, Lease, RunningWorker, Worker, WorkerEvent, WorkerStats};
+pub use worker::{Job, JobError, Lease, RunningWorker, Step, StepRun, Worker, WorkerEvent, WorkerStats};

@@ -7,8 +7,8 @@ use semel_wire::command::{Extension, ReqId, Sweep, Write};
 use semel_wire::event::Event;
 
 use crate::access::Scope;
+use crate::rules::bulk::Part;
 use crate::rules::loss::Abandoned;
-use crate::rules::steps::Part;
 use crate::rules::sweep::Swept;
 use crate::rules::webhook::commands::Progress;
 use crate::store::{Changes, JobKey, Position};

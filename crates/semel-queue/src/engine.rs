@@ -11,7 +11,7 @@ use semel_wire::reply;
 use crate::access::Scope;
 use crate::call::Work;
 use crate::overlay::Cache;
-use crate::rules::steps::Part;
+use crate::rules::bulk::Part;
 use crate::rules::{Local, Ruled, Tx};
 use crate::store::{Snapshot, StoreError};
 use crate::{Answer, Call, Config, Outcome, WebhookReport, WebhookRound};
@@ -129,6 +129,7 @@ fn decide(tx: &mut Tx<'_>, call: &Call) -> Ruled<Answer> {
     let command = match &call.work {
         Work::Command(command) => command,
         Work::Extension(Extension::RetryExhausted(which), _) => return tx.retry_exhausted(call, which),
+        Work::Extension(Extension::Step(command), _) => return tx.step_command(id, command).map(Answer::Reply),
         Work::Extension(command, so_far) => return tx.extension(call, command, *so_far),
         Work::Rest(command, part) => return tx.step_through(call, command, part.clone()),
         Work::SweepOn(sweep, swept) => return tx.sweep(call, sweep, Some(swept)),

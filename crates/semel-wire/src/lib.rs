@@ -23,3 +23,6 @@ pub const PROTOCOL_VERSION: u32 = 3;
 /// What a semel broker advertises in its reply to `Hello`. The first two are the protocol's own.
 pub const CAPABILITIES: [&str; 6] =
     ["pipelining", "separate-job-name", "operation-keys", "why", "queue-overview", "hand-back"];
+
+/// What it advertises besides. This list may grow, which the type of [`CAPABILITIES`] does not allow.
+pub const MORE_CAPABILITIES: &[&str] = &["steps"];

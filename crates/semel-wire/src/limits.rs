@@ -44,6 +44,13 @@ pub const POLL_MS: i64 = 60_000;
 /// How long `WaitJob` may wait.
 pub const WAIT_MS: i64 = 600_000;
 
+/// The steps and signals of one job.
+pub const JOB_STEPS: usize = 1000;
+/// What the steps of one job may hold before no further one begins.
+pub const JOB_STEP_BYTES: usize = 16 * 1024 * 1024;
+/// A step's result or a signal's data, as MessagePack.
+pub const STEP_VALUE_BYTES: usize = 1024 * 1024;
+
 /// How far a priority may be from zero, outside a group.
 pub const PRIORITY: i32 = 1_000_000;
 /// The highest priority number in a group.

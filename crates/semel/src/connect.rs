@@ -4,6 +4,7 @@ use std::error::Error;
 use std::path::PathBuf;
 
 use semel_client::{Connection, Tls};
+use serde::{Deserialize, Serialize};
 
 use crate::exit;
 use crate::terminal::{harmless, shell_word};
@@ -30,7 +31,7 @@ pub(crate) fn block_on(command: impl Future<Output = exit::Outcome>) -> exit::Ou
 }
 
 /// A broker's address and how to get in.
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone, Serialize, Deserialize)]
 #[command(next_help_heading = "Connection")]
 pub(crate) struct BrokerArgs {
     /// The broker's address
@@ -44,6 +45,13 @@ impl BrokerArgs {
     /// The connection. Nothing is sent until it is used.
     pub(crate) fn connection(&self) -> Result<Connection, Box<dyn Error + Send + Sync>> {
         self.access.connection(&self.broker)
+    }
+
+    /// The same, for a process with another working directory.
+    pub(crate) fn anywhere(&self) -> Self {
+        let mut moved = self.clone();
+        moved.access.tls_ca = moved.access.tls_ca.map(|path| std::path::absolute(&path).unwrap_or(path));
+        moved
     }
 
     /// The flags that take a suggested command to the same broker. The token is never printed.
@@ -61,7 +69,7 @@ impl BrokerArgs {
 }
 
 /// How to get into a broker, for a command that has a `--broker` flag of its own.
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone, Serialize, Deserialize)]
 pub(crate) struct AccessArgs {
     /// The token that the broker asks for
     #[arg(long, global = true, env = "SEMEL_TOKEN", hide_env_values = true)]

@@ -56,6 +56,7 @@ enum Command {
     Init(init::Args),
     Push(Box<push::Args>),
     Work(work::Args),
+    Step(work::step::Args),
     #[cfg(feature = "render")]
     Render(Box<render::Args>),
     #[cfg(feature = "render")]
@@ -100,6 +101,7 @@ fn run(command: Command) -> exit::Outcome {
         Command::Init(args) => init::run(args),
         Command::Push(args) => push::run(*args),
         Command::Work(args) => work::run(args),
+        Command::Step(args) => work::step::run(args),
         #[cfg(feature = "render")]
         Command::Render(args) => render::run(&args),
         #[cfg(feature = "render")]

@@ -41,6 +41,7 @@ pub(super) const FILES: &[(&str, &str)] = &files![
     "pages/queues.js",
     "pages/schedules.js",
     "pages/sign-in.js",
+    "pages/steps.js",
     "pages/why.js",
     "pages/workers.js",
 ];

@@ -133,6 +133,9 @@ pub struct JobInfo {
     /// Its changes of state, oldest first.
     #[serde(default)]
     pub timeline: Vec<Transition>,
+    /// How many steps and signals it has, in a lookup by id or a listing, if it has any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step_count: Option<u32>,
 }
 
 /// A change in a job's state.

@@ -1,6 +1,7 @@
 //! One job on the broker, by its id.
 
 mod info;
+mod steps;
 mod why;
 
 use std::collections::BTreeMap;
@@ -15,7 +16,8 @@ use crate::connection::{Reply, Request};
 use crate::error::found;
 use crate::{Connection, Error, Payload, Timestamp, time};
 pub use info::{JobInfo, JobState, Transition};
-pub use why::{Cause, Child, Why};
+pub use steps::{Finding, StepAttempt, StepInfo, StepKind, StepState};
+pub use why::{Cause, Child, Undoing, Why};
 
 /// How long one `WaitJob` is parked. bunqueue does not end it when the job fails, so that is looked for in between.
 const WAIT_SLICE: Duration = Duration::from_secs(1);
@@ -178,7 +180,8 @@ impl JobHandle {
         self.connection.run(self.request("ClearLogs").put("keepLogs", keep)).await
     }
 
-    /// Deletes a job that has not started. A semel broker also deletes a completed one.
+    /// Deletes a job that has not started. A semel broker also deletes a completed one, and first has the steps of an
+    /// unfinished one undone.
     pub async fn cancel(&self) -> Result<(), Error> {
         self.call("Cancel").await.map(drop)
     }

@@ -17,6 +17,21 @@ pub struct Why {
     /// The one thing that holds it now. Another may hold it next.
     #[serde(flatten)]
     pub cause: Cause,
+    /// There if it has failed for good or was cancelled, and ends once its steps are undone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undoing: Option<Undoing>,
+}
+
+/// Why a job's steps are being undone.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Undoing {
+    /// The step whose turn it is.
+    pub step: String,
+    /// Whether the job will then be removed, and not be a dead letter.
+    pub cancelled: bool,
+    /// What it failed of.
+    pub error: Option<String>,
 }
 
 /// What holds a job, or that nothing does.
@@ -144,6 +159,48 @@ pub enum Cause {
         error: Option<String>,
         /// When it will be retried automatically.
         retry_at: Option<Timestamp>,
+    },
+    /// It sleeps in a step.
+    #[non_exhaustive]
+    Sleep {
+        /// The step.
+        step: String,
+        /// When it wakes.
+        until: Timestamp,
+    },
+    /// It waits for a signal.
+    #[non_exhaustive]
+    Signal {
+        /// The step.
+        step: String,
+        /// The signal's name.
+        signal: String,
+        /// When it stops waiting.
+        until: Option<Timestamp>,
+    },
+    /// The outcome of a step is unknown, and must be settled.
+    #[non_exhaustive]
+    Unknown {
+        /// The step.
+        step: String,
+        /// Whether it is that of the step's undo.
+        undo: bool,
+        /// The number of the attempt.
+        attempt: u32,
+        /// When that began.
+        since: Timestamp,
+        /// Its error, unless it was interrupted.
+        error: Option<String>,
+        /// Its provider key, by which to look for it.
+        key: String,
+    },
+    /// The undo of a step has had its last try, and must be settled.
+    #[non_exhaustive]
+    UndoFailed {
+        /// The step.
+        step: String,
+        /// Why the last try failed.
+        error: Option<String>,
     },
     /// A cause that this version does not know.
     #[serde(other)]

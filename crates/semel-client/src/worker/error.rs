@@ -24,6 +24,8 @@ struct Details {
     message: String,
     stack: Vec<String>,
     fate: Fate,
+    /// Whether someone chose it, and it is not just what `?` made of another error.
+    is_deliberate: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -59,7 +61,9 @@ impl JobError {
     /// Replaces the stack, for a failure whose place is not in this program.
     #[must_use]
     pub fn with_stack(self, lines: impl IntoIterator<Item = String>) -> Self {
-        Self::new(self.0.message, lines, self.0.fate)
+        let mut error = Self::new(self.0.message, lines, self.0.fate);
+        error.0.is_deliberate = self.0.is_deliberate;
+        error
     }
 
     /// The lines that the broker gets as the stack.
@@ -72,13 +76,22 @@ impl JobError {
         self.0.fate == Fate::GiveUp
     }
 
+    /// Whether the job goes back without spending an attempt, as it does when a step says that it must wait.
+    pub fn is_hand_back(&self) -> bool {
+        matches!(self.0.fate, Fate::HandBack(_))
+    }
+
+    pub(super) fn is_deliberate(&self) -> bool {
+        self.0.is_deliberate
+    }
+
     pub(super) fn fate(&self) -> Fate {
         self.0.fate
     }
 
     pub(super) fn new(message: String, stack: impl IntoIterator<Item = String>, fate: Fate) -> Self {
         let stack = stack.into_iter().take(MAX_STACK_LINES).map(|line| cut(line, MAX_LINE_BYTES)).collect();
-        Self(Box::new(Details { message: cut(message, MAX_MESSAGE_BYTES), stack, fate }))
+        Self(Box::new(Details { message: cut(message, MAX_MESSAGE_BYTES), stack, fate, is_deliberate: true }))
     }
 
     fn from_error(error: &dyn Error, place: &Location<'_>, fate: Fate) -> Self {
@@ -98,7 +111,9 @@ impl JobError {
 impl<E: Into<Box<dyn Error + Send + Sync>>> From<E> for JobError {
     #[track_caller]
     fn from(error: E) -> Self {
-        Self::retry(error)
+        let mut error = Self::retry(error);
+        error.0.is_deliberate = false;
+        error
     }
 }
 

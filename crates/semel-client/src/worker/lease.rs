@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use semel_wire::options::millis;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, RwLock};
 use tokio::time::{Instant, timeout_at};
 
 use crate::connection::{Request, lock};
@@ -22,6 +22,8 @@ struct Inner {
     changed: Notify,
     /// Whether [`Lease::lost`] has completed, so that the handler may have stopped short.
     told_lost: AtomicBool,
+    /// Each step that is under way holds it for reading.
+    steps_running: RwLock<()>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,6 +32,14 @@ enum Standing {
     Until(Instant),
     /// The broker has said that it is not ours.
     Revoked,
+}
+
+impl Connection {
+    /// The lease that a worker holds under this [token](Lease::token), for a process that takes steps on its behalf.
+    /// Keeping it alive is left to that worker.
+    pub fn lease(&self, job_id: impl Into<String>, token: impl Into<String>) -> Lease {
+        Lease::new(self.clone(), job_id.into(), token.into(), time::after(Duration::MAX))
+    }
 }
 
 impl Lease {
@@ -42,7 +52,13 @@ impl Lease {
             standing,
             changed: Notify::new(),
             told_lost: AtomicBool::new(false),
+            steps_running: RwLock::new(()),
         }))
+    }
+
+    /// What proves this lease to the broker.
+    pub fn token(&self) -> &str {
+        &self.0.token
     }
 
     /// Whether the job may be with another worker by now: the broker refused a renewal, or none succeeded in time.
@@ -103,6 +119,10 @@ impl Lease {
 
     pub(super) fn connection(&self) -> &Connection {
         &self.0.connection
+    }
+
+    pub(super) fn steps_running(&self) -> &RwLock<()> {
+        &self.0.steps_running
     }
 
     pub(super) fn job_id(&self) -> &str {

@@ -9,6 +9,8 @@ mod lease;
 mod run;
 mod session;
 mod settle;
+mod step;
+mod step_call;
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
@@ -24,6 +26,7 @@ use crate::{Connection, Error, Queue, RateLimit};
 pub use error::JobError;
 pub use job::Job;
 pub use lease::Lease;
+pub use step::{Step, StepRun};
 
 /// What a worker tells [`Worker::on_event`]. An outcome is told only after the broker has applied it.
 #[derive(Debug, Clone, Copy)]

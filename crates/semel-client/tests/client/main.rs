@@ -5,5 +5,6 @@
 mod brokers;
 mod embedded;
 mod scripted;
+mod steps;
 mod suite;
 mod transactions;

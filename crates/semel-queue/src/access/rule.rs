@@ -2,7 +2,7 @@
 
 use semel_wire::command::{
     BrokerQuery, Command, Extension, GroupAction, JobAction, JobRef, Local, NewJob, QueueAction, Read, ServiceAction,
-    SweepAction, Write,
+    StepAction, StepCommand, SweepAction, Write,
 };
 use semel_wire::job::State;
 
@@ -49,7 +49,8 @@ impl<'a> Rule<'a> {
             Extension::ListJobs(queue, _) => Self::new(Role::Read, Reach::Queue(queue)),
             Extension::ListExhausted(which, _) => Self::new(Role::Read, Reach::Queue(&which.queue)),
             Extension::RetryExhausted(which) => Self::new(Role::Admin, Reach::Queue(&which.queue)).logged("RetryDlq"),
-            _ => Self::new(Role::Admin, Reach::Everything).logged("a command without a rule"),
+            Extension::Step(command) => step(command),
+            _ => Self::missing(),
         }
     }
 
@@ -70,6 +71,10 @@ impl<'a> Rule<'a> {
 
     fn new(role: Role, reach: Reach<'a>) -> Self {
         Self { role, reach, change: None, subject: None }
+    }
+
+    fn missing() -> Self {
+        Self::new(Role::Admin, Reach::Everything).logged("a command without a rule")
     }
 
     fn logged(self, command: &'static str) -> Self {
@@ -171,6 +176,19 @@ fn job<'a>(claim: &'a JobRef, action: &JobAction) -> Rule<'a> {
         JobAction::Cancel => admin.logged("Cancel"),
         JobAction::ChangePriority(..) => admin.logged("ChangePriority"),
         JobAction::Promote => admin.logged("Promote"),
+    }
+}
+
+fn step(command: &StepCommand) -> Rule<'_> {
+    let rule = |role| Rule::new(role, Reach::Found).about(&command.job.id);
+    match command.action {
+        StepAction::List => rule(Role::Read),
+        StepAction::Signal(_) => rule(Role::Produce),
+        StepAction::Begin(..) | StepAction::End(..) => rule(Role::Work),
+        // Under a lease, this is a handler that has reconciled its step.
+        StepAction::Settle(_) if command.job.token.is_some() => rule(Role::Work),
+        StepAction::Settle(_) => rule(Role::Admin).logged("SettleStep"),
+        _ => Rule::missing(),
     }
 }
 

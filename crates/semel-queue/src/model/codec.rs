@@ -10,21 +10,43 @@ use serde::{Deserialize, Deserializer, Serialize};
 use crate::store::StoreError;
 
 const VERSION: u8 = 1;
+/// A value that starts with what it has because of steps. Release 0.1.0 refuses it, and so cannot drop that part and
+/// have the steps run again.
+const VERSION_WITH_STEPS: u8 = 2;
 
 pub(crate) trait Stored: Serialize + DeserializeOwned {}
 impl<T: Serialize + DeserializeOwned> Stored for T {}
 
 pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
+    encode_as(VERSION, value)
+}
+
+pub(crate) fn encode_with(steps: Option<&impl Serialize>, value: &impl Serialize) -> Vec<u8> {
+    steps.map_or_else(|| encode(value), |steps| encode_as(VERSION_WITH_STEPS, &(steps, value)))
+}
+
+fn encode_as(version: u8, value: &impl Serialize) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(96);
-    bytes.push(VERSION);
+    bytes.push(version);
     postcard::to_extend(value, bytes).expect("every stored type has a known length, and a Vec has room")
 }
 
 pub(crate) fn decode<T: Stored>(bytes: &[u8]) -> Result<T, StoreError> {
+    decode_as(VERSION, bytes)
+}
+
+pub(crate) fn decode_with<S: Stored, T: Stored>(bytes: &[u8]) -> Result<(Option<S>, T), StoreError> {
+    match bytes.first() {
+        Some(&VERSION_WITH_STEPS) => decode_as(VERSION_WITH_STEPS, bytes).map(|(steps, value)| (Some(steps), value)),
+        _ => decode(bytes).map(|value| (None, value)),
+    }
+}
+
+fn decode_as<T: Stored>(version: u8, bytes: &[u8]) -> Result<T, StoreError> {
     let unreadable = |why: &dyn Display| StoreError::Unreadable(format!("{}: {why}", type_name::<T>()));
     match bytes.split_first() {
-        Some((&VERSION, fields)) => postcard::from_bytes(fields).map_err(|error| unreadable(&error)),
-        _ => Err(unreadable(&format_args!("not format version {VERSION}"))),
+        Some((&found, fields)) if found == version => postcard::from_bytes(fields).map_err(|error| unreadable(&error)),
+        _ => Err(unreadable(&format_args!("not format version {version}"))),
     }
 }
 

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::codec;
 use super::id::{Id, Text};
 use super::queue::QueueId;
+use super::steps::{Ending, Hold, Journal};
 use crate::store::{JobKey, JobRow, Position, StoreError};
 
 /// Which of its queue's lists a job is in.
@@ -61,6 +62,8 @@ pub(crate) enum Settlement {
     MovedToWait,
     MovedToDelayed,
     MovedToChildren,
+    /// Its steps decided what came next, and not its worker.
+    Suspended,
 }
 
 /// Where a completed job's result is.
@@ -152,6 +155,9 @@ pub(crate) struct Job {
     pub result: Option<Returned>,
     pub settings: Option<Arc<Settings>>,
     pub extra: Option<Arc<Extra>>,
+    /// Stored ahead of the rest. Once it is there, it stays for as long as the row.
+    #[serde(skip)]
+    pub steps: Option<Arc<Journal>>,
 }
 
 impl Job {
@@ -185,6 +191,31 @@ impl Job {
         Arc::make_mut(self.extra.get_or_insert_with(|| Arc::new(NO_EXTRA.clone())))
     }
 
+    pub(crate) fn journal_mut(&mut self) -> &mut Journal {
+        Arc::make_mut(self.steps.get_or_insert_default())
+    }
+
+    pub(crate) fn hold(&self) -> Option<&Hold> {
+        self.steps.as_ref()?.hold.as_ref()
+    }
+
+    /// How it will end, if its steps are being undone.
+    pub(crate) fn ending(&self) -> Option<&Ending> {
+        self.steps.as_ref()?.ending.as_ref()
+    }
+
+    /// Whether its steps must be undone or settled before it fails or is removed.
+    pub(crate) fn has_debts(&self) -> bool {
+        self.phase.is_unfinished() && self.steps.as_ref().is_some_and(|journal| journal.has_debts())
+    }
+
+    /// Lets a new run begin, or the last one go on.
+    pub(crate) fn drop_hold(&mut self) {
+        if self.hold().is_some() {
+            self.journal_mut().hold = None;
+        }
+    }
+
     pub(crate) fn group(&self) -> Option<&str> {
         self.settings.as_ref()?.group.as_deref()
     }
@@ -202,7 +233,8 @@ impl Job {
 
     /// The phase that it belongs in when it joins the queue.
     pub(crate) fn queued_phase(&self, now: i64) -> Phase {
-        if self.extra().blockers > 0 && !self.extra().released {
+        let waits_for_jobs = self.extra().blockers > 0 && !self.extra().released && self.ending().is_none();
+        if waits_for_jobs || self.hold().is_some_and(|hold| hold.until.is_none()) {
             Phase::Blocked
         } else if self.run_at > now {
             Phase::Delayed
@@ -241,6 +273,7 @@ impl Job {
         });
         id + result
             + settings
+            + self.steps.as_ref().map_or(0, |journal| journal.heap_bytes())
             + self.extra.as_ref().map_or(0, |extra| size_of::<Extra>() + size_of_val(&extra.waiters[..]))
     }
 
@@ -256,12 +289,12 @@ impl Job {
     pub(crate) fn to_state(&self) -> Vec<u8> {
         let mut stored = self.clone();
         stored.shift_times(self.queued_at.wrapping_neg());
-        codec::encode(&stored)
+        codec::encode_with(self.steps.as_ref(), &stored)
     }
 
     pub(crate) fn from_row(row: &JobRow) -> Result<Self, StoreError> {
-        let mut job: Self = codec::decode(&row.state)?;
-        job.position = row.position;
+        let (steps, mut job): (_, Self) = codec::decode_with(&row.state)?;
+        (job.position, job.steps) = (row.position, steps);
         job.shift_times(job.queued_at);
         Ok(job)
     }

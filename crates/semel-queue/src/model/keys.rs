@@ -47,6 +47,8 @@ pub(crate) enum Kind {
     Link,
     DeferredFailure,
     Departure,
+    /// All the steps of a job. A single one is of no kind, so that asking for it does not load the others.
+    Steps,
     Other,
 }
 
@@ -62,6 +64,7 @@ impl Kind {
             Some(b'D') => Self::Link,
             Some(b'f') => Self::DeferredFailure,
             Some(b'd') => Self::Departure,
+            Some(b'E') if key.len() == 1 + size_of::<JobKey>() => Self::Steps,
             _ => Self::Other,
         }
     }
@@ -88,7 +91,7 @@ impl Kind {
             Self::Result => matches!(job.result, Some(Returned::Apart(_))).then(|| result(job.key())),
             Self::DeferredFailure => job.extra().linked.then(|| deferred_failure(job.key())),
             Self::Departure => Some(departure(job.lease.as_ref()?.owner.as_ref()?)),
-            Self::Link | Self::Other => None,
+            Self::Link | Self::Steps | Self::Other => None,
         }
     }
 }
@@ -103,7 +106,7 @@ pub(crate) enum Owner {
 impl Owner {
     pub(crate) fn of(key: &[u8]) -> Option<Self> {
         match key.split_first()? {
-            (b'h' | b'r' | b'D' | b'f', rest) => Some(Self::Job(JobKey::from_be_bytes(*rest.first_chunk()?))),
+            (b'h' | b'r' | b'D' | b'f' | b'E', rest) => Some(Self::Job(JobKey::from_be_bytes(*rest.first_chunk()?))),
             (b'u' | b'P' | b'G' | b'R' | b'M', rest) => Some(Self::Queue(QueueId::from_be_bytes(*rest.first_chunk()?))),
             _ => None,
         }
@@ -222,6 +225,21 @@ pub(crate) fn result(job: JobKey) -> Key {
 
 pub(crate) fn log_line(job: JobKey, line: u64) -> Key {
     key(b'l', &[&job.to_be_bytes(), &line.to_be_bytes()])
+}
+
+pub(crate) fn step(job: JobKey, is_signal: bool, name: &str) -> Key {
+    key(b'E', &[&job.to_be_bytes(), &[is_signal.into()], name.as_bytes()])
+}
+
+/// A job's steps and signals.
+pub(crate) fn steps(job: JobKey) -> Range<Key> {
+    let start = key(b'E', &[&job.to_be_bytes()]);
+    start..key(b'E', &[&(job + 1).to_be_bytes()])
+}
+
+/// The span and limit of a scan that shows all of them, if it has any.
+pub(crate) fn scan_of_steps(job: &Job) -> Option<(Range<Key>, usize)> {
+    job.steps.as_ref().map(|journal| (steps(job.key()), journal.records as usize + 1))
 }
 
 /// What has become of a job that another waits for.

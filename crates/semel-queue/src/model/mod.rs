@@ -7,3 +7,4 @@ pub(crate) mod job;
 pub(crate) mod keys;
 pub(crate) mod lists;
 pub(crate) mod queue;
+pub(crate) mod steps;

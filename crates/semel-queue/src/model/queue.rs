@@ -30,6 +30,9 @@ pub(crate) struct Meta {
     /// When any broker last started, or came back from an outage.
     #[serde(deserialize_with = "codec::appended", skip_serializing_if = "codec::is_default")]
     pub resumed_at: i64,
+    /// How many rows have steps. While any has, this record is in the format that keeps release 0.1.0 out.
+    #[serde(skip)]
+    pub journals: u64,
 }
 
 /// Counts that only grow.

@@ -255,6 +255,10 @@ fn add_need(cache: &Cache, need: Need, job: &Job, wanted: &mut Wanted) -> usize 
             wanted.record_scans.push((keys::links(key, None), links + READ_AHEAD));
             (1 + links) * ROW_BYTES
         }
+        Need::Record(Kind::Steps) => {
+            wanted.record_scans.extend(keys::scan_of_steps(job));
+            job.steps.as_ref().map_or(0, |journal| journal.bytes as usize + (1 + journal.records as usize) * ROW_BYTES)
+        }
         Need::Record(kind) => {
             let body = cache.bodies.get(&key).flatten().filter(|_| kind == Kind::CustomId).map(Bytes::as_ref);
             wanted

@@ -138,7 +138,10 @@ impl<'a> Overlay<'a> {
         let mut overlay = Self { store, cache, meta: Meta::default(), writes: 0, expected: Expected::default() };
         overlay.meta = match overlay.cache.stored_meta {
             Some(meta) => meta,
-            None => overlay.record(&keys::meta())?.unwrap_or_default(),
+            None => match overlay.raw_record(&keys::meta())?.map(|value| codec::decode_with(value)).transpose()? {
+                Some((journals, meta)) => Meta { journals: journals.unwrap_or(0), ..meta },
+                None => Meta::default(),
+            },
         };
         overlay.cache.stored_meta = Some(overlay.meta);
         Ok(overlay)
@@ -241,6 +244,11 @@ impl<'a> Overlay<'a> {
         }
     }
 
+    /// Says that the store has no record in `span`, which spares asking it about those that are added there.
+    pub(crate) fn know_empty(&mut self, span: Range<Key>) {
+        self.cache.records.adopt_scan(span, 1, Vec::new());
+    }
+
     /// The first records in `span`, decoded.
     pub(crate) fn records<T: Stored>(&mut self, span: Range<Key>, limit: usize) -> Result<Vec<(Key, T)>, StoreError> {
         let mut records = Vec::new();
@@ -296,7 +304,8 @@ impl<'a> Overlay<'a> {
     /// The batch's net changes. From here on the cache counts on them being stored.
     pub(crate) fn finish(mut self) -> Changes {
         if self.cache.stored_meta.replace(self.meta) != Some(self.meta) {
-            self.put_record(keys::meta(), &{ self.meta });
+            let journals = Some(&self.meta.journals).filter(|journals| **journals > 0);
+            self.put_raw_record(keys::meta(), codec::encode_with(journals, &self.meta).into());
         }
         let Cache { jobs, bodies, records, queues, .. } = self.cache;
         let mut changes = Changes::default();

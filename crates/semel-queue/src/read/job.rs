@@ -25,7 +25,7 @@ pub(super) struct Detailed {
 impl Detailed {
     pub(super) fn write(&self, map: &mut MapWriter<'_>, state: Option<State>) {
         self.shown.write(map);
-        map.put_some("state", state);
+        map.put_some("state", state).put_some("stepCount", self.job().steps.as_ref().map(|journal| journal.records));
         match &self.result {
             Some(result) => map.put("returnvalue", Raw(result)),
             None => map.put("returnvalue", Undefined),

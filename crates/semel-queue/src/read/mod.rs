@@ -65,6 +65,7 @@ pub fn read_extension(
             let listed = tx.dead_letters(&queue, &which.filter, kind, limit as usize, *oldest_first)?;
             tx.read_dead_letters(id, &queue, listed)
         }
+        Extension::Step(listing) if command.only_reads() => tx.step_command(id, listing),
         _ => refuse!("Unknown command"),
     })?;
     Ok(answer.unwrap_or_else(|refusal| reply::error(id, refusal.as_str())))

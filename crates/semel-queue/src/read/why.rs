@@ -42,6 +42,9 @@ impl Tx<'_> {
     }
 
     fn write_cause(&mut self, data: &mut MapWriter<'_>, queue: &Queue, job: &Job) -> Done {
+        if self.write_step_cause(data, job)? {
+            return Ok(());
+        }
         let history = self.history(job)?;
         match job.phase {
             Phase::Ready => return self.write_ready_cause(data, queue, job),

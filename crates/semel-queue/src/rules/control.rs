@@ -95,7 +95,7 @@ impl Tx<'_> {
                 self.prefetch_moves(jobs.iter().map(|position| position.key))?;
                 for position in jobs {
                     let job = self.job_at(position.key)?;
-                    self.remove(job)?;
+                    self.remove_at_once(job)?;
                     if self.db.writes >= stop_at {
                         return self.set_queue_timer(id, Some(self.now));
                     }

@@ -35,7 +35,12 @@ impl Tx<'_> {
             JobAction::AddLog(level, message) => return self.add_log(id, &claim.id, level, message),
             JobAction::ClearLogs(keep) => self.clear_logs(&claim.id, *keep)?,
             JobAction::Cancel => match self.find(&claim.id)? {
-                Some(job) if job.phase.is_pending() || job.phase == Phase::Completed => self.remove(job)?,
+                // Whoever names a job gives up what it does not know, but not what it has to undo.
+                Some(job) if job.phase.is_pending() && job.steps.as_ref().is_some_and(|it| it.undoable > 0) => {
+                    self.remove(job)?;
+                    return ok_field(id, "undoing", true);
+                }
+                Some(job) if job.phase.is_pending() || job.phase == Phase::Completed => self.remove_at_once(job)?,
                 Some(job) => refuse!("Job cannot be cancelled (current state: {})", job.state()),
                 None => refuse!("Job not found or cannot be cancelled"),
             },
@@ -87,20 +92,27 @@ impl Tx<'_> {
         }
     }
 
-    /// The job, if the sender may move it, or `None` if the sender has made this very move already.
+    /// The job, if the sender may move it, or `None` if the sender has made this very move already, or the job's
+    /// steps have made another.
     ///
     /// A leased job needs its token. Any other needs none, but a worker whose job went to another has no say.
     fn claim_to_move(&mut self, claim: &JobRef, how: Settlement, if_missing: &str) -> Ruled<Option<Job>> {
         let Some(job) = self.find_claimed(claim)? else { refuse!("{if_missing}") };
-        match (Claim::on(&job, claim), claim.token.is_some()) {
-            (Claim::Current, _) => Ok(Some(job)),
-            (Claim::Past(past), true) if past == how => Ok(None),
+        let job = match (Claim::on(&job, claim), claim.token.is_some()) {
+            (Claim::Current, _) => Some(job),
+            (Claim::Past(past), true) if past == how => None,
             _ if job.phase == Phase::Removed => refuse!("{if_missing}"),
-            (Claim::Lapsed, true) => Ok(self.reclaim(job)?),
-            _ if job.phase == Phase::Active => Err(bad_token(claim)),
-            (Claim::None | Claim::Past(Settlement::Lost | Settlement::TimedOut), true) => Err(bad_token(claim)),
-            _ => Ok(Some(job)),
-        }
+            (Claim::Lapsed, true) => self.reclaim(job)?,
+            _ if job.phase == Phase::Active => return Err(bad_token(claim)),
+            (Claim::None | Claim::Past(Settlement::Lost | Settlement::TimedOut | Settlement::Suspended), true) => {
+                return Err(bad_token(claim));
+            }
+            _ => Some(job),
+        };
+        let Some(mut job) = job else { return Ok(None) };
+        let is_diverted =
+            job.phase == Phase::Active && how != Settlement::Discarded && self.divert(&mut job, how, None)?;
+        Ok((!is_diverted).then_some(job))
     }
 
     /// Ends a job's stay in its phase, and its lease if it has one, at no cost in attempts or stalls.
@@ -117,10 +129,12 @@ impl Tx<'_> {
     fn put_off(&mut self, mut job: Job, delay: i64, reason: Option<&str>) -> Done {
         self.emit(EventKind::Delayed, &job, |event| event.delay = Some(delay))?;
         self.hand_back(&mut job, Settlement::MovedToDelayed, reason)?;
+        self.move_sleep(&mut job, self.now + delay)?;
         self.requeue(job, self.now + delay)
     }
 
     pub(super) fn promote(&mut self, mut job: Job) -> Done {
+        self.move_sleep(&mut job, self.now)?;
         (job.phase, job.run_at) = (Phase::Ready, self.now);
         self.save(job)
     }
@@ -134,6 +148,7 @@ impl Tx<'_> {
             Phase::Delayed => self.promote(job)?,
             Phase::Failed => self.revive(job)?,
             _ if job.phase == Phase::Active || waits_for_nothing => {
+                job.drop_hold();
                 self.hand_back(&mut job, Settlement::MovedToWait, reason)?;
                 self.requeue(job, self.now)?;
             }

@@ -21,19 +21,21 @@ pub(super) const REMOVED_KEPT_MS: i64 = 60_000;
 const DEFAULT_MAX_BACKOFF_MS: i64 = 3_600_000;
 
 /// What went wrong.
-pub(super) struct Setback {
+pub(crate) struct Setback {
     pub reason: FailureReason,
     pub error: Option<String>,
     pub stack: Option<Vec<String>>,
     /// Removes the job if this is its end, even if its own options do not.
     pub remove: bool,
+    /// Whether no retry could help.
+    pub unrecoverable: bool,
     /// The lease, if what went wrong is that it was lost.
     pub loss: Option<Loss>,
 }
 
 impl Setback {
     pub(super) fn new(reason: FailureReason, error: Option<String>) -> Self {
-        Self { reason, error, stack: None, remove: false, loss: None }
+        Self { reason, error, stack: None, remove: false, unrecoverable: false, loss: None }
     }
 }
 
@@ -70,9 +72,12 @@ impl Tx<'_> {
     }
 
     /// Charges an attempt whose lease has been settled, then retries the job after its backoff or gives it up.
-    pub(super) fn fail_attempt(&mut self, mut job: Job, mut setback: Setback, unrecoverable: bool) -> Done {
+    pub(super) fn fail_attempt(&mut self, mut job: Job, mut setback: Setback) -> Done {
+        if self.divert(&mut job, Settlement::Failed, Some(&setback))? {
+            return Ok(());
+        }
         job.attempts += 1;
-        if unrecoverable || job.attempts >= job.settings().max_attempts {
+        if setback.unrecoverable || job.attempts >= job.settings().max_attempts {
             if setback.reason == FailureReason::ExplicitFail {
                 setback.reason = FailureReason::MaxAttemptsExceeded;
             }
@@ -83,7 +88,7 @@ impl Tx<'_> {
         })?;
         self.emit(EventKind::Retried, &job, |event| event.prev = Some(State::Failed))?;
         self.record_failure(&mut job, setback)?;
-        let run_at = self.now + self.backoff(&job);
+        let run_at = self.now + self.backoff(&job, job.attempts);
         self.requeue(job, run_at)
     }
 
@@ -96,11 +101,11 @@ impl Tx<'_> {
         })
     }
 
-    fn backoff(&mut self, job: &Job) -> i64 {
+    pub(super) fn backoff(&mut self, job: &Job, failures: u32) -> i64 {
         let (backoff, jitter) = (job.settings().backoff, self.local.random.f64());
         let factor = match backoff.kind {
             Some(BackoffKind::Fixed) => 0.8 + 0.4 * jitter,
-            Some(BackoffKind::Exponential) | None => (1_u64 << job.attempts.min(40)) as f64 * (0.5 + jitter),
+            Some(BackoffKind::Exponential) | None => (1_u64 << failures.min(40)) as f64 * (0.5 + jitter),
         };
         ((backoff.delay as f64 * factor) as i64).min(backoff.max_delay.unwrap_or(DEFAULT_MAX_BACKOFF_MS))
     }
@@ -140,8 +145,12 @@ impl Tx<'_> {
         }
     }
 
-    /// Makes one job a dead letter, and returns the parents that must follow it.
+    /// Makes one job a dead letter, and returns the parents that must follow it. Its steps are undone first.
     fn bury(&mut self, mut job: Job, setback: Setback) -> Done<Vec<(JobKey, ChildFailure)>> {
+        if job.has_debts() {
+            return self.wind_up(job, Some(setback)).map(|()| Vec::new());
+        }
+        job.drop_hold();
         let (reason, remove) = (setback.reason, setback.remove || job.settings().remove_on_fail);
         self.tally_ending(&job, false)?;
         self.emit(EventKind::Failed, &job, |event| {
@@ -168,6 +177,7 @@ impl Tx<'_> {
         job.phase = Phase::Removed;
         self.db.set_body(job.key(), None);
         self.trim_logs(job, 0);
+        self.delete_steps(job)?;
         self.delete_links(job)
     }
 
@@ -180,8 +190,12 @@ impl Tx<'_> {
         self.save(job)
     }
 
-    /// Removes a job in any phase. To a parent that waits for it, that is a final failure.
-    pub(super) fn remove(&mut self, mut job: Job) -> Done {
+    /// Removes a job in any phase, once its steps are undone. To a parent that waits for it, that is a final failure.
+    pub(super) fn remove(&mut self, job: Job) -> Done {
+        if job.has_debts() { self.wind_up(job, None) } else { self.remove_at_once(job) }
+    }
+
+    pub(super) fn remove_at_once(&mut self, mut job: Job) -> Done {
         if job.phase.is_unfinished() {
             self.emit(EventKind::Removed, &job, |event| event.prev = Some(job.state()))?;
             self.release_dedup_key(&job)?;
@@ -222,6 +236,9 @@ impl Tx<'_> {
         })?;
         self.delete_result(&mut job);
         self.retake_dedup_key(&job)?;
+        if job.phase == Phase::Failed {
+            self.reopen_steps(&mut job)?;
+        }
         (job.attempts, job.stalls) = (0, 0);
         // A worker that is only late may still spare it another run.
         job.settled.take_if(|(_, how)| *how != Settlement::Lost);

@@ -97,7 +97,7 @@ impl Tx<'_> {
         self.save(job).map(|()| true)
     }
 
-    fn job_to_renew(&mut self, claim: &JobRef) -> Done<Option<Job>> {
+    pub(super) fn job_to_renew(&mut self, claim: &JobRef) -> Done<Option<Job>> {
         let Some(job) = self.find_claimed(claim)? else { return Ok(None) };
         match Claim::on(&job, claim) {
             Claim::Current => Ok(Some(job)),

@@ -97,7 +97,7 @@ impl Tx<'_> {
             None if timed_out => {
                 job.settle(Settlement::TimedOut);
                 let setback = Setback::new(FailureReason::Timeout, Some("Job timeout exceeded".into()));
-                self.fail_attempt(job, setback, false)
+                self.fail_attempt(job, setback)
             }
             None => {
                 let error = "Job stalled: its worker did not renew the lease in time";
@@ -113,6 +113,9 @@ impl Tx<'_> {
 
     /// Takes a job from its worker at no cost. It keeps its place in the queue.
     fn put_back(&mut self, mut job: Job, excuse: Excuse) -> Done {
+        if self.divert(&mut job, Settlement::Lost, None)? {
+            return Ok(());
+        }
         self.edit_history(&mut job, |history, job| {
             history.close(job);
             history.hand_back(excuse.text().to_owned());
@@ -126,6 +129,9 @@ impl Tx<'_> {
 
     /// Takes a job from a worker that is gone. It keeps its place in the queue, unless that was its last chance.
     fn stall(&mut self, mut job: Job, charge: Charge, mut setback: Setback) -> Done {
+        if self.divert(&mut job, Settlement::Lost, Some(&setback))? {
+            return Ok(());
+        }
         setback.loss = job.lease.clone().map(|lease| Loss { lease, charge });
         job.settle(Settlement::Lost);
         job.stalls += 1;

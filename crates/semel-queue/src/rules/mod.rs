@@ -8,6 +8,7 @@ macro_rules! refuse {
 }
 pub(crate) use refuse;
 
+pub(crate) mod bulk;
 mod calendar;
 mod control;
 mod dedup;
@@ -32,7 +33,7 @@ mod save;
 pub(crate) mod schedule;
 mod settle;
 pub(crate) mod show;
-pub(crate) mod steps;
+mod steps;
 pub(crate) mod sweep;
 mod tally;
 mod timer;

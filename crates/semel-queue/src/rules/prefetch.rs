@@ -3,7 +3,10 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use semel_wire::command::{GroupLimits, JobAction, JobRef, NewJob, QueueAction, ServiceAction, Write};
+use semel_wire::command::{
+    Extension, GroupLimits, JobAction, JobRef, NewJob, QueueAction, ServiceAction, StepAction, StepCommand, StepPlan,
+    Write,
+};
 use semel_wire::job::{Body, Settings};
 
 use super::schedule::overlap_key;
@@ -47,6 +50,7 @@ pub(super) struct Named<'a> {
     claimed: Vec<(JobKey, &'a str)>,
     reprioritized: Vec<(&'a str, i32)>,
     records: Vec<Key>,
+    steps: Vec<&'a StepCommand>,
     /// Whether any may end a job or its lease.
     ends_jobs: bool,
 }
@@ -177,6 +181,10 @@ impl Tx<'_> {
             match &call.work {
                 Work::Command(command) => named.add(command, 0),
                 Work::Rest(command, part) => named.add(command, part.done),
+                Work::Extension(Extension::Step(command), _) => {
+                    named.claim(&command.job);
+                    named.steps.push(command);
+                }
                 Work::Disconnected => {
                     let Some(session) = self.local.sessions.get(&call.session) else { continue };
                     session.workers.iter().for_each(|id| named.add_worker(id));
@@ -194,7 +202,7 @@ impl Tx<'_> {
     }
 
     pub(super) fn prefetch_named(&mut self, named: Named<'_>) -> Done {
-        let Named { mut queues, mut ids, claimed, reprioritized, mut records, ends_jobs } = named;
+        let Named { mut queues, mut ids, claimed, reprioritized, mut records, steps, ends_jobs } = named;
         for (name, interest) in &mut queues {
             let key = keys::queue_name(name);
             if self.db.lacks_record(&key) {
@@ -226,6 +234,9 @@ impl Tx<'_> {
             let Some(key) = self.key_of(id)? else { continue };
             wanted.records.extend(self.db.known_job(key).map(|job| keys::priority(job.queue, priority)));
         }
+        for command in steps {
+            self.want_steps(&mut wanted, command)?;
+        }
         self.want_moves(&mut wanted, jobs.iter().copied());
         self.db.fetch(wanted)?;
 
@@ -248,6 +259,23 @@ impl Tx<'_> {
         self.db.fetch(surplus)?;
         self.expect_tending(&tended, &doomed);
         self.prefetch_pulls(pulls, &leaving)
+    }
+
+    fn want_steps(&mut self, wanted: &mut Wanted, command: &StepCommand) -> Done {
+        let key = match command.job.token.as_deref().and_then(Token::parse) {
+            Some(token) => Some(token.job),
+            None => self.key_of(&command.job.id)?,
+        };
+        let job = key.and_then(|key| self.db.known_job(key));
+        let Some((key, journal)) = key.zip(job.and_then(|job| job.steps.as_ref())) else { return Ok(()) };
+        wanted.records.push(keys::step(key, matches!(command.action, StepAction::Signal(_)), &command.name));
+        if let StepAction::Begin(_, plan) = &command.action {
+            wanted.records.extend(journal.just_failed.iter().map(|name| keys::step(key, false, name)));
+            if let StepPlan::Wait(signal, _) = plan {
+                wanted.records.push(keys::step(key, true, signal));
+            }
+        }
+        Ok(())
     }
 
     fn generated_key(&self, id: &str) -> Option<JobKey> {

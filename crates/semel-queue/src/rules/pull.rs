@@ -175,6 +175,9 @@ impl Tx<'_> {
         if job.extra().adopted {
             job.extra_mut().adopted = false;
         }
+        if job.steps.is_some() {
+            job.journal_mut().start_run();
+        }
         self.emit(EventKind::Pulled, &job, |_| {})?;
         basket.holds_suspect |= last_chance;
         basket.room -= 1;

@@ -47,6 +47,7 @@ pub(super) fn row(new: &NewJob, (key, id): Pushed, queue: QueueId, now: i64) -> 
         result: None,
         settings: new.settings.clone(),
         extra: None,
+        steps: None,
     };
     if !new.linked || Body::unpack(&new.body).is_none_or(|body| body.dependencies().next().is_none()) {
         job.phase = job.queued_phase(now);

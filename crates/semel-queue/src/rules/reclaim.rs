@@ -42,6 +42,8 @@ impl Tx<'_> {
             self.retake_dedup_key(job)?;
             job.extra_mut().death = None;
         }
+        // Only an interrupted step can have held it, and that is running after all.
+        job.drop_hold();
         let mut undone = None;
         self.edit_history(job, |history, job| {
             undone = history.undo_loss();

@@ -62,6 +62,7 @@ impl Tx<'_> {
     pub(super) fn delete_row(&mut self, job: &Job) -> Done {
         let old = self.db.known_job(job.key()).map(Standing::of);
         self.recount(job, old, None)?;
+        adjust(&mut self.db.meta.journals, -i64::from(job.steps.is_some()));
         self.db.delete_job(job.key());
         Ok(())
     }

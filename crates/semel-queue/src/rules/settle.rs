@@ -15,7 +15,7 @@ enum Verdict {
     Apply(Job),
     /// The sender has said this already.
     Repeated,
-    /// The job's timeout came first.
+    /// The job's timeout came first, or its steps say that it is not done.
     TooLate,
     WrongToken,
     NotActive,
@@ -32,15 +32,22 @@ pub(super) fn acks_reply(id: &ReqId, acks: &[Ack], ignored: &[usize]) -> Ruled<F
 impl Tx<'_> {
     fn judge(&mut self, claim: &JobRef, wanted: Settlement) -> Done<Verdict> {
         let Some(job) = self.find_claimed(claim)? else { return Ok(Verdict::NotActive) };
-        Ok(match Claim::on(&job, claim) {
+        let mut verdict = match Claim::on(&job, claim) {
             Claim::Current => Verdict::Apply(job),
             Claim::Lapsed if job.phase == Phase::Removed && wanted == Settlement::Failed => Verdict::Repeated,
             Claim::Lapsed => self.reclaim(job)?.map_or(Verdict::NotActive, Verdict::Apply),
             Claim::Past(how) if how == wanted && claim.token.is_some() => Verdict::Repeated,
-            Claim::Past(Settlement::TimedOut) => Verdict::TooLate,
+            Claim::Past(Settlement::TimedOut | Settlement::Suspended) => Verdict::TooLate,
             _ if job.phase == Phase::Active || (job.phase.is_pending() && claim.token.is_some()) => Verdict::WrongToken,
             _ => Verdict::NotActive,
-        })
+        };
+        if let (Verdict::Apply(job), Settlement::Completed) = (&mut verdict, wanted)
+            && job.phase == Phase::Active
+            && self.divert(job, wanted, None)?
+        {
+            return Ok(Verdict::TooLate);
+        }
+        Ok(verdict)
     }
 
     fn settle(
@@ -84,9 +91,10 @@ impl Tx<'_> {
             let setback = Setback {
                 stack: (lines > 0).then(|| failure.stack[..lines].to_vec()),
                 remove: failure.remove,
+                unrecoverable: failure.unrecoverable,
                 ..Setback::new(FailureReason::ExplicitFail, failure.error.clone())
             };
-            tx.fail_attempt(job, setback, failure.unrecoverable)
+            tx.fail_attempt(job, setback)
         })
     }
 

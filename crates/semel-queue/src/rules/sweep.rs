@@ -162,7 +162,9 @@ impl Tx<'_> {
 
     fn sweep_one(&mut self, action: &SweepAction, job: Job, swept: &mut Swept) -> Ruled<()> {
         let other_kind = swept.unrecoverable.is_some_and(|wanted| wanted != job.is_unrecoverable());
-        if other_kind || !matches(action, &job, swept.began_at) {
+        let removes = matches!(action, SweepAction::Drain | SweepAction::Clean(..));
+        let is_going = job.ending().is_some_and(|ending| ending.cancelled);
+        if other_kind || !matches(action, &job, swept.began_at) || (removes && is_going) {
             return Ok(());
         }
         swept.matched += 1;

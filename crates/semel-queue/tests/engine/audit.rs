@@ -64,6 +64,22 @@ pub(crate) fn is_consistent(w: &mut World) {
     }
 }
 
+/// Does what `Why` asks for each job that a step holds, and says whether there was any.
+fn release_steps(w: &mut World, queue: &str) -> bool {
+    let mut released = false;
+    for job in jobs_of(w, queue).iter().filter(|job| job.get("stepCount").is_some()) {
+        let why = w.send("Why", json!({"id": job["id"]}))["data"].take();
+        let settle = json!({"id": job["id"], "name": why["step"], "outcome": "done", "undo": why["undo"] != false});
+        match why["cause"].as_str() {
+            Some("unknown" | "undo-failed") => _ = w.ok("SettleStep", settle),
+            Some("signal") => _ = w.ok("SignalJob", json!({"id": job["id"], "name": why["signal"]})),
+            _ => continue,
+        }
+        released = true;
+    }
+    released
+}
+
 /// With every limit lifted and a willing worker, all jobs end but those that `Why` says are held for good.
 pub(crate) fn can_be_worked_off(w: &mut World) {
     w.session = u64::MAX;
@@ -82,7 +98,8 @@ pub(crate) fn can_be_worked_off(w: &mut World) {
         w.pass(MINUTE);
         let leases: Vec<_> = QUEUES.into_iter().flat_map(|queue| w.pull(json!({"queue": queue}))).collect();
         leases.iter().for_each(|lease| _ = w.ok("ACK", lease));
-        idle_rounds = if leases.is_empty() { idle_rounds + 1 } else { 0 };
+        let released = QUEUES.into_iter().filter(|queue| release_steps(w, queue)).count();
+        idle_rounds = if leases.is_empty() && released == 0 { idle_rounds + 1 } else { 0 };
     }
     for job in QUEUES.into_iter().flat_map(|queue| jobs_of(w, queue)).collect::<Vec<_>>() {
         let why = w.on("Why", &text(&job["id"]))["data"].take();

@@ -8,6 +8,7 @@ mod access;
 mod audit;
 mod bad_input;
 mod blame;
+mod bulk;
 mod deduplication;
 mod editing;
 mod failures;
@@ -26,8 +27,10 @@ mod services;
 mod simulation;
 mod steps;
 mod traffic;
+mod undo;
 mod webhook_calls;
 mod why;
+mod workflows;
 mod world;
 
 /// Runs `test` for each seed, saying which, so that a failure's output ends with the one to replay.

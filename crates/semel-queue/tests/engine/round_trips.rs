@@ -111,6 +111,8 @@ enum Kind {
     Repeating,
     /// Each with a parent of its own.
     Children,
+    /// With a signal, and once it has run, a step to undo.
+    Steps,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -120,7 +122,7 @@ struct Layout {
 }
 
 fn layouts() -> impl Iterator<Item = Layout> {
-    let kinds = [Kind::Plain, Kind::Keyed, Kind::Repeating, Kind::Children];
+    let kinds = [Kind::Plain, Kind::Keyed, Kind::Repeating, Kind::Children, Kind::Steps];
     kinds.into_iter().flat_map(|kind| [false, true].map(|many_queues| Layout { kind, many_queues }))
 }
 
@@ -140,7 +142,7 @@ impl Layout {
         ];
         let job = json!({"data": {}, "delay": if name == "delayed" { 10 * MINUTE } else { 0 }});
         match self.kind {
-            Kind::Plain => vec![job],
+            Kind::Plain | Kind::Steps => vec![job],
             Kind::Keyed => vec![with(
                 job,
                 json!({
@@ -188,6 +190,13 @@ impl Fixture {
             let lock_ttl = if state == "lapsed" { 1000 } else { MINUTE };
             let pull = |unit| json!({"owner": format!("w{unit}"), "lockTtl": lock_ttl});
             let held: Vec<_> = it.each("PULL", pull).iter().flat_map(leases).collect();
+            for cmd in ["BeginStep", "EndStep"].into_iter().filter(|_| layout.kind == Kind::Steps) {
+                let step = json!({"name": "first", "call": 1, "undo": state != "failed", "outcome": "done"});
+                it.each(cmd, |unit| with(&held[unit], &step));
+            }
+            if layout.kind == Kind::Steps && matches!(state, "active" | "lapsed") {
+                it.each("BeginStep", |unit| with(&held[unit], json!({"name": format!("s{unit}"), "call": 1})));
+            }
             match state {
                 "completed" => _ = it.each("ACK", |unit| with(&held[unit], json!({"result": "x".repeat(300)}))),
                 "failed" => _ = it.each("FAIL", |unit| with(&held[unit], json!({"unrecoverable": true}))),
@@ -229,6 +238,9 @@ impl Fixture {
         let layout = self.layout;
         let replies = self.each("PUSHB", |unit| json!({"jobs": layout.jobs(state, unit)}));
         self.jobs.insert(state, replies.iter().map(|reply| json!({"id": reply["ids"][0]})).collect());
+        if layout.kind == Kind::Steps {
+            self.each("SignalJob", |unit| json!({"id": replies[unit]["ids"][0], "name": "early"}));
+        }
     }
 
     /// Fields that serve any command.
@@ -240,7 +252,7 @@ impl Fixture {
             "limit": 1000, "max": 1, "duration": MINUTE, "concurrency": 2, "delay": 1, "grace": 0, "repeatEvery": 1000,
             "config": {"maxEntries": 1, "maxAge": 1, "stallInterval": HOUR}, "queues": [], "enabled": true,
             "url": "https://hooks.invalid/", "events": ["job.pushed"], "type": "failed", "maxLength": 1, "minutes": 9,
-            "includeJobs": true, "unrecoverable": unit % 8 < 4, "message": "m",
+            "includeJobs": true, "unrecoverable": unit % 8 < 4, "message": "m", "call": 1, "outcome": "done",
         })
     }
 
@@ -298,7 +310,8 @@ impl Fixture {
                 let id = &jobs[unit]["id"];
                 with(&jobs[unit], json!({"jobId": id, "childId": id, "customId": id}))
             };
-            let probe = format!("{:?}", Request::parse(&body(cmd, &with(self.fields(0), one(0)))).command);
+            let probe = body(cmd, &with(self.fields(0), one(0)));
+            let probe = format!("{:?} {:?}", Request::parse(&probe).command, Extension::parse(&probe));
             if probe.contains("ids") && probe.starts_with("Err") {
                 let [ids, tokens] = ["id", "token"].map(|key| jobs.iter().map(|job| &job[key]).collect::<Vec<_>>());
                 trials.push(((*state).to_owned(), vec![("", json!({"ids": ids, "tokens": tokens}))]));
@@ -308,6 +321,7 @@ impl Fixture {
         }
         match cmd {
             "Cron" => trials.push(each("at once", &|unit| json!({"name": format!("new-{unit}"), "immediately": true}))),
+            "SettleStep" => trials.push(each("in doubt", &|unit| json!({"id": self.jobs["lapsed"][unit]["id"]}))),
             "RegisterWorker" => trials.push(each("without ids", &|_| json!({"workerId": null}))),
             "QueueOverview" | "Throughput" | "Metrics" => trials.push(each("of all", &|_| json!({"queue": null}))),
             _ => {}
@@ -332,8 +346,9 @@ impl Fixture {
                     return Some((store.trips, decode(&frame)["ok"] == true));
                 }
                 (_, Some(command)) => {
-                    weight += 1000;
-                    calls.push(Call::extension(session, id, command.unwrap()));
+                    let command = command.ok()?;
+                    weight += command.weight();
+                    calls.push(Call::extension(session, id, command));
                 }
                 (Ok(Command::Write(write)), _) => {
                     weight += write.weight();

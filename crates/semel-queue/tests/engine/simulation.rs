@@ -13,6 +13,7 @@ use semel_wire::event::EventKind;
 use serde_json::{Value, json};
 
 use crate::blame::Blame;
+use crate::workflows::Provider;
 use crate::world::{MINUTE, World, call, decide, decode, items, leases, text, with};
 use crate::{audit, for_each_seed};
 
@@ -20,13 +21,13 @@ const ORDERS: u64 = 60;
 const CLIENTS: usize = 6;
 
 #[derive(Default)]
-struct Client {
+pub(crate) struct Client {
     session: u64,
     /// How many workers have left before the one that it is now.
     exits: u64,
     /// What it has to say, starting with the request that awaits its reply.
-    requests: VecDeque<(&'static str, Value)>,
-    frozen_until: i64,
+    pub requests: VecDeque<(&'static str, Value)>,
+    pub frozen_until: i64,
 }
 
 struct Broker {
@@ -35,14 +36,14 @@ struct Broker {
     chores: Vec<Call>,
 }
 
-struct Simulation {
+pub(crate) struct Simulation {
     /// Holds the store and the clock. Its engine runs only for the final checks.
-    world: World,
-    random: Rng,
+    pub world: World,
+    pub random: Rng,
     brokers: Vec<Broker>,
-    last_writer: usize,
+    pub last_writer: usize,
     /// Client `n` uses broker `n % 2`.
-    clients: Vec<Client>,
+    pub clients: Vec<Client>,
     last_session: u64,
     /// The ids that producers were told.
     promised: BTreeSet<String>,
@@ -55,7 +56,9 @@ struct Simulation {
     /// Those that have ended at some time, since a late worker can take back a dead letter.
     ever_ended: BTreeSet<String>,
     blame: Blame,
-    faults: BTreeMap<&'static str, u64>,
+    pub faults: BTreeMap<&'static str, u64>,
+    /// There if the jobs are workflows, which have checks of their own.
+    pub provider: Option<Provider>,
 }
 
 /// A push that is safe to repeat, and how many jobs it holds.
@@ -83,7 +86,7 @@ fn order(number: u64, random: &mut Rng) -> ((&'static str, Value), usize) {
 }
 
 impl Simulation {
-    fn new(seed: u64) -> Self {
+    pub(crate) fn new(seed: u64) -> Self {
         let (brokers, clients, promised, accepted, rejected, ended, ever_ended, blame, faults) = Default::default();
         let (world, random, last_writer, last_session) = (World::new(), Rng::with_seed(seed), 0, 0);
         let mut this = Self {
@@ -100,6 +103,7 @@ impl Simulation {
             ever_ended,
             blame,
             faults,
+            provider: None,
         };
         this.world.ok("SetStallConfig", json!({"config": {"maxStalls": 8}}));
         this.brokers = (0..2).map(|_| this.new_broker()).collect();
@@ -112,7 +116,7 @@ impl Simulation {
         Broker { engine: Engine::new(Config::default(), self.random.u64(..)), chores: Vec::new() }
     }
 
-    fn happens(&mut self, fault: &'static str, one_in: u32) -> bool {
+    pub(crate) fn happens(&mut self, fault: &'static str, one_in: u32) -> bool {
         let happens = self.random.u32(..one_in) == 0;
         *self.faults.entry(fault).or_default() += u64::from(happens);
         happens
@@ -143,7 +147,7 @@ impl Simulation {
         self.hang_up(client);
     }
 
-    fn hang_up(&mut self, client: usize) {
+    pub(crate) fn hang_up(&mut self, client: usize) {
         self.brokers[client % 2].chores.push(Call::disconnected(self.clients[client].session));
         self.reconnect(client);
     }
@@ -154,6 +158,9 @@ impl Simulation {
 
     fn commit(&mut self, broker: usize, outcome: &Outcome, exchanges: &[(&str, &Value, Value)]) {
         self.world.store.commit(&outcome.changes).unwrap();
+        if self.provider.is_some() {
+            return;
+        }
         self.blame.check(broker, &outcome.events, exchanges);
         for event in &outcome.events {
             if event.kind == EventKind::Retried {
@@ -167,7 +174,7 @@ impl Simulation {
     }
 
     /// One batch of one broker, with the next request of each of its clients.
-    fn step(&mut self) {
+    pub(crate) fn step(&mut self) {
         self.world.now += self.random.i64(1..120);
         if self.happens("an outage longer than a lease", 60) {
             self.outage();
@@ -223,6 +230,7 @@ impl Simulation {
     fn hear(&mut self, client: usize, reply: &Value) {
         let (cmd, fields) = self.clients[client].requests.pop_front().unwrap();
         match cmd {
+            _ if self.provider.is_some() => self.hear_in_workflow(client, cmd, &fields, reply),
             "PULLB" if !leases(reply).is_empty() && self.happens("a clean exit", 8) => {
                 let worker = json!({"workerId": self.worker_id(client), "name": "w", "queues": ["q"]});
                 self.clients[client]

@@ -9,7 +9,7 @@ pub(crate) const QUEUES: [&str; 2] = ["q", "r"];
 pub(crate) const GROUPS: [&str; 3] = ["f", "g", "h"];
 
 /// Each command that changes something, with how often it comes.
-pub(crate) const COMMANDS: [(&str, usize); 57] = [
+pub(crate) const COMMANDS: [(&str, usize); 61] = [
     ("PUSH", 40),
     ("PUSHB", 10),
     ("PUSHF", 8),
@@ -67,6 +67,10 @@ pub(crate) const COMMANDS: [(&str, usize); 57] = [
     ("UnregisterWorker", 1),
     ("AddWebhook", 1),
     ("LiftGroupWait", 1),
+    ("BeginStep", 40),
+    ("EndStep", 20),
+    ("SettleStep", 6),
+    ("SignalJob", 4),
 ];
 
 const POLICIES: [&str; 5] = [
@@ -82,12 +86,15 @@ pub(crate) struct Traffic {
     /// The `id` and `queue` of the jobs that replies named.
     jobs: Vec<Value>,
     leases: Vec<Value>,
+    /// The calls that were told to run a step or an undo.
+    begun: Vec<Value>,
 }
 
 impl Traffic {
     pub(crate) fn new(seed: u64) -> Self {
         let nothing = json!({"id": "none", "queue": "q", "token": "none"});
-        Self { random: Rng::with_seed(seed), jobs: vec![nothing.clone()], leases: vec![nothing] }
+        let begun = vec![with(&nothing, json!({"name": "n0", "call": 0}))];
+        Self { random: Rng::with_seed(seed), jobs: vec![nothing.clone()], leases: vec![nothing], begun }
     }
 
     pub(crate) fn learn(&mut self, fields: &Value, reply: &Value) {
@@ -96,6 +103,7 @@ impl Traffic {
         let shown = items(&reply["data"]["jobs"]).iter().chain(items(&reply["jobs"]));
         self.jobs.extend(shown.map(|job| json!({"id": job["id"], "queue": job["queue"]})));
         self.leases.extend(leases(reply));
+        self.begun.extend(reply.get("key").map(|_| fields.clone()));
     }
 
     fn pick<T: Copy>(&mut self, from: &[T]) -> T {
@@ -219,6 +227,23 @@ impl Traffic {
             "Discard" | "ChangeDelay" | "MoveToDelayed" | "MoveToWait" => {
                 with(if self.random.bool() { job } else { lease }, json!({"delay": ms, "reason": "r"}))
             }
+            "BeginStep" => {
+                let plan = match self.random.u8(..8) {
+                    0 => json!({"name": "nap", "sleep": ms}),
+                    1 => json!({"name": "wait", "signal": "n0", "timeout": self.random.bool().then_some(ms)}),
+                    _ => self.some_of(2, json!({"undo": true, "repeatable": true, "reconcile": true})),
+                };
+                with(with(lease, json!({"name": self.name(2), "call": few})), plan)
+            }
+            "EndStep" => {
+                let outcome = self.pick(&["done", "done", "failed", "unknown"]);
+                with(Self::recent(&mut self.random, &self.begun, 2), json!({"outcome": outcome}))
+            }
+            "SettleStep" => {
+                let finding = json!({"outcome": self.pick(&["done", "not-done"]), "undo": few == 1, "token": null});
+                with(Self::recent(&mut self.random, &self.begun, 6), finding)
+            }
+            "SignalJob" => json!({"id": lease["id"], "name": self.name(2)}),
             "UpdateParent" => json!({"childId": job["id"], "parentId": self.job()["id"]}),
             "Clean" => {
                 let states = ["waiting", "prioritized", "paused", "delayed", "waiting-children", "completed", "failed"];

@@ -66,7 +66,11 @@ pub(crate) fn body(cmd: &str, fields: &Value) -> Vec<u8> {
 }
 
 pub(crate) fn call(session: u64, cmd: &str, fields: &Value) -> Call {
-    match Request::parse(&body(cmd, fields)) {
+    let body = body(cmd, fields);
+    match Request::parse(&body) {
+        Request { id, command: Err(_) } if let Some(Ok(command)) = Extension::parse(&body) => {
+            Call::extension(session, id, command)
+        }
         Request { id, command: Ok(Command::Write(write)) } => Call::new(session, id, write),
         other => panic!("{cmd} {fields} is no write: {other:?}"),
     }

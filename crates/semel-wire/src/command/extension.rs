@@ -1,8 +1,9 @@
 //! Commands that [`Command`](super::Command) has no variant for.
 
 use super::field::{Field, Fields, Parsed};
-use super::{DeadFilter, Page, Refusal, envelope, queue, read};
+use super::{DeadFilter, Page, Refusal, StepAction, StepCommand, envelope, queue, read, step};
 use crate::job::FailureReason;
+use crate::limits;
 
 /// The calls in one page of a listing.
 const PAGE_CALLS: i64 = 1000;
@@ -17,6 +18,8 @@ pub enum Extension {
     RetryWebhookCalls(FailedCalls),
     /// `DeleteWebhookCalls`.
     DeleteWebhookCalls(FailedCalls),
+    /// `BeginStep`, `EndStep`, `SettleStep`, `SignalJob` or `GetSteps`.
+    Step(StepCommand),
     /// `ListJobs`: `GetJobs` for this queue, in the order in which the jobs run, come due or have ended.
     ListJobs(String, Page),
     /// `Dlq` with a finer reason, and whether to start with the oldest.
@@ -74,13 +77,19 @@ impl Extension {
             "ListJobs" => fields.queue().and_then(|queue| Ok(Self::ListJobs(queue, read::page(&fields)?))),
             "Dlq" => exhausted(&fields)?.and_then(|which| Ok(Self::ListExhausted(which, read::ascending(&fields)?))),
             "RetryDlq" => exhausted(&fields)?.map(Self::RetryExhausted),
-            _ => return None,
+            name => step::parse(name, &fields)?.map(Self::Step),
         })
+    }
+
+    /// Roughly how many jobs it touches, for capping a batch.
+    pub fn weight(&self) -> usize {
+        if let Self::Step(_) = self { 1 } else { limits::PULL_JOBS }
     }
 
     /// Whether it changes nothing, and is answered from a snapshot.
     pub fn only_reads(&self) -> bool {
         matches!(self, Self::ListJobs(..) | Self::ListExhausted(..))
+            || matches!(self, Self::Step(command) if command.action == StepAction::List)
     }
 }
 

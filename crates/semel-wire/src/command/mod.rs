@@ -12,6 +12,7 @@ mod push;
 mod queue;
 mod read;
 mod service;
+mod step;
 mod topology;
 
 use bytes::Bytes;
@@ -23,6 +24,7 @@ pub use push::{NewJob, Push, PushStyle};
 pub use queue::{DeadFilter, DlqPatch, Group, GroupAction, QueueAction, StallPatch, Sweep, SweepAction};
 pub use read::{BrokerQuery, GroupQuery, JobQuery, Page, QueueQuery, Read};
 pub use service::{NewSchedule, NewWebhook, NewWorker, ServiceAction, WorkerReport};
+pub use step::{StepAction, StepCommand, StepFinding, StepOutcome, StepPlan, StepTerms};
 
 use self::field::{Field, Fields, Parsed};
 use crate::event::EventKind;

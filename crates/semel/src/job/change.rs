@@ -74,6 +74,9 @@ pub(super) async fn run(connection: &Connection, change: Change, ids: &[String],
         let problem = change.attempt(connection, id).await?;
         let report = json!({"id": id, "changed": problem.is_none(), "error": problem});
         match problem {
+            None if matches!(change, Change::Cancel) && connection.job(id).state().await?.is_some() => {
+                format.done(&report, format!("cancelled {id}, which goes once a worker has undone its steps"))?
+            }
             None => format.done(&report, format!("{} {id}", change.words().0))?,
             Some(problem) => {
                 eprintln!("{}", harmless(&problem));

@@ -4,7 +4,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use semel_client::{Connection, JobHandle, JobInfo, JobState, Listing, LogEntry, Outcome, Payload};
+use semel_client::{Connection, JobHandle, JobInfo, JobState, Listing, LogEntry, Outcome, Payload, StepInfo};
+use serde::Serialize;
 use serde_json::json;
 
 use crate::exit;
@@ -39,7 +40,7 @@ Examples:
 pub(super) struct ListArgs {
     /// The queue
     queue: String,
-    /// Only jobs in these states. A blocked job waits for other jobs
+    /// Only jobs in these states. A blocked job waits for other jobs, for a signal, or for a step to be settled
     #[arg(long, value_delimiter = ',', value_parser = state_parser())]
     state: Vec<&'static [JobState]>,
     /// Start with the newest
@@ -70,8 +71,17 @@ pub(super) async fn list(connection: &Connection, args: ListArgs, format: Format
     shown
 }
 
-pub(super) async fn show(job: &JobHandle, format: Format) -> exit::Outcome {
-    let job = super::find(job).await?;
+#[derive(Serialize)]
+struct Shown<'a> {
+    #[serde(flatten)]
+    job: &'a JobInfo,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    steps: Vec<StepInfo>,
+}
+
+pub(super) async fn show(handle: &JobHandle, format: Format) -> exit::Outcome {
+    let job = super::find(handle).await?;
+    let steps = if job.step_count.is_some() { handle.steps().await? } else { Vec::new() };
     let listed = |items: &[String]| (!items.is_empty()).then(|| items.join(", "));
     let mut table = Table::fields();
     table.field("id", Some(&job.id));
@@ -95,12 +105,13 @@ pub(super) async fn show(job: &JobHandle, format: Format) -> exit::Outcome {
     table.field("result", job.result.as_ref().map(Payload::to_json));
     table.field("error", job.failed_reason.as_ref());
     lines(&mut table, "stack", job.stacktrace.iter().cloned());
+    lines(&mut table, "steps", super::steps::timeline(&steps).into_iter());
     let history = job.timeline.iter().map(|step| {
         let error = step.error.as_ref().map(|error| format!(": {}", Table::excerpt(error))).unwrap_or_default();
         format!("{}  {}{error}", when::absolute(step.timestamp), state_name(step.state))
     });
     lines(&mut table, "history", history);
-    format.show(&job, table)
+    format.show(&Shown { job: &job, steps }, table)
 }
 
 fn lines(table: &mut Table, mut label: &str, lines: impl Iterator<Item = String>) {

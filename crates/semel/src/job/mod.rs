@@ -3,6 +3,7 @@
 mod change;
 mod dead;
 mod look;
+mod steps;
 mod why;
 
 use std::error::Error;
@@ -34,7 +35,7 @@ pub(crate) struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     List(look::ListArgs),
-    /// Show a job with its data, result, error and history
+    /// Show a job with its data, result, error, steps and history
     #[command(after_help = "Example:\n  semel job show order-7 --json | jq .data")]
     Show(One),
     /// Name the one thing that holds a job, and the command that would release it
@@ -52,6 +53,8 @@ enum Command {
         #[arg(long, value_parser = duration::parse, value_name = "DURATION")]
         timeout: Option<Duration>,
     },
+    Signal(steps::SignalArgs),
+    Settle(steps::SettleArgs),
     /// Queue failed jobs again, with all their attempts ahead of them
     #[command(after_help = "Example:\n  semel job retry order-7 order-9")]
     Retry(Many),
@@ -72,7 +75,7 @@ enum Command {
         #[command(flatten)]
         consent: Consent,
     },
-    /// Delete jobs that are not running
+    /// Delete jobs that are not running. Their steps are undone first
     #[command(after_help = "Example:\n  semel job cancel reminder-7 --yes")]
     Cancel {
         #[command(flatten)]
@@ -108,6 +111,8 @@ pub(crate) fn run(Args { command, format, broker }: Args) -> exit::Outcome {
             Command::Why(One { id }) => why::run(&connection.job(id), &broker, format).await,
             Command::Logs(One { id }) => look::logs(&connection.job(id), format).await,
             Command::Wait { job, timeout } => look::wait(&connection.job(job.id), timeout, format).await,
+            Command::Signal(args) => steps::signal(&connection.job(&args.id), args, format).await,
+            Command::Settle(args) => steps::settle(&connection.job(&args.id), args, format).await,
             Command::Retry(jobs) => change(Change::Retry, jobs).await,
             Command::Promote(jobs) => change(Change::Promote, jobs).await,
             Command::Expedite(jobs) => change(Change::Expedite, jobs).await,

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use semel_client::{Cause, Child, JobHandle, Why};
+use semel_client::{Cause, Child, JobHandle, Undoing, Why};
 use serde::Serialize;
 
 use crate::connect::BrokerArgs;
@@ -24,12 +24,18 @@ struct Advice {
     command: &'static str,
     /// The job or queue that it acts on.
     subject: String,
+    /// The step or signal of that job.
+    part: Option<String>,
     flags: String,
 }
 
 impl Advice {
     fn new(purpose: &'static str, command: &'static str, subject: &str) -> Self {
-        Self { purpose, command, subject: subject.to_owned(), flags: String::new() }
+        Self { purpose, command, subject: subject.to_owned(), part: None, flags: String::new() }
+    }
+
+    fn part(self, name: &str) -> Self {
+        Self { part: Some(name.to_owned()), ..self }
     }
 
     fn flags(self, flags: impl std::fmt::Display) -> Self {
@@ -41,11 +47,11 @@ impl Advice {
     }
 
     fn line(&self, broker: &BrokerArgs) -> String {
-        let (command, subject, flags) =
-            (self.command, shell_word(&self.subject), self.flags.clone() + &broker.as_flags());
+        let words: Vec<_> = [&self.subject].into_iter().chain(&self.part).map(|word| shell_word(word)).collect();
+        let (command, subject, flags) = (self.command, words.join(" "), self.flags.clone() + &broker.as_flags());
         match command {
             "work" => format!("semel work {subject}{flags} -- COMMAND"),
-            _ if self.subject.starts_with('-') => {
+            _ if words.iter().any(|word| word.trim_start_matches(['$', '\'']).starts_with('-')) => {
                 format!("semel {command}{flags} -- {subject}")
             }
             _ => format!("semel {command} {subject}{flags}"),
@@ -56,12 +62,16 @@ impl Advice {
 pub(super) async fn run(job: &JobHandle, broker: &BrokerArgs, format: Format) -> exit::Outcome {
     let why = job.why().await?.ok_or_else(|| super::missing(job))?;
     let (explanation, advice) = explain(&why);
-    let explanation = format!("{} {explanation}", why.id);
+    let undoing = why.undoing.as_ref().map(|Undoing { step, cancelled, error, .. }| match cancelled {
+        true => format!(". It was cancelled, and goes once its steps are undone, back from {step}"),
+        false => format!(". It is a dead letter once its steps are undone, back from {step}{}", saying(error)),
+    });
+    let explanation = format!("{} {explanation}{}", why.id, undoing.unwrap_or_default());
     let command = advice.as_ref().map(|advice| advice.line(broker));
 
     let mut text = harmless(&explanation) + "\n";
-    if let (Some(advice), Some(command)) = (&advice, &command) {
-        write!(text, "\nTo {}:\n  {command}\n", advice.purpose)?;
+    for advice in advice.iter().chain(&other_finding(&why)) {
+        write!(text, "\nTo {}:\n  {}\n", advice.purpose, advice.line(broker))?;
     }
     format.show(&Report { why: &why, explanation: &explanation, command: command.as_deref() }, text)
 }
@@ -77,6 +87,22 @@ fn unless_unknown(error: &Option<String>, rerun: Advice) -> Advice {
             Advice::new("see the commands that settle it, before the job runs again", "job show", &rerun.subject)
         }
         _ => rerun,
+    }
+}
+
+fn settle(purpose: &'static str, id: &str, step: &str, undo: bool, outcome: &str) -> Advice {
+    let advice = Advice::new(purpose, "job settle", id).part(step);
+    (if undo { advice.flags("--undo") } else { advice }).flags(format_args!("--as {outcome}"))
+}
+
+/// A step is settled in one of two ways, and [`explain`] gives the first.
+fn other_finding(Why { id, cause, .. }: &Why) -> Option<Advice> {
+    match cause {
+        Cause::Unknown { step, undo, .. } => Some(settle("say that it did not", id, step, *undo, "not-done")),
+        Cause::UndoFailed { step, .. } => {
+            Some(settle("go on without it, or after doing it by hand", id, step, true, "done"))
+        }
+        _ => None,
     }
 }
 
@@ -147,6 +173,28 @@ fn explain(Why { id, queue, cause, .. }: &Why) -> (String, Option<Advice>) {
             let text =
                 format!("failed at {}{} ({reason}){}", when::both(*at), retry.unwrap_or_default(), saying(error));
             (text, unless_unknown(error, Advice::new("run it again", "job retry", id)))
+        }
+        Cause::Sleep { step, until, .. } => (
+            format!("sleeps in step {step} until {}", when::both(*until)),
+            Advice::new("wake it now", "job promote", id),
+        ),
+        Cause::Signal { signal, until, .. } => {
+            let until = until.map(|until| format!(" until {}", when::both(until))).unwrap_or_default();
+            (format!("waits for the signal {signal}{until}"), Advice::new("send it", "job signal", id).part(signal))
+        }
+        Cause::Unknown { step, undo, since, error, key, .. } => {
+            let (what, since) = (if *undo { "the undo of step" } else { "step" }, when::both(*since));
+            let end = error.as_ref().map_or("was interrupted".into(), |error| format!("ended with: {error}"));
+            let text = format!(
+                "waits because the outcome is unknown: {what} {step} began at {since} with the provider key {key}, and {end}"
+            );
+            let purpose =
+                if *undo { "say that it happened" } else { "say that it happened (--result gives its result)" };
+            (text, settle(purpose, id, step, *undo, "done"))
+        }
+        Cause::UndoFailed { step, error, .. } => {
+            let text = format!("waits because the undo of step {step} has failed{}", saying(error));
+            (text, settle("try it again", id, step, true, "not-done"))
         }
         _ => return ("is held by something that this version of semel does not know".into(), None),
     };

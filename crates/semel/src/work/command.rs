@@ -14,6 +14,9 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use tokio::sync::watch;
 
+use super::pass::{self, Pass};
+use super::step::IN_STEP;
+use crate::connect::BrokerArgs;
 use crate::once;
 
 /// `EX_DATAERR` and `EX_TEMPFAIL`, which are also how `semel once run` says "other input" and "in progress".
@@ -33,6 +36,7 @@ enum Phase {
 pub(super) struct Runner {
     command: Vec<OsString>,
     always_text: bool,
+    broker: BrokerArgs,
     phase: watch::Sender<Phase>,
     fault: OnceLock<String>,
 }
@@ -47,8 +51,8 @@ enum Ended {
 }
 
 impl Runner {
-    pub(super) fn new(command: Vec<OsString>, always_text: bool) -> Self {
-        Self { command, always_text, phase: watch::Sender::new(Phase::Working), fault: OnceLock::new() }
+    pub(super) fn new(command: Vec<OsString>, always_text: bool, broker: BrokerArgs) -> Self {
+        Self { command, always_text, broker, phase: watch::Sender::new(Phase::Working), fault: OnceLock::new() }
     }
 
     pub(super) fn stop(&self) {
@@ -103,6 +107,8 @@ impl Runner {
             .env("SEMEL_JOB_NAME", job.name())
             .env("SEMEL_JOB_ATTEMPT", job.attempt().to_string())
             .env("SEMEL_QUEUE", &job.info().queue)
+            .env(pass::VARIABLE, Pass::text(&self.broker, job.id(), job.lease())?)
+            .env_remove(IN_STEP)
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
         Process::spawn(command, Some((job.data.to_json() + "\n").into()))
@@ -150,7 +156,7 @@ async fn capture(mut stdout: Pipe) -> Result<Vec<u8>, Ended> {
 }
 
 /// Passes the command's stderr on to ours, and gives the end of it.
-async fn relay(mut stderr: Pipe) -> String {
+pub(super) async fn relay(mut stderr: Pipe) -> String {
     let (mut kept, mut ours) = (Vec::new(), tokio::io::stderr());
     while let Ok(Some(chunk)) = stderr.next().await {
         let _ = ours.write_all(chunk).await.and(ours.flush().await);
@@ -161,7 +167,7 @@ async fn relay(mut stderr: Pipe) -> String {
 }
 
 /// Our own stderr may have stalled, and a daemon that the command left behind may hold the pipe.
-async fn last_words(relay: tokio::task::JoinHandle<String>, patience: Duration) -> String {
+pub(super) async fn last_words(relay: tokio::task::JoinHandle<String>, patience: Duration) -> String {
     tokio::time::timeout(patience, relay).await.ok().and_then(Result::ok).unwrap_or_default()
 }
 

@@ -1,6 +1,8 @@
 //! `semel work`: any command as a worker.
 
 mod command;
+mod pass;
+pub(crate) mod step;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -23,6 +25,8 @@ use crate::{duration, exit};
 ///
 /// Its exit code settles the job. 0: completed, with stdout as the result. 65: a dead letter at once. 75: try again in
 /// five seconds, without spending an attempt. Any other: the attempt failed, with the end of stderr as its error.
+///
+/// A script can use `semel step` for what must happen once, and to sleep or wait for a signal.
 ///
 /// Ctrl-C or SIGTERM lets the running commands finish. A second one kills them and hands their jobs back.
 #[derive(clap::Args)]
@@ -86,7 +90,7 @@ async fn work(args: Args) -> exit::Outcome {
     connection.ping().await?;
     let program = std::path::Path::new(&args.command[0]).file_name().unwrap_or("command".as_ref());
     let name = args.name.unwrap_or_else(|| program.to_string_lossy().into_owned());
-    let runner = Arc::new(Runner::new(args.command, args.text));
+    let runner = Arc::new(Runner::new(args.command, args.text, args.broker));
     let handler = {
         let runner = Arc::clone(&runner);
         move |job| Arc::clone(&runner).run(job)

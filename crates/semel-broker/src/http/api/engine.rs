@@ -60,6 +60,7 @@ pub(in crate::http) fn problem(refusal: &str) -> Problem {
         _ if refusal.starts_with("Webhook call not found") => {
             Problem::NotFound("The webhook has no failed call with this delivery id.".into())
         }
+        _ if refusal.starts_with("Step not found") => Problem::NotFound("The job has no step with this name.".into()),
         _ if refusal.starts_with("Operation key ") => Problem::KeyReused,
         _ if refusal.starts_with("Invalid ") => Problem::Invalid(refusal.into()),
         _ => Problem::Conflict(refusal.into()),

@@ -60,7 +60,8 @@ pub(super) fn operations() -> Vec<Operation> {
             .summary("Put a ready job first in its queue or group"),
         Operation::new(Method::POST, "/jobs/{id}/unblock", "unblockJob", unblock)
             .summary("Let a blocked job go on, and delete those of its children that have not started"),
-        Operation::new(Method::DELETE, "/jobs/{id}", "deleteJob", delete).summary("Delete a job that is not running"),
+        Operation::new(Method::DELETE, "/jobs/{id}", "deleteJob", delete)
+            .summary("Delete a job that is not running, once its steps are undone"),
     ]
 }
 
@@ -126,7 +127,8 @@ async fn show(call: Call) -> Answer {
     let job = subject.found.field("job");
     object(|map| {
         copy(map, job, JOB_FIELDS);
-        map.put("endedAt", ended_at(job, subject.state()));
+        map.put("endedAt", ended_at(job, subject.state()))
+            .put("stepCount", field(job, "stepCount").as_i64().unwrap_or(0));
         map.put("result", field(job, "returnvalue")).put("error", field(job, "failedReason"));
     })
 }

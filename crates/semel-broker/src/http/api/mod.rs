@@ -14,6 +14,7 @@ mod operation;
 mod push;
 mod queues;
 mod services;
+mod steps;
 mod view;
 mod webhooks;
 
@@ -44,6 +45,7 @@ pub(super) fn operations() -> impl Iterator<Item = Operation> {
         push::operations,
         queues::operations,
         jobs::operations,
+        steps::operations,
         dead::operations,
         services::operations,
         webhooks::operations,

@@ -42,10 +42,35 @@ export interface Job extends JobBase {
   tags: string[];
   timeout: number | null;
   stallCount: number;
+  stepCount: number;
   timeline: { state: State; timestamp: number; attempt?: number; error?: string }[];
 }
 
-export type Why = { id: string; queue: string; awaitedBy?: number } & (
+export interface StepAttempt {
+  state: "running" | "done" | "failed" | "unknown" | "waiting" | "timed-out";
+  attempts: number;
+  settled: boolean;
+  startedAt: number;
+  endedAt: number | null;
+  error: string | null;
+}
+
+export interface Step extends StepAttempt {
+  name: string;
+  kind: "run" | "sleep" | "wait" | "signal";
+  signal: string | null;
+  until: number | null;
+  result: unknown;
+  undo: StepAttempt | null;
+}
+
+interface Undoing { step: string; cancelled: boolean; error: string | null }
+
+export type Why = { id: string; queue: string; awaitedBy?: number; undoing?: Undoing } & (
+  | { cause: "sleep"; step: string; until: number }
+  | { cause: "signal"; step: string; signal: string; until: number | null }
+  | { cause: "unknown"; step: string; undo: boolean; attempt: number; since: number; error: string | null; key: string }
+  | { cause: "undo-failed"; step: string; error: string | null }
   | { cause: "delay"; until: number; reason?: string }
   | { cause: "backoff"; until: number; attempts: number }
   | { cause: "children"; count: number; children: { id: string; state: State | "removed" }[] }

@@ -5,6 +5,7 @@ mod job;
 mod push;
 mod queue;
 mod shell;
+mod step;
 mod token;
 mod usage;
 mod why;

@@ -66,7 +66,7 @@ fn helps(shell: &Shell, command: &str) -> Vec<String> {
 #[test]
 fn every_command_has_help_with_an_example() {
     let shell = Shell::new();
-    let commands = ["push", "work", "queue", "job", "cron", "once", "relay", "token", "completions"];
+    let commands = ["push", "work", "step", "queue", "job", "cron", "once", "relay", "token", "completions"];
     let helps: Vec<_> = commands.iter().flat_map(|command| helps(&shell, &format!("semel {command}"))).collect();
     assert!(helps.len() > 30, "{}", helps.len());
     helps.iter().for_each(|help| assert!(help.contains("\nExample") && help.contains("\n  semel "), "{help}"));

@@ -105,6 +105,21 @@ test("steering a job", async () => {
   }
 });
 
+test("steps", async () => {
+  const states = async (id) => (await call("getSteps", { id })).steps.map(({ state }) => state);
+  assert.deepEqual([await cause("doubt"), await states("doubt")], ["unknown", ["done", "done", "unknown"]]);
+  const [step, signal] = [{ id: "doubt", step: "charge" }, { id: "unpaid", signal: "paid" }];
+  assert.equal((await call("settleStep", { ...step, step: "none" }, { outcome: "done" })).code, "not-found");
+  assert.equal((await call("settleStep", step, { outcome: "done", result: 1, attempt: 2 })).code, "conflict");
+  assert.deepEqual(await call("settleStep", step, { outcome: "done", result: 1, attempt: 1 }), { changed: true });
+  assert.deepEqual(await call("signalJob", signal, { data: 5 }), { duplicate: false, state: "waiting" });
+  assert.equal((await call("signalJob", signal, { data: 6 })).code, "conflict");
+  await call("deleteJob", { id: "doubt" });
+  assert.equal((await call("getWhy", { id: "doubt" })).undoing.step, "reserve");
+  await call("settleStep", { ...step, step: "reserve" }, { outcome: "not-done", undo: true });
+  assert.equal((await call("getSteps", { id: "doubt" })).steps[0].undo.state, "failed");
+});
+
 test("schedules", async () => {
   await call("putSchedule", { name: "often" }, { queue: "new", repeatEvery: 3_600_000, data: {} });
   await call("deleteSchedule", { name: "nightly" });

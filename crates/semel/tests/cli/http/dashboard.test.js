@@ -8,7 +8,7 @@ import { after, test } from "node:test";
 import { SITE, TOKEN, api, button, context, errors, open, origins, page, photograph, press, row, sees } from "./browser.js";
 
 const MARKUP = `<img src=x onerror="document.title='taken'"><b id="taken">bold</b>`;
-const PAGES = ["queues", "queues/mail", "queues/charges?state=failed", "jobs/dead-1", "jobs/report", "dead-letters", "schedules", "workers"];
+const PAGES = ["queues", "queues/mail", "queues/charges?state=failed", "jobs/dead-1", "jobs/report", "jobs/doubt", "dead-letters", "schedules", "workers"];
 
 test("it asks for a token if the broker has one", async () => {
   await page.goto(SITE);
@@ -54,6 +54,21 @@ test("a job shows its log, its attempts and its flow", async () => {
   await sees("heading", "Waiting for 2 jobs");
   await page.locator(".tree ul").getByRole("link", { name: "page-2" }).click();
   await sees("heading", "No worker");
+});
+
+test("a step is settled, and a signal sent, from the job's page", async () => {
+  const steps = page.getByRole("region", { name: "Steps" });
+  for (const [id, opener, input, action, shown] of [
+    ["doubt", "It happened", "Result", "Settle", "Settled as done"],
+    ["unpaid", "Send the signal", "Data", "Send", "Received"],
+  ]) {
+    await open(`jobs/${id}`);
+    await button(opener).click();
+    await page.getByRole("dialog").getByLabel(input).fill('"ch_1"');
+    await button(action).click();
+    await steps.getByText(shown).waitFor();
+    assert.ok((await steps.textContent()).includes("ch_1"));
+  }
 });
 
 test("a stuck job is found and released by keyboard alone", async () => {

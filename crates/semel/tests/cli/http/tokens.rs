@@ -84,6 +84,8 @@ fn every_operation_needs_its_role_and_reaches_nothing_of_another_team() {
                 (_, "pushJob") => (Role::Produce, "", r#"{"data": 1}"#),
                 (_, "pushJobs") => (Role::Produce, "", r#"{"jobs": [{"data": 1}]}"#),
                 (_, "putSchedule") => (Role::Produce, "", r#"{"queue": "a.jobs", "repeatEvery": 1000}"#),
+                (_, "signalJob") => (Role::Produce, "", "{}"),
+                (_, "settleStep") => (Role::Admin, "", r#"{"outcome": "done"}"#),
                 (_, "listWebhooks" | "listWebhookCalls") => (Role::Admin, "", ""),
                 (_, "setRateLimit") => (Role::Admin, "", r#"{"max": 1, "duration": 1}"#),
                 (_, "setConcurrency") => (Role::Admin, "", r#"{"limit": 1}"#),
@@ -93,7 +95,14 @@ fn every_operation_needs_its_role_and_reaches_nothing_of_another_team() {
                 _ => (Role::Admin, "", ""),
             };
             assert_eq!(operation["x-role"], needed.name(), "{id}");
-            let aims = [("{queue}", "b.hush"), ("{id}", "b-job"), ("{name}", "b-schedule"), ("{webhook}", &webhook)];
+            let aims = [
+                ("{queue}", "b.hush"),
+                ("{id}", "b-job"),
+                ("{name}", "b-schedule"),
+                ("{webhook}", &webhook),
+                ("{step}", "s"),
+                ("{signal}", "s"),
+            ];
             let aimed = aims.iter().fold(path.clone(), |path, (parameter, value)| path.replace(parameter, value));
             for (role, token) in &tokens {
                 let response = broker.send(token, &format!("{} {aimed}{query}", method.to_uppercase()), body);

@@ -51,6 +51,19 @@ fn fill(client: &mut Client) {
         client.ok("UpdateParent", json!({"childId": id, "parentId": "whole"}));
     }
     client.take("parts");
+    for id in ["doubt", "unpaid"] {
+        client.ok("PUSH", json!({"queue": "reports", "jobId": id, "name": "order", "data": {"order": 7}}));
+        let lease = with(client.take("reports"), json!({"call": 1}));
+        let mut step = |cmd, fields| client.ok(cmd, with(lease.clone(), fields));
+        step("BeginStep", json!({"name": "reserve", "undo": true}));
+        step("EndStep", json!({"name": "reserve", "outcome": "done", "result": {"note": MARKUP}}));
+        step("BeginStep", json!({"name": "cool off", "sleep": 0}));
+        step(
+            "BeginStep",
+            if id == "doubt" { json!({"name": "charge"}) } else { json!({"name": "pay", "signal": "paid"}) },
+        );
+        step("MoveToDelayed", json!({"delay": 0}));
+    }
     let nightly = json!({"name": "nightly", "queue": "reports", "schedule": "0 3 29 2 *", "timezone": "Europe/Paris"});
     client.ok("Cron", with(nightly, json!({"data": {}})));
 }

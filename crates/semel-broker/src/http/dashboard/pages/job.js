@@ -1,10 +1,11 @@
-/** @import { Content, FlowJob, Job, LogLine, Page, Why } from "../types.d.ts" */
+/** @import { Content, FlowJob, Job, LogLine, Page, Step, Why } from "../types.d.ts" */
 import { get, send } from "../api.js";
 import { h } from "../dom.js";
 import { clock, counted, duration, moment, number, stageOf } from "../format.js";
 import { block, card, heading, muted, queueLink, stateBadge, time } from "../parts.js";
 import { address } from "../routes.js";
 import { askingButton } from "../steer.js";
+import { stepTimeline } from "./steps.js";
 import { whyPanel } from "./why.js";
 
 /** @param {unknown} value */
@@ -61,15 +62,16 @@ function tree(jobs, current) {
 }
 
 /** @param {Job} job @param {Why} why */
-function deleteButton({ id, queue, state }, { awaitedBy }) {
+function deleteButton({ id, queue, state, stepCount }, { awaitedBy }) {
   async function remove() {
     await send("DELETE", ["jobs", id]);
     location.replace(address("queues", queue, { state: stageOf(state)?.name }));
-    return "Deleted the job";
+    return stepCount > 0 ? "The job goes once its steps are undone" : "Deleted the job";
   }
+  const undo = stepCount > 0 ? " If it has not ended, its steps are undone first." : "";
   const warning = awaitedBy
     ? ` ${counted(awaitedBy, "job")} ${awaitedBy === 1 ? "waits" : "wait"} for it, and will stay blocked unless the flow says what to do after a failure.` : "";
-  return askingButton("Delete", "Delete this job?", `Its data, result and log are deleted with it, for good.${warning}`, remove);
+  return askingButton("Delete", "Delete this job?", `Its data, result and log are deleted with it, for good.${undo}${warning}`, remove);
 }
 
 /** @type {Page} */
@@ -78,6 +80,8 @@ export async function jobPage({ subject: id }) {
   const [job, why, { logs }, flow] = await Promise.all([
     get(["jobs", id]), get(["jobs", id, "why"]), get(["jobs", id, "logs"]), get(["jobs", id, "flow"]),
   ]);
+  /** @type {{ steps: Step[] }} */
+  const { steps } = job.stepCount > 0 ? await get(["jobs", id, "steps"]) : { steps: [] };
   const stage = stageOf(job.state)?.name ?? "";
   const queue = h("a", { href: address("queues", job.queue, { state: stage }) }, job.queue);
   return {
@@ -92,6 +96,7 @@ export async function jobPage({ subject: id }) {
       h("div", { class: "columns" },
         h("div", {},
           job.error && card("Latest error", block([job.error, ...(job.stacktrace ?? [])].join("\n"), "bad")),
+          steps.length > 0 && card("Steps", stepTimeline(steps)),
           flow.jobs.length > 1 && card("Flow", tree(flow.jobs, id)),
           card("Data", jsonBlock(job.data)),
           job.result !== null && card("Result", jsonBlock(job.result)),

@@ -6,6 +6,7 @@ import { h } from "../dom.js";
 import { counted, exactDuration, number, reasonLabel, stageOf } from "../format.js";
 import { jobLink, queueLink, time } from "../parts.js";
 import { askingButton, changeButton, promoteButton, retryButton } from "../steer.js";
+import { settleButtons, signalButton } from "./steps.js";
 
 /** @typedef {{ title: string, detail: Content, remedy?: Content }} Explanation */
 
@@ -50,6 +51,30 @@ function explain(why) {
       title: "Backing off",
       detail: [`After ${counted(why.attempts, "failed attempt")}, it is tried again `, time(why.until), "."],
       remedy: promoteButton(why.id, "primary"),
+    };
+    case "sleep": return {
+      title: "Sleeping",
+      detail: ["It sleeps in the step ", h("strong", {}, why.step), ", and wakes ", time(why.until), "."],
+      remedy: promoteButton(why.id, "primary"),
+    };
+    case "signal": return {
+      title: "Waiting for a signal",
+      detail: ["It waits for ", h("strong", {}, why.signal), why.until !== null && [", and stops waiting ", time(why.until)], "."],
+      remedy: signalButton(why.id, why.signal),
+    };
+    case "unknown": return {
+      title: "The outcome is unknown",
+      detail: [
+        why.undo ? "The undo of " : "The step ", h("strong", {}, why.step), " began ", time(why.since),
+        why.error === null ? " and was interrupted." : " and ended in an error.",
+        " Find out whether it happened. Its provider key is ", h("code", {}, why.key), ".",
+      ],
+      remedy: settleButtons(why, ["It happened", "It did not"]),
+    };
+    case "undo-failed": return {
+      title: "An undo has failed",
+      detail: ["The undo of ", h("strong", {}, why.step), " has had its last try", why.error ? `: ${why.error}` : "."],
+      remedy: settleButtons({ ...why, undo: true }, ["Go on without it", "Try again"]),
     };
     case "children": return explainChildren(why);
     case "queue-paused": case "group-paused": return {
@@ -102,6 +127,9 @@ function explain(why) {
 /** @param {Why} why @param {string} tone */
 export function whyPanel(why, tone) {
   const { title, detail, remedy } = explain(why);
+  const undoing = why.undoing && h("p", {}, why.undoing.cancelled
+    ? "It was cancelled, and goes once its steps are undone."
+    : `It is a dead letter once its steps are undone${why.undoing.error ? `: ${why.undoing.error}` : "."}`);
   return h("section", { class: `why ${tone}`, "aria-label": "Why", "data-key": why.cause },
-    h("div", {}, h("h2", {}, title), h("p", {}, detail)), remedy);
+    h("div", {}, h("h2", {}, title), h("p", {}, detail), undoing), remedy);
 }
