@@ -1,11 +1,15 @@
 //! What a store holds, and the marks that imports leave in it.
 
+use std::ops::Range;
+
 use serde::Serialize;
 
 use crate::Webhook;
+use crate::model::codec;
 use crate::model::job::Phase;
-use crate::model::queue::{Meta, Queue};
-use crate::model::{codec, keys};
+use crate::model::keys::{self, Key};
+use crate::model::queue::Queue;
+use crate::rules::Done;
 use crate::store::{Keys, Record, Snapshot, StoreError};
 
 const PAGE: usize = 2000;
@@ -51,29 +55,30 @@ pub struct Holdings {
     pub imports: Vec<Vec<u8>>,
 }
 
+fn each_record(store: &mut dyn Snapshot, mut span: Range<Key>, mut visit: impl FnMut(&Record) -> Done) -> Done {
+    while let page @ [.., (last, _)] = &store.scan_records(&span.start[..]..&span.end[..], PAGE)?[..] {
+        page.iter().try_for_each(&mut visit)?;
+        span.start = keys::after(last);
+    }
+    Ok(())
+}
+
 impl Holdings {
     /// Reads them.
     pub fn of(store: &mut dyn Snapshot) -> Result<Self, StoreError> {
         let mut holdings = Self::default();
-        let records = vec![keys::webhooks(), keys::meta()];
-        for (key, value) in store.load(&Keys { records, ..Keys::default() })?.records {
-            if key == keys::meta() {
-                holdings.counts.schedules = codec::decode::<Meta>(&value)?.schedules.into();
-            } else {
-                holdings.is_occupied |= !codec::decode::<Vec<Webhook>>(&value)?.is_empty();
-            }
+        for (_, value) in store.load(&Keys { records: vec![keys::webhooks()], ..Keys::default() })?.records {
+            holdings.is_occupied |= !codec::decode::<Vec<Webhook>>(&value)?.is_empty();
         }
-        holdings.is_occupied |= holdings.counts.schedules > 0;
-        let mut span = keys::queues();
-        while let page @ [.., (last, _)] = &store.scan_records(&span.start[..]..&span.end[..], PAGE)?[..] {
-            for (_, value) in page {
-                holdings.add(&codec::decode(value)?);
-            }
-            span.start = keys::after(last);
-        }
-        let span = keys::imports();
-        let marks = store.scan_records(&span.start[..]..&span.end[..], usize::MAX)?;
-        holdings.imports = marks.into_iter().map(|(key, _)| key[span.start.len()..].to_vec()).collect();
+        each_record(store, keys::queues(), |(_, value)| codec::decode(value).map(|queue| holdings.add(&queue)))?;
+        each_record(store, keys::schedules(), |_| {
+            (holdings.counts.schedules, holdings.is_occupied) = (holdings.counts.schedules + 1, true);
+            Ok(())
+        })?;
+        each_record(store, keys::imports(), |(key, _)| {
+            holdings.imports.push(key[keys::imports().start.len()..].to_vec());
+            Ok(())
+        })?;
         Ok(holdings)
     }
 
