@@ -47,6 +47,9 @@ pub enum Error {
     /// The file of named tokens cannot be used.
     #[error(transparent)]
     Tokens(#[from] crate::TokenError),
+    /// One of the tokens that give full access was made as a named one.
+    #[error("a named token is among those that give full access, and would lose its limits; take it out of them")]
+    NamedTokenInFull,
     /// A [`Mount`](crate::mount::Mount) cannot be served.
     #[error("cannot mount the routes: {reason}")]
     Mount { reason: String },

@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::Error;
+use crate::access::looks_named;
 
 /// Where a broker keeps its jobs.
 #[derive(Clone)]
@@ -97,6 +98,10 @@ impl Options {
     pub(crate) fn check(&self) -> Result<(), Error> {
         if self.tokens.iter().any(|token| token.trim().is_empty()) {
             return Err(Error::EmptyToken);
+        }
+        // Clients and the broker read the same variable, so a shell that has used a named token would raise it to this.
+        if self.token_file.is_some() && self.tokens.iter().any(|token| looks_named(token)) {
+            return Err(Error::NamedTokenInFull);
         }
         let mut addresses = std::iter::once(self.listen).chain(self.http);
         match addresses.find(|address| !address.ip().to_canonical().is_loopback()) {

@@ -13,6 +13,7 @@ use sha2::{Digest, Sha256};
 use crate::clock::system_time_ms;
 
 const FORMAT_VERSION: u32 = 1;
+const PREFIX: &str = "semel_";
 const FILE_BYTES: usize = 4 << 20;
 const NAME_BYTES: usize = 64;
 const PATTERNS: usize = 100;
@@ -20,6 +21,11 @@ const PATTERN_BYTES: usize = 256;
 
 /// When a file was changed, and its size.
 pub(super) type Stamp = (SystemTime, u64);
+
+/// Whether [`TokenFile::add`] could have made this token, be it revoked by now.
+pub(crate) fn looks_named(token: &str) -> bool {
+    token.strip_prefix(PREFIX).is_some_and(|random| hex::decode_to_slice(random, &mut [0; 32]).is_ok())
+}
 
 /// What a token may do, and where. In a pattern, `*` stands for any text.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -123,7 +129,7 @@ impl TokenFile {
     pub fn add(&self, name: &str, permissions: Permissions) -> Result<String, TokenError> {
         let mut random = [0; 32];
         getrandom::fill(&mut random).map_err(|error| self.failed(io::Error::other(error)))?;
-        let secret = format!("semel_{}", hex::encode(random));
+        let secret = format!("{PREFIX}{}", hex::encode(random));
         let (created_at, digest) = (Some(system_time_ms()), Sha256::digest(&secret).into());
         self.edit(true, |tokens| {
             if tokens.iter().any(|token| token.name == name) {

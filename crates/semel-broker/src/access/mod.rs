@@ -12,6 +12,7 @@ use semel_wire::command::Refusal;
 use tokio_util::sync::CancellationToken;
 
 pub use self::file::{NamedToken, Permissions, TokenError, TokenFile};
+pub(crate) use self::file::looks_named;
 pub(crate) use self::tokens::Tokens;
 
 /// The sender of a request, as its token names it.

@@ -119,6 +119,9 @@ impl Variables {
             (semel_broker::Error::Storage { .. }, Some((name, _))) => {
                 format!("{}; {name} names it, and --db would choose another", describe(&error)).into()
             }
+            (semel_broker::Error::NamedTokenInFull, _) => {
+                format!("{error}: unset SEMEL_TOKEN, or leave it out of --token and AUTH_TOKENS").into()
+            }
             _ => error.into(),
         }
     }

@@ -186,6 +186,8 @@ fn a_broken_file_changes_nothing_and_an_empty_or_missing_one_revokes_all_and_non
 
     let broker = Shared::start();
     let token = broker.token("ops", Role::Admin, "*");
+    let in_a_clients_shell = refusal(serve(&db).arg("--tokens").arg(&broker.path).env("SEMEL_TOKEN", &token));
+    assert!(in_a_clients_shell.contains("unset SEMEL_TOKEN") && !in_a_clients_shell.contains(&token));
     let (mut client, good) = (broker.connect(&token), fs::read_to_string(&broker.path).unwrap());
     fs::write(&broker.path, &good[..good.len() / 2]).unwrap();
     eventually("the fault is seen", || broker.file_is_failing());
