@@ -11,8 +11,8 @@ use semel_queue::access::{Grant, Role, Rule, Scope};
 use semel_wire::command::Refusal;
 use tokio_util::sync::CancellationToken;
 
-pub use self::file::{NamedToken, Permissions, TokenError, TokenFile};
 pub(crate) use self::file::looks_named;
+pub use self::file::{NamedToken, Permissions, TokenError, TokenFile};
 pub(crate) use self::tokens::Tokens;
 
 /// The sender of a request, as its token names it.

@@ -5,7 +5,7 @@ import { test } from "node:test";
 
 import { SITE, button, errors, open, page, photograph, press, row, sees } from "./browser.js";
 
-const PAGES = ["queues", "queues/mail", "queues/mail?state=delayed", "queues/charges?state=failed", "jobs/dead-1", "jobs/last", "dead-letters", "schedules"];
+const PAGES = ["queues", "queues/mail", "queues/mail?state=delayed", "queues/charges?state=failed", "jobs/dead-1", "jobs/last", "jobs/order", "dead-letters", "schedules"];
 const refused = [];
 page.on("response", (response) => response.status() === 403 && refused.push(response.url()));
 
@@ -33,7 +33,7 @@ async function offeredTo(name) {
 test("each role is offered only what it may do", async () => {
   await page.goto(SITE);
   assert.deepEqual(await offeredTo("read"), []);
-  assert.deepEqual(await offeredTo("produce"), ["Add a job"]);
+  assert.deepEqual(await offeredTo("produce"), ["Add a job", "Send the signal"]);
   const all = await offeredTo("admin");
   for (const label of ["Pause", "Drain", "Limits", "Add a job", "Run now", "Retry", "Delete", "Retry all"]) assert.ok(all.includes(label), label);
   assert.deepEqual(refused, []);

@@ -125,10 +125,15 @@ fn the_dashboard_shows_only_what_a_token_may_do() {
     let broker = Shared::start();
     let mut client = broker.connect(FULL);
     fill(&mut client);
+    client.ok("PUSH", json!({"queue": "orders", "jobId": "order", "data": 1}));
+    let lease = client.take("orders");
+    client.ok("BeginStep", with(lease.clone(), json!({"name": "paid", "call": 1, "signal": "paid"})));
+    client.ok("MoveToDelayed", with(lease, json!({"delay": 0})));
     let add = |name, role, queues: &[&str], sets: &[&str]| {
         let [queues, sets] = [queues, sets].map(|patterns| patterns.iter().map(|&it| it.to_owned()).collect());
         (name, broker.file.add(name, Permissions::new(vec![role], queues, sets)).unwrap())
     };
-    let of_queues = Role::ALL.iter().map(|&role| add(role.name(), role, &["mail", "charges", "reports"], &[]));
+    let of_queues =
+        Role::ALL.iter().map(|&role| add(role.name(), role, &["mail", "charges", "orders", "reports"], &[]));
     run("roles.test.js", &broker.site, of_queues.chain([add("clerk", Role::Admin, &[], &["*"])]));
 }

@@ -1,6 +1,7 @@
 // A job's steps as a timeline, and the dialogs that settle one or send a signal.
 
 /** @import { Step, StepAttempt } from "../types.d.ts" */
+import { may } from "../access.js";
 import { parseJson, send } from "../api.js";
 import { field, openDialog } from "../dialog.js";
 import { h } from "../dom.js";
@@ -56,7 +57,7 @@ export function signalButton(id, signal) {
     return `Sent ${signal}`;
   });
   const open = () => openDialog(`Send ${signal}?`, jsonField("Data", "data", "Any JSON, or nothing."), { label: "Send", style: "primary", run });
-  return button("Send the signal", open, "primary");
+  return may("produce") && button("Send the signal", open, "primary");
 }
 
 /** @param {{ id: string, step: string, undo: boolean, attempt?: number }} doubt @param {[string, string]} labels */
@@ -72,7 +73,7 @@ export function settleButtons({ id, step, undo, attempt }, [yes, no]) {
     });
     const result = () => outcome === "done" && !undo && jsonField("Result", "result", "What the step would have given, as JSON.");
     const title = `Settle ${what} as ${outcome.replace("-", " ")}?`;
-    return button(label, () => openDialog(title, [h("p", {}, consequence), result()], { label: "Settle", style: "primary", run }));
+    return may("admin") && button(label, () => openDialog(title, [h("p", {}, consequence), result()], { label: "Settle", style: "primary", run }));
   }
   return h("div", { class: "actions" },
     choice(yes, "done", "The job goes on, and this does not run again."),
