@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Stdio;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::everything::{assert_same, describe, fill};
 use super::{Place, command, files, report};
@@ -16,6 +16,11 @@ fn moves_through(places: &[Place]) {
     fill(&mut client);
     client.push("across", json!(1));
     let running = lease(&client.ok("PULL", json!({"queue": "across", "owner": "test", "lockTtl": 600_000})));
+    let step = |lease: &Value| json!({"id": lease["id"], "token": lease["token"], "name": "charge", "call": 1});
+    assert_eq!(client.ok("BeginStep", step(&running))["state"], "run");
+    let mut end = step(&running);
+    (end["outcome"], end["result"]) = ("done".into(), "paid".into());
+    client.ok("EndStep", end);
     let keyed = json!({"queue": "across", "data": 2, "opKey": "key"});
     let first = client.ok("PUSH", keyed.clone())["id"].take();
     let before = describe(&mut client);
@@ -29,8 +34,12 @@ fn moves_through(places: &[Place]) {
     let broker = last.serve();
     let mut client = broker.connect();
     assert_same(&before, &describe(&mut client));
-    // Leases and operation keys come along too.
-    client.ok("ACK", running);
+    // Leases, steps and operation keys come along too.
+    client.ok("MoveToWait", running.clone());
+    client.ok("ChangePriority", json!({"id": running["id"], "priority": 1}));
+    let again = client.take("across");
+    assert_eq!(client.ok("BeginStep", step(&again))["result"], "paid");
+    client.ok("ACK", again);
     assert_eq!(client.ok("PUSH", keyed)["id"], first);
     assert_eq!(report(&mut command(&places[0], last), 0)["repeat"], true);
     assert_eq!([client.count("across", "completed"), client.count("across", "waiting")], [1, 1]);
