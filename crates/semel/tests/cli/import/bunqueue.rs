@@ -160,15 +160,14 @@ fn moves_in<T: PartialEq>(source: &Place, target: &Place, after_kill: impl Fn(),
     assert!(contents() == untouched, "the source was written");
 
     // bunqueue still starts on the source, and runs the jobs in the order that semel did.
-    let (mut bunqueue, address) = start(source);
+    let (bunqueue, address) = start(source);
     let theirs = work(address, &["plain", "grouped"]);
     for queue in ["plain", "grouped"] {
         assert_eq!(ids(&runs[queue]), ids(&theirs[queue]));
         assert_eq!(runs[queue], theirs[queue]);
     }
     assert_eq!(ids(&runs["plain"]).iter().collect::<HashSet<_>>().len(), 31);
-    kill_process(Pid::from_child(&bunqueue.0), Signal::TERM).unwrap();
-    bunqueue.0.wait().unwrap();
+    drop(bunqueue);
     after_kill();
     assert!(refusal(&mut command(source, target)).contains("before it changed"));
 }
