@@ -40,6 +40,7 @@ BENCHMARKS = {
     "queue_stalls": ["--semel {semel}", "--semel {semel} --postgres {postgres}"],
     "worker": ["--semel {semel}"],
     "moving": ["--semel {semel} --postgres {postgres}"],
+    "workflows": ["--semel {semel} --postgres {postgres}"],
 }
 # The conda-forge package of each program that a benchmark expects on PATH.
 PACKAGES = {"pdftoppm": "poppler", "pg_config": "postgresql", "qpdf": "qpdf", "redis-server": "redis-server"}

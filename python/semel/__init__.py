@@ -18,11 +18,15 @@ from semel.errors import (
     RetryableError,
     UnavailableError,
 )
+from semel.queue.broker import Broker
+from semel.queue.job import Job, Signal, StepError
+from semel.queue.worker import Worker
 from semel.reports import Document, Overview, RejectsError, RenderReport, SendReport, UnsentError
 
 __all__ = [
     "AlteredError",
     "AmbiguousError",
+    "Broker",
     "Client",
     "CommandError",
     "Copy",
@@ -32,6 +36,7 @@ __all__ = [
     "Error",
     "FinalError",
     "InvalidValueError",
+    "Job",
     "NotDone",
     "NotFoundError",
     "NotSentError",
@@ -43,8 +48,11 @@ __all__ = [
     "RequestError",
     "RetryableError",
     "SendReport",
+    "Signal",
+    "StepError",
     "UnavailableError",
     "UnsentError",
+    "Worker",
     "once",
     "outbox",
     "program",

@@ -36,7 +36,7 @@ def resolution(answer: object) -> Resolution:
 
 
 def check_is_sync(callback: object) -> None:
-    if inspect.iscoroutinefunction(callback) or inspect.isgeneratorfunction(callback):
+    if callback and (inspect.iscoroutinefunction(callback) or inspect.isgeneratorfunction(callback)):
         raise TypeError(f"{callback} would return before it has run; pass a plain function")
 
 

@@ -123,16 +123,20 @@ def record(value: object, what: str, *, has_decimal_comma: bool = False) -> byte
             return value if -(2**63) <= value < 2**63 else str(value)
         if abs(value) >= 2**53:
             raise ValueError(f"is the float {value}, which may have lost its last digits; use an int or a Decimal")
-        # As for a query's rows: fifteen digits give back any decimal, and drop the noise of arithmetic.
-        value = float(f"{value:.15g}") if abs(value) < 1e13 else value
-        # pandas turns a column of ids into floats as soon as one is missing, and 7.0 must stay the document 7.
-        return int(value) if value.is_integer() else value
+        return tidy(value)
 
     fields = plain(value, what, number)
     if not isinstance(fields, dict):
         hint = "a dict, dataclass or named tuple. Of a DataFrame, pass to_dict('records')"
         raise InvalidValueError(f"{what} is of type {type(value).__name__}, and must be {hint}")
     return dumps(fields).encode()
+
+
+def tidy(value: float) -> float:
+    # As for a query's rows: fifteen digits give back any decimal, and drop the noise of arithmetic.
+    value = float(f"{value:.15g}") if abs(value) < 1e13 else value
+    # pandas turns a column of ids into floats as soon as one is missing, and 7.0 must stay the document 7.
+    return int(value) if value.is_integer() else value
 
 
 def milliseconds(duration: Duration, what: str, least: int = 0) -> int:

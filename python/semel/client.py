@@ -78,7 +78,7 @@ class Client:
         *,
         token: str | None = None,
         tls: ssl.SSLContext | None = None,
-        patience: Duration = 30,
+        patience: Duration = 60,
         timeout: Duration = 300,
     ) -> None:
         self._url = urlsplit(url)

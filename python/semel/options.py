@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Literal, TypeAlias, TypedDict
 
-from semel._values import Duration, milliseconds
+from semel._values import Duration, milliseconds, tidy
 from semel.errors import InvalidValueError
 
 File: TypeAlias = str | os.PathLike[str]
@@ -144,5 +144,5 @@ def _word(name: str, value: object) -> str:
     if isinstance(value, str | os.PathLike):
         return str.__str__(os.fspath(value))
     if isinstance(value, int | float):
-        return str(value)
+        return str(tidy(value) if isinstance(value, float) else value)
     raise InvalidValueError(f"`{name}` cannot be of type {type(value).__name__}")

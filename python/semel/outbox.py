@@ -3,11 +3,11 @@
 import uuid
 from typing import Unpack
 
-from semel import _jobs
 from semel._database import Connection, wrap
-from semel._jobs import JobOptions
 from semel._values import dumps
 from semel.errors import InvalidValueError
+from semel.queue import jobs
+from semel.queue.jobs import JobOptions
 
 __all__ = ["enqueue", "migrate"]
 
@@ -27,13 +27,13 @@ def enqueue(
     **options: Unpack[JobOptions],
 ) -> None:
     """One INSERT on `connection`. Rows with the same `key` within 24 hours are one job."""
-    texts = dumps(_jobs.payload(data, "data")), dumps(_jobs.fields(options))
-    if (size := sum(len(text.encode()) for text in texts)) > _jobs.MAX_JOB_BYTES:
+    texts = dumps(jobs.received(jobs.payload(data, "data"))), dumps(jobs.fields(options))
+    if (size := sum(len(text.encode()) for text in texts)) > jobs.MAX_JOB_BYTES:
         raise InvalidValueError(f"the job has {size} bytes as JSON, and the limit is 10 MiB; enqueue a reference")
     wrap(connection).run(
         "INSERT INTO semel_outbox (queue, name, key, data, options) VALUES ($1, $2, $3, $4, $5)",
-        _jobs.check_queue(queue),
-        _jobs.check_name("the name", name),
-        uuid.uuid4().hex if key is None else _jobs.check_name("the key", key),
+        jobs.check_queue(queue),
+        jobs.check_name("the name", name),
+        uuid.uuid4().hex if key is None else jobs.check_name("the key", key),
         *texts,
     )

@@ -25,7 +25,14 @@ fn python(arguments: &[&str]) -> String {
 #[test]
 #[ignore = "needs Python packages and PostgreSQL"]
 fn the_package_passes_its_tests() {
-    python(&["-m", "pytest", "--quiet"]);
+    python(&["-m", "pytest", "--quiet", "-k", "not through_kills"]);
+}
+
+/// Apart from the others, since it mostly waits for leases to end.
+#[test]
+#[ignore = "needs Python packages"]
+fn the_example_of_orders_outlasts_kills() {
+    python(&["-m", "pytest", "--quiet", "-k", "through_kills"]);
 }
 
 const CROSSING: &str = r#"

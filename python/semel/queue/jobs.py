@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any, TypedDict
 
+import msgpack
+
 from semel._values import Duration, milliseconds, plain
 from semel.errors import InvalidValueError
 
+MAX_STEP_BYTES = 1024 * 1024
 MAX_JOB_BYTES = 10 * 1024 * 1024
 _DAY_MS = 86_400_000
 
@@ -38,13 +41,33 @@ def check_name(what: str, name: object) -> str:
 
 
 def payload(value: object, what: str) -> Any:
+    """`value` for the wire, where an integer beyond 32 bits is a float for the sake of JavaScript."""
     return plain(value, what, _portable)
 
 
+def sized(value: object, what: str, limit: int) -> Any:
+    """The same, unless the broker would refuse it."""
+    checked = payload(value, what)
+    if isinstance(checked, str | list | dict) and (size := len(msgpack.packb(checked))) > limit:
+        raise InvalidValueError(f"the {what} has {size} bytes, and the limit is {limit >> 20} MiB; give a reference")
+    return checked
+
+
 def _portable(number: float | Decimal) -> object:
-    if isinstance(number, int) and abs(number) >= 2**53:
+    if not isinstance(number, int) or -(2**31) <= number < 2**31:
+        return number
+    if abs(number) > 2**53:
         raise ValueError("is an integer beyond 2**53, which other workers would round; pass it as text")
-    return number
+    return float(number)
+
+
+def received(value: Any) -> Any:
+    """The wire does not tell 2.0 from 2, so a whole float reads as an integer, as it does in Rust."""
+    if isinstance(value, dict):
+        return {name: received(member) for name, member in value.items()}
+    if isinstance(value, list):
+        return [received(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53 else value
 
 
 def fields(options: JobOptions) -> dict[str, object]:

@@ -1,0 +1,1 @@
+"""Pushing jobs to a broker, and working on them in durable steps."""
