@@ -1,7 +1,7 @@
 import js from "@eslint/js";
 import globals from "globals";
 
-const DASHBOARD = "crates/semel-broker/src/http/dashboard/**";
+const DASHBOARD = "crates/*/src/**/dashboard/**";
 const MARKUP_SINKS = ["innerHTML", "outerHTML", "insertAdjacentHTML", "setHTMLUnsafe", "srcdoc"];
 
 export default [
@@ -10,7 +10,7 @@ export default [
   { rules: { eqeqeq: "error", "no-eval": "error", "no-implied-eval": "error", "no-var": "error", "prefer-const": "error" } },
   { ignores: [DASHBOARD], languageOptions: { globals: globals.node } },
   // These pass functions to a browser.
-  { files: ["crates/semel/tests/cli/http/**"], languageOptions: { globals: globals.browser } },
+  { files: ["crates/semel/tests/cli/http/**", "crates/semel/tests/documents/pages/**"], languageOptions: { globals: globals.browser } },
   {
     files: [DASHBOARD].map((folder) => `${folder}/*.js`),
     languageOptions: { globals: globals.browser },

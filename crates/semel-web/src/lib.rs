@@ -5,6 +5,8 @@
 //! description, and [`OnDemand`](semel_documents::OnDemand) the issuing.
 
 mod documents;
+mod office;
+mod pages;
 mod problem;
 mod set;
 
@@ -14,6 +16,7 @@ use std::time::Duration;
 use semel_broker::mount::{Call, Mount, Problem};
 use tokio::sync::Semaphore;
 
+use self::pages::Offices;
 pub use self::set::{Set, Tools, Workshop};
 
 /// How long a request waits for one of the threads below.
@@ -32,18 +35,20 @@ pub struct Sets {
     issuing: Arc<Semaphore>,
     reading: Arc<Semaphore>,
     sending: Arc<Semaphore>,
+    offices: Arc<Offices>,
 }
 
 impl Sets {
     /// Their names must differ.
     pub fn new(sets: impl IntoIterator<Item = Set>) -> Self {
         let [issuing, reading, sending] = [ISSUING, READING, SENDING].map(|count| Arc::new(Semaphore::new(count)));
-        Self { sets: sets.into_iter().map(Arc::new).collect(), issuing, reading, sending }
+        let sets: Arc<[_]> = sets.into_iter().map(Arc::new).collect();
+        Self { offices: Offices::new(&sets), sets, issuing, reading, sending }
     }
 
     /// Their routes and pages.
     pub fn mount(&self) -> Mount {
-        documents::mount(Mount::new(), self)
+        self.offices.mount(documents::mount(Mount::new(), self))
     }
 
     /// Calls `shut_down`, which must stop the broker, and then completes each set's proof. A render that holds that up
@@ -56,6 +61,7 @@ impl Sets {
                 let _ = is_done.recv_timeout(GRACE);
                 sets.iter().for_each(|set| set.interrupt());
             });
+            self.offices.close(GRACE);
             shut_down();
             drop(done);
         });

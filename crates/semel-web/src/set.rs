@@ -3,8 +3,9 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use semel_documents::{BoxError, BundleSpec, ClerkOptions, Error, OnDemand, SendSpec, Spec};
+use semel_documents::{BoxError, BundleSpec, ClerkOptions, Error, OnDemand, SendSpec, Spec, open_output};
 use semel_stream::Renderer;
+use semel_stream::archive::Intake;
 use semel_stream::engine::RenderEngine;
 
 /// Single documents get this many lanes besides one for each core, so that a few which hang leave the cores to others.
@@ -38,6 +39,7 @@ pub struct Set {
     pub bundles: Vec<BundleSpec>,
     /// Issues them one at a time.
     pub on_demand: OnDemand,
+    pub(crate) intake: Intake,
     workshop: Workshop,
     /// Its twins make a lost file again.
     model: Mutex<Box<dyn Renderer>>,
@@ -53,7 +55,18 @@ impl Set {
         options.lanes = workers + SPARE_LANES;
         options.notify = Arc::new(move |text| tracing::warn!(set, "{text}"));
         let on_demand = OnDemand::open(&spec, renderer, engine, options)?;
-        Ok(Self { name, spec, sends: Vec::new(), bundles: Vec::new(), on_demand, workshop, model: model.into(), stop })
+        let intake = Intake::new(open_output(&spec.out)?.into());
+        Ok(Self {
+            name,
+            spec,
+            sends: Vec::new(),
+            bundles: Vec::new(),
+            on_demand,
+            intake,
+            workshop,
+            model: model.into(),
+            stop,
+        })
     }
 
     /// New workers, for one run.

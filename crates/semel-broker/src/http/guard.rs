@@ -13,8 +13,9 @@ use super::Site;
 use super::problem::Problem;
 use crate::Caller;
 
-/// With Trusted Types and no policy, a browser refuses to turn any string into markup or code.
-const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+/// With Trusted Types and no policy, a browser refuses to turn any string into markup or code. A picture that needs
+/// the token is fetched by a script, and so shown as a blob.
+const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'; trusted-types 'none'";
 

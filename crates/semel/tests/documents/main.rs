@@ -22,6 +22,7 @@ mod numbers;
 mod on_demand;
 mod ownership;
 mod packages;
+mod pages;
 mod pool;
 mod previews;
 mod proof;

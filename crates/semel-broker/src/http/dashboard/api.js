@@ -37,6 +37,7 @@ async function exchange(url, options) {
   const response = await fetch(url, options).catch(() => {
     throw new Refusal(0, "The broker does not answer.");
   });
+  if (response.ok && new Headers(options.headers).has("accept")) return response.blob();
   const text = await response.text();
   const body = response.headers.get("content-type")?.endsWith("json") ? parseJson(text) : null;
   if (!response.ok) throw new Refusal(response.status, body?.detail ?? `The broker answered ${response.status}.`);
@@ -46,9 +47,9 @@ async function exchange(url, options) {
 /**
  * @param {string} method
  * @param {string[]} path
- * @param {{ query?: Parameters, body?: unknown, key?: string }} options
+ * @param {{ query?: Parameters, body?: unknown, key?: string, accept?: string }} options A body is JSON unless it is a `Blob`.
  */
-export async function send(method, path, { query = {}, body, key } = {}) {
+export async function send(method, path, { query = {}, body, key, accept } = {}) {
   // A browser would resolve these, and so ask for something else.
   if (path.some((segment) => segment === "." || segment === "..")) {
     throw new Refusal(400, "A name that is only dots cannot be part of a web address. Use the semel program for it.");
@@ -56,15 +57,19 @@ export async function send(method, path, { query = {}, body, key } = {}) {
   const [headers, token] = [new Headers(), sessionStorage.getItem(TOKEN)];
   // A header's value is bytes, and the broker reads them as UTF-8.
   if (token) headers.set("authorization", `Bearer ${String.fromCharCode(...new TextEncoder().encode(token))}`);
-  if (body !== undefined) headers.set("content-type", "application/json");
+  if (body !== undefined) headers.set("content-type", body instanceof Blob ? "application/octet-stream" : "application/json");
+  if (accept) headers.set("accept", accept);
   if (key) headers.set("idempotency-key", key);
   const url = `api/v1/${path.map(encodeURIComponent).join("/")}${queryString(query)}`;
-  const signal = method === "GET" ? AbortSignal.timeout(READ_TIME_MS) : null;
-  return exchange(url, { method, headers, body: JSON.stringify(body), signal });
+  const signal = method === "GET" && !accept ? AbortSignal.timeout(READ_TIME_MS) : null;
+  return exchange(url, { method, headers, body: body instanceof Blob ? body : JSON.stringify(body), signal });
 }
 
 /** @param {string[]} path @param {Parameters} query */
 export const get = (path, query = {}) => send("GET", path, { query });
+
+/** @param {string[]} path @param {Parameters} query @param {string} accept A media type. @returns {Promise<Blob>} */
+export const getFile = (path, query, accept) => send("GET", path, { query, accept });
 
 /** What keeps the broker from being ready, if anything does. @param {number} patience */
 export const trouble = (patience) =>

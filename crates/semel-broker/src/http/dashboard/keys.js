@@ -44,7 +44,7 @@ export function listenToKeys() {
   let previous = "";
   addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
-    if (event.target instanceof HTMLInputElement) {
+    if (event.target instanceof HTMLInputElement || event.target instanceof HTMLSelectElement) {
       if (event.key === "Escape") part("page").focus();
       return;
     }
