@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use semel_core::Digest;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
@@ -48,7 +49,11 @@ pub(crate) fn extend_proof(
     let mut texts: BTreeMap<_, _> = parts.iter().map(|(name, value)| (name.as_str(), value.get())).collect();
     texts.extend(news.iter().map(|(name, text)| (*name, text.as_str())));
     let lines: Vec<_> = texts.into_iter().map(|(name, text)| format!("  {}: {text}", json!(name))).collect();
-    lists::publish(committer, REPORT_FILE, |out| Ok(writeln!(out, "{{\n{}\n}}", lines.join(",\n"))?))?;
+    let text = format!("{{\n{}\n}}\n", lines.join(",\n"));
+    // Mostly only digits change. Should a crash tear the file, there is no balance yet, and so it is written again.
+    if text.len() != old.len() || !committer.overwrite(REPORT_FILE, Digest::of(&old), text.as_bytes())? {
+        lists::publish(committer, REPORT_FILE, |out| Ok(out.write_all(text.as_bytes())?))?;
+    }
     changes.put_balance(&balance).know_sums(balance.sums.sha256);
     Ok(true)
 }

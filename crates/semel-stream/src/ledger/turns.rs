@@ -81,8 +81,12 @@ impl Ledger {
     /// Whether someone waits, and this turn has had its share.
     pub(crate) fn is_wanted(&mut self) -> Result<bool, LedgerError> {
         if !self.turn.is_wanted && self.turn.undisturbed_until.is_none_or(|until| until <= Instant::now()) {
-            self.turn.is_wanted = !self.store.try_latch(Latch::Queue)?;
-            self.store.unlatch(Latch::Queue)?;
+            let looked = self.store.try_latch(Latch::Queue);
+            self.turn.is_wanted = match looked.and_then(|is_free| self.store.unlatch(Latch::Queue).map(|()| !is_free)) {
+                // An outage ends no run that is only waiting, as for its rate.
+                Err(LedgerError::Storage { .. }) => false,
+                is_wanted => is_wanted?,
+            };
             self.turn.undisturbed_until = Some(Instant::now() + LOOK_INTERVAL);
         }
         Ok(self.turn.is_wanted)

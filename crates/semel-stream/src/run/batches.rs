@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::mpsc;
 use std::thread;
+use std::time::{Duration, Instant};
 
 use super::drafting::{Applicant, Counters, Draft, draft};
 use super::task::{Job, Step, Task};
@@ -18,12 +19,13 @@ struct Batch {
 
 /// For a batch's [`Step::Issue`]s, and for its [`Step::Number`]s.
 type Answers = (Vec<Outcome>, Vec<Draft>);
-type Answer = (usize, thread::Result<Result<Answers, RunError>>);
+/// With the batch's number, and the time that it took for each record that it rendered.
+type Answer = (usize, thread::Result<Result<Answers, RunError>>, Duration);
 
 /// The batches that are planned and not yet settled, oldest first.
 pub(super) struct Batches<'scope, 'env> {
     scope: &'scope thread::Scope<'scope, 'env>,
-    pub issuer: &'env dyn Issuer,
+    issuer: &'env dyn Issuer,
     local: LocalIssuer<'env>,
     /// Where the last batch with numbers leaves the counters.
     counters: Option<mpsc::Receiver<Counters>>,
@@ -32,6 +34,8 @@ pub(super) struct Batches<'scope, 'env> {
     settled: usize,
     pub running: usize,
     pub size_bytes: usize,
+    /// That time, of the last batch to come back.
+    pub time_for_each: Option<Duration>,
     answers: (mpsc::Sender<Answer>, mpsc::Receiver<Answer>),
 }
 
@@ -50,19 +54,22 @@ impl<'scope, 'env> Batches<'scope, 'env> {
             settled: 0,
             running: 0,
             size_bytes: 0,
+            time_for_each: None,
             answers: mpsc::channel(),
         }
     }
 
+    /// Returns whether the batch has anything to render.
     pub(super) fn start(
         &mut self,
         tasks: Vec<Task>,
         applicants: Vec<Applicant>,
         size_bytes: usize,
-    ) -> Result<(), RunError> {
+    ) -> Result<bool, RunError> {
         let jobs = tasks.iter().filter_map(Task::job).filter(|job| job.step == Step::Issue);
         let manifests: Vec<_> = jobs.map(Job::pinned_manifest).collect();
-        let outcomes = (manifests.is_empty() && applicants.is_empty()).then(Answers::default);
+        let (count, started) = (manifests.len() + applicants.len(), Instant::now());
+        let outcomes = (count == 0).then(Answers::default);
         if outcomes.is_none() {
             let (number, issuer, sender) = (self.settled + self.queue.len(), self.issuer, self.answers.0.clone());
             let ((hand_on, handed_on), local) = (mpsc::channel(), self.local);
@@ -84,13 +91,14 @@ impl<'scope, 'env> Batches<'scope, 'env> {
                 Ok((if manifests.is_empty() { Vec::new() } else { issuer.issue(&manifests)? }, drafts))
             };
             thread::Builder::new().spawn_scoped(self.scope, move || {
-                let _ = sender.send((number, catch_unwind(AssertUnwindSafe(work))));
+                let answer = catch_unwind(AssertUnwindSafe(work));
+                let _ = sender.send((number, answer, started.elapsed().div_f64(count as f64)));
             })?;
             self.running += 1;
         }
         self.size_bytes += size_bytes;
         self.queue.push_back(Batch { tasks, size_bytes, outcomes });
-        Ok(())
+        Ok(count > 0)
     }
 
     /// Has the next batch with numbers start from the ledger's counters. Nothing may be in flight.
@@ -102,7 +110,8 @@ impl<'scope, 'env> Batches<'scope, 'env> {
     pub(super) fn receive(&mut self, must_wait: bool) -> Result<bool, RunError> {
         let answer =
             if must_wait && self.running > 0 { self.answers.1.recv().ok() } else { self.answers.1.try_recv().ok() };
-        let Some((number, answer)) = answer else { return Ok(false) };
+        let Some((number, answer, time_for_each)) = answer else { return Ok(false) };
+        self.time_for_each = Some(time_for_each);
         self.running -= 1;
         self.queue[number - self.settled].outcomes = Some(answer.unwrap_or_else(|panic| resume_unwind(panic))?);
         Ok(true)

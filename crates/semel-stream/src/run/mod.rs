@@ -24,6 +24,7 @@ mod reissue;
 mod rules;
 mod seen;
 pub(crate) mod single;
+mod stride;
 mod summary;
 mod survey;
 mod task;

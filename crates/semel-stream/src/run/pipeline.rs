@@ -14,7 +14,7 @@ use super::planner::Planner;
 use super::precedent::Watch;
 use super::rules::OnChange;
 use super::seen::Seen;
-use super::summary::TIMEOUTS_BEFORE_GIVING_UP;
+use super::stride::Stride;
 use super::task::{Content, Job, Prior, Step, Task};
 use super::{
     BoxError, CommittedDocument, Delivery, Ending, Issuer, Item, LocalIssuer, Observer, Outcome, Processor, Records,
@@ -123,7 +123,7 @@ pub(super) fn run(
         undelivered,
         has_made_way,
     };
-    pipeline.first_pass(issuer.unwrap_or(&local), items)?;
+    pipeline.first_pass(issuer, items)?;
     // By now every rival of a key is known, so `overwrite` never picks a winner among two records.
     if let Some(mut tasks) = pipeline.books.waiting.take()?.filter(|_| !pipeline.books.is_ending()) {
         let (count, changes) = &pipeline.books.unchanged;
@@ -132,7 +132,7 @@ pub(super) fn run(
         );
         let may_reissue = *count < MANY_REISSUES || pipeline.aside(|observer| observer.may_reissue(&text))?;
         let on_change = if may_reissue { OnChange::Reissue } else { OnChange::Reject };
-        pipeline.pass(&local, &mut |_| Poll::Ready(tasks.next().transpose().map_err(Into::into)), on_change)?;
+        pipeline.pass(None, &mut |_| Poll::Ready(tasks.next().transpose().map_err(Into::into)), on_change)?;
     }
     closing::close(pipeline.books, pipeline.ledger, &pipeline.seen, marks)
 }
@@ -152,7 +152,7 @@ fn recover(local: &LocalIssuer<'_>, ledger: &mut Ledger, books: &mut Books<'_>) 
 impl Pipeline<'_, '_> {
     fn first_pass(
         &mut self,
-        issuer: &dyn Issuer,
+        issuer: Option<&dyn Issuer>,
         items: &mut dyn Iterator<Item = Result<Item, BoxError>>,
     ) -> Result<(), RunError> {
         let (options, mut offset, mut is_limited) = (self.books.options, 0, false);
@@ -180,11 +180,19 @@ impl Pipeline<'_, '_> {
         Ok(())
     }
 
-    fn pass(&mut self, issuer: &dyn Issuer, source: &mut Source<'_>, on_change: OnChange) -> Result<(), RunError> {
+    /// Without an `issuer`, the documents are issued here.
+    fn pass(
+        &mut self,
+        issuer: Option<&dyn Issuer>,
+        source: &mut Source<'_>,
+        on_change: OnChange,
+    ) -> Result<(), RunError> {
         let local = self.local;
+        let (is_local, issuer) = (issuer.is_none(), issuer.unwrap_or(&local));
+        let stride = Stride::new(issuer.max_batch_size(), issuer.batches_in_flight(), is_local);
         thread::scope(|scope| {
             let mut batches = Batches::new(scope, issuer, local);
-            let result = self.feed(&mut batches, source, on_change);
+            let result = self.feed(&mut batches, stride, source, on_change);
             if result.is_err() && batches.running > 0 {
                 self.books.options.stop.store(true, Ordering::Relaxed);
             }
@@ -195,16 +203,14 @@ impl Pipeline<'_, '_> {
     fn feed(
         &mut self,
         batches: &mut Batches<'_, '_>,
+        mut stride: Stride,
         source: &mut Source<'_>,
         on_change: OnChange,
     ) -> Result<(), RunError> {
-        // The first batch is small and goes alone, so that a template that always hangs is found out in minutes.
-        let (mut batch_size, mut window) = (TIMEOUTS_BEFORE_GIVING_UP as usize, 1);
-        let max_batch_size = batches.issuer.max_batch_size();
         let mut next = self.next(batches, source)?;
         while matches!(next, Ok(Some(_))) && self.may_go_on() {
             let (mut batch, mut size_bytes) = (Vec::new(), 0);
-            while batch.len() < batch_size.min(max_batch_size) && size_bytes < BATCH_BYTES {
+            while batch.len() < stride.size && size_bytes < BATCH_BYTES {
                 let Some(task) = next.as_mut().ok().and_then(Option::take) else { break };
                 size_bytes += task.size_bytes() + RECORD_OVERHEAD_BYTES;
                 batch.push(task);
@@ -214,14 +220,10 @@ impl Pipeline<'_, '_> {
             let applicants = self
                 .numbering
                 .applicants(self.local.committer, self.ledger, &batch, &mut |text| self.books.observer.warning(text))?;
-            batches.start(batch, applicants, size_bytes)?;
-            self.settle(batches, window)?;
+            let renders = batches.start(batch, applicants, size_bytes)?;
+            self.settle(batches, stride.window)?;
             self.make_way(batches)?;
-            (batch_size, window) = match std::mem::take(&mut self.has_made_way) {
-                // More may come, and would have to wait for all that is in flight.
-                true => (max_batch_size.div_ceil(4), 1),
-                false => (batch_size.saturating_mul(4), batches.issuer.batches_in_flight().max(1)),
-            };
+            stride.advance(batches.time_for_each.filter(|_| renders), std::mem::take(&mut self.has_made_way));
         }
         // What came before a fault in the input is still settled.
         self.settle(batches, 1)?;

@@ -191,11 +191,13 @@ fn a_marker_of_a_later_version_is_refused_untouched() {
 fn a_run_that_lost_its_connection_is_fenced_out_by_the_next() {
     let (server, desk) = (Service::postgres(), Desk::with_items(&ROWS));
     let state = &format!("--state {}", server.postgres_url());
-    let first = held(&desk, "out", state);
+    let mut first = held(&desk, "out", state);
+    // Otherwise it would connect again before the next run starts.
+    first.signal(Signal::STOP);
     block_on(async {
         let (client, connection) = semel_once::postgres::connect(&server.postgres_url()).await.unwrap();
         tokio::spawn(connection);
-        let sql = "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory'";
+        let sql = "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory' GROUP BY pid";
         assert_eq!(client.execute(sql, &[]).await.unwrap(), 1);
     });
     desk.correct("5.00", "6.00");
