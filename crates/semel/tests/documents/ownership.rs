@@ -203,6 +203,7 @@ fn a_run_that_lost_its_connection_is_fenced_out_by_the_next() {
     desk.correct("5.00", "6.00");
     Ran::of(&mut issue(&desk, "out", &format!("{state} --overwrite"))).assert(0, &["1 reissued"]);
     let sums = desk.read("out/SHA256SUMS");
+    first.signal(Signal::CONT);
 
     fs::remove_file(desk.path("hold")).unwrap();
     first.finish().assert(2, &["lost its hold on the ledger"]);
