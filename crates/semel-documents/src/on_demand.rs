@@ -90,10 +90,11 @@ impl OnDemand {
         Ok(self.clerk.preview(self.form.read(record)?.0)?.and_then(|document| mark(&document.bytes)))
     }
 
-    /// Sends one more copy of a document by the carrier and the channel of `spec`, or the first if it has not gone out.
+    /// Sends a document by the carrier and the channel of `spec`, unless it has gone out. With
+    /// [`again`](crate::Selection::again) it then sends one more copy.
     ///
-    /// A second call with the same `request` tries again only what has certainly failed. The copy is outside the spec's
-    /// selection and rate. With a `revision`, it fails unless that is the current one.
+    /// A second call with the same `request` tries again only what has certainly failed. The rest of the spec's
+    /// selection does not apply, nor does its rate. With a `revision`, it fails unless that is the current one.
     pub fn send(&self, spec: &SendSpec, key: &str, revision: Option<u32>, request: &str) -> Result<Dispatch, Error> {
         if spec.documents.dry_run || spec.mail.as_ref().is_some_and(|mail| mail.test_to.is_some()) {
             return Err(Error::NotOnDemand("its send is a trial"));

@@ -29,7 +29,7 @@ pub struct Dispatch {
     pub channel: Channel,
     /// Sent, partial, failed, refused, skipped or ambiguous.
     pub outcome: DeliveryState,
-    /// Whether this is what an earlier call with the same request did, so that nothing was tried now.
+    /// Whether this is what happened before, so that nothing was tried now.
     pub repeat: bool,
     /// The addresses, if it is a mail.
     pub to: Vec<String>,
@@ -97,8 +97,12 @@ pub(crate) fn send_one(
         return Err(Error::OtherRevision(revision));
     }
 
-    let copies = operations.iter().take_while(|record| record.state == State::Done).count();
-    if operations.get(copies).is_some_and(|record| record.state == State::Running) {
+    let (again, copies) = (spec.documents.again, operations.iter().take_while(|it| it.state == State::Done).count());
+    let earlier = operations.get(copies).map(|record| record.state);
+    if !again && (copies > 0 || presumed == DeliveryState::Sent) {
+        let to = operations.first().map(|first| Trail::of(first).to).unwrap_or_default();
+        return Ok(dispatch(revision, DeliveryState::Sent, true, to, None));
+    } else if earlier == Some(State::Running) {
         return Ok(None);
     }
     let operation = channel.operation(key, revision, receipt.sha256, copies);
@@ -108,7 +112,7 @@ pub(crate) fn send_one(
     let record = record.unwrap_or_else(|| Arc::from(RawValue::NULL.to_owned()));
     let errand = Errand { envelope: Envelope::new(&*committer, key, revision, &receipt, record), operation };
     let mut dispatcher = Dispatcher::open(carrier, (archive.ledger(), &place.state), committer, Controls::default())?;
-    (dispatcher.retries_refusals, dispatcher.request) = (true, Some(request));
+    (dispatcher.retries_refusals, dispatcher.request) = (again, Some(request));
 
     let told = RefCell::new((Vec::new(), Verdict::NotStarted));
     let held =
@@ -116,6 +120,8 @@ pub(crate) fn send_one(
     match (told.into_inner(), held.map_err(of_ledger)) {
         ((_, Verdict::NotStarted), Err(error)) if !is_overtaken(&error) => Err(error),
         ((_, Verdict::NotStarted | Verdict::SentBefore), _) => Ok(None),
+        // A run has claimed it meanwhile.
+        ((_, Verdict::Unknown { is_new: false, .. }), _) if earlier != Some(State::Ambiguous) => Ok(None),
         // Its outcome is stored with its lease, whatever has happened to the turn since.
         ((to, verdict), _) => {
             let mut outcomes = Outcomes::default();

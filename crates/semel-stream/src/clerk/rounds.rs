@@ -239,8 +239,8 @@ impl Rounds<'_> {
             (std::mem::replace(&mut self.tickets[place].stage, Stage::Settling), self.tickets[place].hope.take());
         let ((ledger, memory), ticket) = (self.office.books(), &self.tickets[place]);
         let order = match group.plan((ledger, memory), &mut *templates.renderer, (&ticket.item, &ticket.options))? {
-            Plan::Answer(answer) => return Ok(Some(answer)),
-            Plan::Render(order) => order,
+            Plan::Answer(answer) => return Ok(Some(*answer)),
+            Plan::Render(order) => *order,
         };
         let draft = if let Stage::Rendered(draft) = stage { Some(draft) } else { None };
         let took = draft.as_ref().map(|draft| draft.took);

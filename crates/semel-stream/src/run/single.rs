@@ -98,8 +98,14 @@ impl Memory {
 }
 
 pub(crate) enum Plan {
-    Answer(Answer),
-    Render(Order),
+    Answer(Box<Answer>),
+    Render(Box<Order>),
+}
+
+impl From<Answer> for Plan {
+    fn from(answer: Answer) -> Self {
+        Self::Answer(answer.into())
+    }
 }
 
 /// A record that must be rendered.
@@ -180,11 +186,11 @@ impl<'a> Group<'a> {
         renderer: &mut dyn Renderer,
         (item, options): (&Item, &Arc<RunOptions>),
     ) -> Result<Plan, RunError> {
-        let reject = |failure| Ok(Plan::Answer(Answer::Rejected(failure)));
+        let reject = |failure| Ok(Plan::from(Answer::Rejected(failure)));
         let mut task = Task::of(item.clone(), 1, &mut Seen::default());
         match ledger.mark(&task.place.key)?.map(|mark| mark.status) {
-            Some(Status::Erased) => return Ok(Plan::Answer(Answer::Erased)),
-            Some(_) => return Ok(Plan::Answer(Answer::Void)),
+            Some(Status::Erased) => return Ok(Answer::Erased.into()),
+            Some(_) => return Ok(Answer::Void.into()),
             None => {}
         }
         let (marks, mut announced, tasks) = (Marks::default(), Changes::new(), slice::from_mut(&mut task));
@@ -209,7 +215,7 @@ impl<'a> Group<'a> {
         let (manifest, series) = match (&job.step, &job.prior, applicant) {
             (Step::Reject(failure, _), ..) => return reject(failure.clone()),
             (_, Prior::Intact(entry), _) => {
-                return Ok(Plan::Answer(Answer::Repeated(Single::of(job.manifest.key(), entry))));
+                return Ok(Answer::Repeated(Single::of(job.manifest.key(), entry)).into());
             }
             (.., Some(it)) => {
                 let next = self.next.get(&it.series.name).copied().unwrap_or(it.start);
@@ -217,7 +223,7 @@ impl<'a> Group<'a> {
             }
             (.., None) => (job.pinned_manifest(), None),
         };
-        Ok(Plan::Render(Order { job, options: Arc::clone(options), announced, manifest, series }))
+        Ok(Plan::Render(Order { job, options: Arc::clone(options), announced, manifest, series }.into()))
     }
 
     /// Takes what was rendered for an order that was just planned here, with its series' next count if it has a series.

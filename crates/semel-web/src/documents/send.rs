@@ -17,6 +17,7 @@ struct NewCopy {
     channel: Option<Channel>,
     to: Option<String>,
     revision: Option<u32>,
+    again: Option<bool>,
 }
 
 pub(super) async fn send(sets: Sets, call: Call) -> Result<Response, Problem> {
@@ -28,7 +29,7 @@ pub(super) async fn send(sets: Sets, call: Call) -> Result<Response, Problem> {
              of this request sends nothing."
         ))
     })?;
-    let NewCopy { channel, to, revision } = serde_json::from_slice(call.bytes())
+    let NewCopy { channel, to, revision, again } = serde_json::from_slice(call.bytes())
         .map_err(|error| Problem::invalid(format!("The body cannot be read: {error}")))?;
     if to.is_some() && !call.caller().may(Role::Admin) {
         return Err(Problem::new(403, "forbidden", "Only an admin may send a document to another address."));
@@ -38,6 +39,7 @@ pub(super) async fn send(sets: Sets, call: Call) -> Result<Response, Problem> {
     }
     on_one_of((sets.sending, PATIENCE), move || {
         let mut spec = carrier(&set, channel, &key)?;
+        spec.documents.again = again.unwrap_or(true);
         if let Some(to) = &to {
             let mail = spec.mail.as_mut().ok_or_else(|| Problem::invalid("`to` is for a channel that sends mail."))?;
             mail.to = vec![to.clone()];

@@ -83,8 +83,8 @@ impl Server {
 
     /// Asks again while the server says that it is busy, as a client should.
     fn issue_patiently(&self, record: &Value) -> Reply {
-        let replies = std::iter::repeat_with(|| self.issue(record)).take(15);
-        replies.into_iter().find(|reply| reply.status != 503 || reply.json()["code"] != "busy").expect("it stayed busy")
+        let mut replies = std::iter::repeat_with(|| self.issue(record)).take(15);
+        replies.find(|reply| reply.status != 503 || reply.json()["code"] != "busy").expect("it stayed busy")
     }
 
     fn issue_at_once(&self, records: &[Value]) -> Vec<Reply> {

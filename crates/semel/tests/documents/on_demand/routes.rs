@@ -141,6 +141,7 @@ fn a_copy_goes_out_once_for_each_request_and_tokens_decide_who_may_ask() {
     server.send("A", "2", r#"{"then": "true"}"#).refused(400, "invalid", "then");
     server.ask("POST documents/s/A/send", "", "{}").refused(400, "invalid", "Idempotency-Key");
     desk.run("send").assert(0, &["1 sent, 1 sent before"]);
+    assert_eq!(fate("B", "2", r#"{"again": false}"#), ("sent".into(), true));
 
     // What has failed is tried again, also after another request has taken its place among the copies.
     smtp.follow(|step| (step.name == "dot").then_some(Act::Reply("451 later")));
