@@ -63,17 +63,21 @@ def bodies(count: int) -> list[bytes]:
 
 
 def ask(address: str, requests: Sequence[bytes]) -> list[float]:
-    """Post each in turn on one connection, and return their milliseconds."""
+    """Post each in turn on one connection, again while the server is busy, and return their milliseconds."""
     times = []
     with closing(HTTPConnection(address)) as connection:
         for body in requests:
-            started = time.perf_counter()
-            connection.request("POST", "/api/v1/documents/invoices", body, HEADERS)
-            response = connection.getresponse()
-            pdf = response.read()
+            started, expected = time.perf_counter(), {201}
+            while True:
+                connection.request("POST", "/api/v1/documents/invoices", body, HEADERS)
+                response = connection.getresponse()
+                pdf = response.read()
+                if response.status != 503 or json.loads(pdf)["code"] != "busy":
+                    break
+                expected.add(200)
             times.append(1000 * (time.perf_counter() - started))
-            if response.status != 201 or not pdf.startswith(b"%PDF"):
-                sys.exit(f"expected a new PDF, and got {response.status}: {pdf[:500]!r}")
+            if response.status not in expected or not pdf.startswith(b"%PDF"):
+                sys.exit(f"expected a PDF, and got {response.status}: {pdf[:500]!r}")
     return times
 
 
@@ -108,7 +112,7 @@ def latency(semel: Path, rounds: int) -> list[str]:
 
     with scratch() as folder:
         # Only their count matters, so the earlier documents are blank pages.
-        (folder / "blank.typ").write_text("#set page(width: 1cm, height: 1cm)")
+        (folder / "blank.typ").write_text('#set page(width: 1cm, height: 1cm)\n#let _ = json("data.json")')
         (folder / "old.csv").write_text("id\n" + "".join(f"K{n:07}\n" for n in range(old)))
         log(f"issuing {old:,} documents")
         command = render_command(semel, folder / "blank.typ", folder / "old.csv", folder / "full")

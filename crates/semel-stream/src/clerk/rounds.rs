@@ -15,8 +15,8 @@ use crate::record::{Number, Sums};
 use crate::run::single::{Group, Order, Plan};
 use crate::run::{Answer, Item, RunError, RunOptions};
 
-/// How long a render keeps the turn and its number from others. One that has come back before, and so is known to end,
-/// also gets twice the time that it took.
+/// How long a render keeps the turn and its number from others, besides twice the time that it is expected to take:
+/// its own if it has come back before, and otherwise that of the last one to come back.
 const HOLD: Duration = Duration::from_millis(500);
 const LONGEST_HOLD: Duration = Duration::from_secs(120);
 
@@ -57,12 +57,14 @@ struct Rounds<'a> {
     office: Office<'a>,
     /// Oldest first.
     tickets: Vec<Ticket>,
+    last_took: Duration,
     is_stopping: bool,
 }
 
 /// `started` is dropped once what a crash has left is finished.
 pub(super) fn serve(shared: &Shared, inbox: &Receiver<Message>, started: Sender<()>) {
-    let mut rounds = Rounds { shared, inbox, office: Office::new(shared), tickets: Vec::new(), is_stopping: false };
+    let (tickets, last_took, is_stopping) = Default::default();
+    let mut rounds = Rounds { shared, inbox, office: Office::new(shared), tickets, last_took, is_stopping };
     rounds.work();
     drop(started);
     while !rounds.is_stopping {
@@ -118,6 +120,7 @@ impl Rounds<'_> {
                     match *outcome {
                         Ok(document) => {
                             let draft = Draft { basis: order.basis(), document, since: *since, took: since.elapsed() };
+                            self.last_took = draft.took;
                             ticket.stage = Stage::Rendered(draft.into());
                         }
                         Err(failure) => {
@@ -276,7 +279,7 @@ impl Rounds<'_> {
             Err(failure) => return Ok(Some(Answer::Rejected(failure))),
         };
         let (ticket, since) = (&mut self.tickets[place], Instant::now());
-        let held_until = since + (HOLD + took.unwrap_or_default() * 2).min(LONGEST_HOLD);
+        let held_until = since + (HOLD + took.unwrap_or(self.last_took) * 2).min(LONGEST_HOLD);
         (ticket.stage, ticket.hope) = (Stage::Rendering { order: order.into(), since, held_until }, number);
         let _ = ticket.reply.send(Reply::Render(manifest.into()));
         Ok(None)
