@@ -1,6 +1,6 @@
 //! Claiming a delivery, announcing it, and handing it to its carrier.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::pin::pin;
 use std::sync::Arc;
@@ -25,7 +25,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use super::carrier::{Setback, unblocked};
 use super::pace::Pace;
 use super::rules::{Patience, doubt};
-use super::{Carrier, Envelope, Load, Plan, Rate, Verdict, plan};
+use super::{Carrier, Envelope, Load, Plan, Rate, Verdict, plan, standing};
 use crate::{Controls, Error, Event};
 
 /// A carrier or a rate that takes this long is mentioned, so that the run does not stand still in silence.
@@ -37,6 +37,7 @@ const OUTCOME_DELAY: Duration = Duration::from_millis(10);
 const TURN_POLL: Duration = Duration::from_millis(20);
 /// The label of an attempt that a single request has made. Such a one may be going on beside a run.
 pub(crate) const REQUEST_LABEL: &str = "request";
+const OVERTAKEN: &str = "another has tried it meanwhile, and failed";
 const REOPENED: &str = "it is tried again";
 
 /// One delivery to attempt.
@@ -51,6 +52,15 @@ enum Call {
     /// It is claimed, and asks for leave to start. It is dropped if there is none.
     Claimed(oneshot::Sender<()>),
     Settled,
+}
+
+/// A delivery's operation, as its plan took it to be.
+#[derive(Clone, Copy)]
+struct Sighting {
+    /// Its attempt and its state.
+    record: Option<(u64, State)>,
+    /// How often the dispatcher had made way by then.
+    handovers: u64,
 }
 
 type Calls = mpsc::UnboundedSender<Call>;
@@ -71,6 +81,9 @@ pub(crate) struct Dispatcher {
     pace: Option<(RefCell<Pace>, String)>,
     told_of_wait: RefCell<Option<Instant>>,
     patience: RefCell<Patience>,
+    handovers: Cell<u64>,
+    /// Has a clone for each claim that is being made. No way is made then, so nobody comes between its check and itself.
+    claiming: Arc<()>,
     pub gave_up: RefCell<Option<String>>,
     /// The provider keys of the operations that this run left unknown, by their keys.
     pub(super) unknown: RefCell<BTreeMap<String, String>>,
@@ -109,6 +122,8 @@ impl Dispatcher {
             pace: None,
             told_of_wait: RefCell::default(),
             patience: RefCell::default(),
+            handovers: Cell::default(),
+            claiming: Arc::default(),
             gave_up: RefCell::default(),
             unknown: RefCell::default(),
         };
@@ -170,7 +185,10 @@ impl Dispatcher {
                 }
             });
             // It comes first, so that no effect waits for it once it is announced.
-            announced = announced.and_then(|()| turn.make_way());
+            if Arc::strong_count(&self.claiming) == 1 {
+                let made_way = announced.and_then(|()| turn.make_way());
+                announced = made_way.map(|has| self.handovers.set(self.handovers.get() + u64::from(has)));
+            }
             if due.is_some() {
                 let started = std::time::Instant::now();
                 announced = announced.and_then(|()| Ok(self.announce(turn.ledger())?));
@@ -210,8 +228,9 @@ impl Dispatcher {
         }
     }
 
-    /// Has no effect. Also returns whether the operation has failed for good.
-    async fn prepare(&self, Errand { envelope, operation }: &Errand) -> Result<(Plan, bool), StoreError> {
+    /// Has no effect.
+    async fn prepare(&self, Errand { envelope, operation }: &Errand) -> Result<(Plan, Sighting), StoreError> {
+        let handovers = self.handovers.get();
         let earlier = semel_once::get(self.database.clone(), &self.scope, operation).await?;
         let planned = match plan(envelope, earlier.as_ref(), &self.carrier, self.retries_refusals) {
             Plan::Carry(mut load, trail) if self.carrier.holds_files() && !self.controls.is_stopping() => {
@@ -221,32 +240,32 @@ impl Dispatcher {
             }
             planned => planned,
         };
-        Ok((planned, earlier.is_some_and(|record| record.state == State::Failed)))
+        Ok((planned, Sighting { record: earlier.map(|record| (record.attempt, record.state)), handovers }))
     }
 
     async fn attempt(
         &self,
         errand: &Errand,
-        prepared: Result<(Plan, bool), StoreError>,
+        prepared: Result<(Plan, Sighting), StoreError>,
         calls: &Calls,
     ) -> (Vec<String>, Verdict) {
-        let (is_closed, is_stopping) = (matches!(prepared, Ok((_, true))), self.controls.is_stopping());
-        match prepared.map(|(planned, _)| planned) {
-            Ok(Plan::Leave(verdict)) if !(is_stopping && matches!(verdict, Verdict::Failed(_))) => {
+        let is_stopping = self.controls.is_stopping();
+        match prepared {
+            Ok((Plan::Leave(verdict), _)) if !(is_stopping && matches!(verdict, Verdict::Failed(_))) => {
                 (Vec::new(), verdict)
             }
-            Ok(Plan::Skip(text, trail)) if !is_stopping => {
+            Ok((Plan::Skip(text, trail), seen)) if !is_stopping => {
                 let skip = async |_: &Lease<'_, _>| Err(Failure::Final(Setback::Final(text.into())));
-                (Vec::new(), self.perform(errand, trail, is_closed, calls, skip).await)
+                (Vec::new(), self.perform(errand, trail, seen, calls, skip).await)
             }
-            Ok(Plan::Carry(load, trail)) if self.take_turn().await => {
+            Ok((Plan::Carry(load, trail), seen)) if self.take_turn().await => {
                 let (addresses, mut was_carried) = (trail.to.clone(), false);
                 let verdict = match self.ready(load, &errand.envelope, trail).await {
                     Err(verdict) => verdict,
                     Ok((load, trail)) => {
                         was_carried = true;
                         let carry = async |lease: &Lease<'_, _>| self.carry(load, &errand.envelope, lease, calls).await;
-                        self.perform(errand, trail, is_closed, calls, carry).await
+                        self.perform(errand, trail, seen, calls, carry).await
                     }
                 };
                 self.pace.iter().for_each(|(pace, _)| pace.borrow_mut().end(now_ms(), was_carried));
@@ -279,16 +298,26 @@ impl Dispatcher {
         if self.controls.is_stopping() { Err(Verdict::NotStarted) } else { Ok(ready) }
     }
 
-    /// Runs `effect` under the errand's lease. An operation that `is_closed` has failed for good, and is opened first.
+    /// Runs `effect` under the errand's lease. An operation that has failed for good is opened first.
     async fn perform(
         &self,
         Errand { envelope, operation: key }: &Errand,
         mut trail: Trail,
-        is_closed: bool,
+        seen: Sighting,
         calls: &Calls,
         effect: impl AsyncFnOnce(&Lease<'_, codec::Bytes>) -> Result<Vec<u8>, Failure<Setback>>,
     ) -> Verdict {
-        if is_closed {
+        let claiming = Arc::clone(&self.claiming);
+        if seen.handovers != self.handovers.get() {
+            match semel_once::get(self.database.clone(), &self.scope, key).await {
+                Ok(Some(now)) if Some((now.attempt, now.state)) != seen.record => {
+                    return standing(&now, false).unwrap_or_else(|| Verdict::Failed(OVERTAKEN.into()));
+                }
+                Ok(_) => {}
+                Err(error) => return Verdict::Blocked(error.to_string()),
+            }
+        }
+        if matches!(seen.record, Some((_, State::Failed))) {
             trail.overlook(REOPENED);
             let reopening =
                 semel_once::resolve(self.database.clone(), &self.scope, key, Resolution::not_done(REOPENED));
@@ -310,6 +339,7 @@ impl Dispatcher {
         };
         let mut provider_key = None;
         let outcome = semel_once::execute_leased(self.database.clone(), &operation, async |lease| {
+            drop(claiming);
             provider_key = Some(lease.provider_key().to_owned());
             effect(lease).await
         })

@@ -64,7 +64,7 @@ impl Turn for Delivering<'_, '_, '_, '_, '_> {
         self.0.ledger
     }
 
-    fn make_way(&mut self) -> Result<(), RunError> {
+    fn make_way(&mut self) -> Result<bool, RunError> {
         self.0.make_way(self.1)
     }
 }
@@ -235,20 +235,21 @@ impl Pipeline<'_, '_> {
         loop {
             match source(&mut self.seen) {
                 Poll::Ready(next) => return Ok(next),
-                Poll::Pending => self.make_way(batches)?,
+                Poll::Pending => _ = self.make_way(batches)?,
             }
         }
     }
 
     /// If someone waits with a single document, books all that is in flight and lets them have a turn.
-    fn make_way(&mut self, batches: &mut Batches<'_, '_>) -> Result<(), RunError> {
-        if self.ledger.is_wanted()? {
+    fn make_way(&mut self, batches: &mut Batches<'_, '_>) -> Result<bool, RunError> {
+        let is_wanted = self.ledger.is_wanted()?;
+        if is_wanted {
             while self.book_next(batches)? || batches.receive(true)? {}
             batches.forget_counters();
             self.has_made_way = true;
             self.aside(|_| ())?;
         }
-        Ok(())
+        Ok(is_wanted)
     }
 
     /// Nothing may be in flight.

@@ -8,8 +8,8 @@ pub trait Turn {
     /// The ledger.
     fn ledger(&mut self) -> &mut Ledger;
 
-    /// As [`Ledger::make_way`], at any time.
-    fn make_way(&mut self) -> Result<(), RunError>;
+    /// As [`Ledger::make_way`], at any time. It may also answer true if nobody has written.
+    fn make_way(&mut self) -> Result<bool, RunError>;
 }
 
 /// For a run that issues nothing.
@@ -18,7 +18,7 @@ impl Turn for Ledger {
         self
     }
 
-    fn make_way(&mut self) -> Result<(), RunError> {
-        Ok(Ledger::make_way(self).map(drop)?)
+    fn make_way(&mut self) -> Result<bool, RunError> {
+        Ok(Ledger::make_way(self)?)
     }
 }

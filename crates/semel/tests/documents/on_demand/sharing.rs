@@ -89,6 +89,22 @@ fn requests_go_on_during_a_run_with_postgres_and_s3() {
 }
 
 #[test]
+fn a_send_that_waits_for_its_rate_does_not_repeat_what_a_request_has_left_in_doubt() {
+    // The first try is refused, the second ends without an answer, and any other would succeed.
+    let carrier = "then = 'echo $SEMEL_DOCUMENT_KEY >> sent; [ $SEMEL_DOCUMENT_KEY = B ] || exit 65; \
+                   [ -e a ] || { touch a; exit 65; }; [ -e b ] || { touch b; exit 1; }'";
+    let desk = project(&[], &format!("out = 'out'\n[s.send]\n{carrier}"));
+    let server = Server::start(&desk, "");
+    ["A", "B"].iter().for_each(|key| _ = server.issue(&record(key)).expect(201));
+    desk.run("send").assert(1, &["2 refused"]);
+    let send = desk.start("send --again --rate 1/4s --then-jobs 2");
+    wait_until("it has tried the first", || sent(&desk).len() == 3);
+    assert_eq!(server.send("B", "1", "{}").expect(200)["outcome"], "ambiguous");
+    send.finish().assert(1, &["1 ambiguous"]);
+    assert_eq!(sent(&desk), ["A", "A", "B", "B"]);
+}
+
+#[test]
 fn a_run_makes_way_while_it_waits_for_its_input_and_two_servers_take_turns() {
     let desk = project(&[], NUMBERED);
     let servers = [(); 2].map(|()| Server::start(&desk, ""));
