@@ -38,6 +38,7 @@ BENCHMARKS = {
         "--semel {semel} distant {postgres}",
     ],
     "queue_stalls": ["--semel {semel}", "--semel {semel} --postgres {postgres}"],
+    "sleepers": ["--semel {semel}", "--semel {semel} --postgres {postgres}"],
     "worker": ["--semel {semel}"],
     "moving": ["--semel {semel} --postgres {postgres}"],
     "workflows": ["--semel {semel} --postgres {postgres}"],

@@ -14,6 +14,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use tokio::sync::watch;
 
+use super::activity::Activity;
 use super::pass::{self, Pass};
 use super::step::IN_STEP;
 use crate::connect::BrokerArgs;
@@ -37,6 +38,7 @@ pub(super) struct Runner {
     command: Vec<OsString>,
     always_text: bool,
     broker: BrokerArgs,
+    lease: Duration,
     phase: watch::Sender<Phase>,
     fault: OnceLock<String>,
 }
@@ -51,8 +53,8 @@ enum Ended {
 }
 
 impl Runner {
-    pub(super) fn new(command: Vec<OsString>, always_text: bool, broker: BrokerArgs) -> Self {
-        Self { command, always_text, broker, phase: watch::Sender::new(Phase::Working), fault: OnceLock::new() }
+    pub(super) fn new(command: Vec<OsString>, always_text: bool, broker: BrokerArgs, lease: Duration) -> Self {
+        Self { command, always_text, broker, lease, phase: watch::Sender::new(Phase::Working), fault: OnceLock::new() }
     }
 
     pub(super) fn stop(&self) {
@@ -78,15 +80,18 @@ impl Runner {
 
     /// Every way out but exit code 0 kills the command and all that it started.
     pub(super) async fn run(self: Arc<Self>, job: Job<Payload>) -> Result<Output, JobError> {
-        let mut process = self.spawn(&job).map_err(|error| self.not_started(error))?;
+        let activity = Activity::new();
+        let mut process = self.spawn(&job, &activity).map_err(|error| self.not_started(error))?;
         let stderr = tokio::spawn(relay(process.stderr()));
         let cut_short = async {
             tokio::select! {
-                () = job.lease().lost() => "the lease was lost, so the command was killed",
+                () = activity.must_be_killed(job.lease(), self.lease) => "the lease was lost, so the command was killed",
                 () = self.reached(Phase::Killing) => "the worker was stopped",
             }
         };
-        match finish(&mut process, cut_short).await {
+        let ended = finish(&mut process, cut_short).await;
+        activity.clear();
+        match ended {
             Ok(stdout) => {
                 process.release().await;
                 last_words(stderr, Duration::from_millis(100)).await;
@@ -99,7 +104,7 @@ impl Runner {
         }
     }
 
-    fn spawn(&self, job: &Job<Payload>) -> io::Result<Process> {
+    fn spawn(&self, job: &Job<Payload>, activity: &Activity) -> io::Result<Process> {
         let mut command = Command::new(&self.command[0]);
         command
             .args(&self.command[1..])
@@ -107,7 +112,7 @@ impl Runner {
             .env("SEMEL_JOB_NAME", job.name())
             .env("SEMEL_JOB_ATTEMPT", job.attempt().to_string())
             .env("SEMEL_QUEUE", &job.info().queue)
-            .env(pass::VARIABLE, Pass::text(&self.broker, job.id(), job.lease())?)
+            .env(pass::VARIABLE, Pass::text(&self.broker, job, activity)?)
             .env_remove(IN_STEP)
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());

@@ -1,5 +1,6 @@
 //! `semel work`: any command as a worker.
 
+mod activity;
 mod command;
 mod pass;
 pub(crate) mod step;
@@ -90,7 +91,7 @@ async fn work(args: Args) -> exit::Outcome {
     connection.ping().await?;
     let program = std::path::Path::new(&args.command[0]).file_name().unwrap_or("command".as_ref());
     let name = args.name.unwrap_or_else(|| program.to_string_lossy().into_owned());
-    let runner = Arc::new(Runner::new(args.command, args.text, args.broker));
+    let runner = Arc::new(Runner::new(args.command, args.text, args.broker, args.lease));
     let handler = {
         let runner = Arc::clone(&runner);
         move |job| Arc::clone(&runner).run(job)

@@ -11,6 +11,7 @@ use semel_wire::limits::STEP_VALUE_BYTES;
 use semel_wire::msgpack::Kind;
 use tokio::process::Command;
 
+use super::activity::Activity;
 use super::command::{Output, last_words, relay};
 use super::pass::Pass;
 use crate::terminal::{print, say};
@@ -82,14 +83,15 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> exit::Outcome {
-    let lease = Pass::lease_from_environment()?;
+    let (lease, activity) = Pass::from_environment()?;
+    let _taking_a_step = activity.step();
     connect::block_on(async {
         let taken = match std::env::var_os(IN_STEP) {
             Some(outer) => Err(JobError::unrecoverable(format!(
                 "Step {:?} is inside step {outer:?}, so it cannot replay",
                 args.name
             ))),
-            None => take(&lease, &args).await,
+            None => take(&lease, &activity, &args).await,
         };
         let error = match taken {
             Ok(Some(output)) => return print(output).map(|_| ExitCode::SUCCESS).map_err(Into::into),
@@ -114,7 +116,7 @@ fn exit_code_in(error: &str) -> Option<u8> {
 }
 
 /// What to print, or `None` if a wait ran out of time.
-async fn take(lease: &Lease, args: &Args) -> Result<Option<Vec<u8>>, JobError> {
+async fn take(lease: &Lease, activity: &Activity, args: &Args) -> Result<Option<Vec<u8>>, JobError> {
     let name = args.name.as_str();
     if let Some(duration) = args.sleep {
         return lease.sleep(name, duration).await.map(|()| Some(Vec::new()));
@@ -123,20 +125,24 @@ async fn take(lease: &Lease, args: &Args) -> Result<Option<Vec<u8>>, JobError> {
         let data = lease.wait_for_signal::<Payload>(name, args.signal.as_deref().unwrap_or(name), args.timeout).await?;
         return Ok(data.as_ref().map(json_line));
     };
+    let execute = async move |command, run: StepRun, stdin| {
+        let _running = activity.command();
+        execute(command, name, &run, stdin).await
+    };
     let mut step = lease.step::<Payload>(name).input(&args.input);
     if args.repeatable {
         step = step.repeatable();
     }
     if let Some(line) = &args.undo {
         step = step.undo(async move |result: Payload, run| {
-            let ended = execute(shell(line), name, &run, Some(output_of(&result))).await?;
+            let ended = execute(shell(line), run, Some(output_of(&result))).await?;
             // Our stdout is the step's value to the script.
             eprint!("{}", String::from_utf8_lossy(&ended.into_stdout()?));
             Ok(())
         });
     }
     if let Some(line) = &args.reconcile {
-        step = step.reconcile(async move |run| match execute(shell(line), name, &run, Some(Vec::new())).await? {
+        step = step.reconcile(async move |run| match execute(shell(line), run, Some(Vec::new())).await? {
             Ended { code: 0, stdout, .. } => Ok(Some(Finding::Done(result_of(stdout)?))),
             Ended { code: NOTHING_THERE, .. } => Ok(Some(Finding::NotDone)),
             Ended { code: CANNOT_TELL, .. } => Ok(None),
@@ -145,7 +151,7 @@ async fn take(lease: &Lease, args: &Args) -> Result<Option<Vec<u8>>, JobError> {
     }
     let mut command = Command::new(program);
     command.args(arguments);
-    let result = step.run(async |run| result_of(execute(command, name, &run, None).await?.into_stdout()?)).await?;
+    let result = step.run(async |run| result_of(execute(command, run, None).await?.into_stdout()?)).await?;
     Ok(Some(output_of(&result)))
 }
 

@@ -6,6 +6,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::shell::Shell;
+use super::work::Outage;
 use crate::harness::{Server, eventually};
 
 const WORK: &str = "semel work q --until-empty -- sh flow.sh";
@@ -76,6 +77,24 @@ fn a_crash_is_reconciled_and_a_refusal_or_a_cancel_undoes_the_steps_in_reverse()
     eventually("the job waits", || shell.json("semel job why cancelled")["cause"] == "signal");
     shell.fails("semel job cancel cancelled --yes; semel job wait cancelled", 1, "gone");
     assert_eq!(effects(&shell), "b,undo two,undo one,");
+}
+
+#[test]
+fn a_step_that_finishes_while_the_broker_is_away_is_recorded_however_long_that_lasts() {
+    let script = "set -e
+        semel step a -- sh -c 'echo a >> effects; until [ -e go ]; do sleep 0.02; done'
+        semel step b -- sh -c 'echo b >> effects; sleep 0.3; echo done'";
+    let mut outage = Outage::new();
+    fs::write(outage.shell.file("flow.sh"), script).unwrap();
+    outage.shell.ok("semel push q 1 --id j");
+    let _worker = outage.shell.start("semel work q --lease 3s -- sh flow.sh");
+    outage.shell.await_text("effects", "a");
+    outage.shell.server.stop();
+    // The length of the outage is the fault under test.
+    outage.shell.ok("touch go; sleep 4");
+    outage.end();
+    assert_eq!(outage.shell.ok("semel job wait j --timeout 60s"), r#""done""#);
+    assert_eq!(effects(&outage.shell), "a,b,");
 }
 
 #[test]

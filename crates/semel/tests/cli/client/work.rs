@@ -146,18 +146,18 @@ fn a_command_whose_job_was_taken_away_is_killed() {
 }
 
 /// A shell whose broker can be stopped, and started again on the same file and port.
-struct Outage {
-    shell: Shell,
+pub(super) struct Outage {
+    pub(super) shell: Shell,
     folder: TempDir,
 }
 
 impl Outage {
-    fn new() -> Self {
+    pub(super) fn new() -> Self {
         let folder = TempDir::new().unwrap();
         Self { shell: Shell::on(Server::on(&folder.path().join("queue.db"))), folder }
     }
 
-    fn end(&mut self) {
+    pub(super) fn end(&mut self) {
         let mut again = std::process::Command::new(SEMEL);
         again.args(["serve", "--listen", &self.shell.server.address.to_string(), "--db"]);
         self.shell.server = Server::run(again.arg(self.folder.path().join("queue.db")));
