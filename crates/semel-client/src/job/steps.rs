@@ -105,6 +105,8 @@ pub enum StepState {
     Waiting,
     /// A wait whose signal did not come in time.
     TimedOut,
+    /// A sleep or a wait that was not over when its job failed or was cancelled.
+    Abandoned,
     /// A state that this version does not know.
     #[serde(other)]
     Other,

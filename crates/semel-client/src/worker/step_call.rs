@@ -95,7 +95,7 @@ impl<'a> Call<'a> {
     /// Reports what a reconciliation found, and gives the error that ends the run. The next one goes on from there.
     pub(super) async fn settle(&self, finding: Option<Finding<Payload>>) -> JobError {
         let Some(finding) = finding else {
-            return JobError::hand_back(Duration::ZERO, format!("Waiting for step {:?} to be settled", self.name));
+            return JobError::hand_back(Duration::ZERO, format!("The outcome of step {:?} is unknown", self.name));
         };
         match self.heed(self.insist(&finding.add_to(self.request("SettleStep"))).await.0) {
             Ok(_) => JobError::hand_back(Duration::ZERO, format!("Settled step {:?}", self.name)),

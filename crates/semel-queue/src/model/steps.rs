@@ -75,7 +75,7 @@ impl Hold {
         match &self.cause {
             Cause::Sleep => format!("Sleeping in step {step:?}"),
             Cause::Signal(signal) => format!("Waiting for the signal {signal:?}"),
-            Cause::Doubt | Cause::Reconcile => format!("Waiting for step {step:?} to be settled"),
+            Cause::Doubt | Cause::Reconcile => format!("The outcome of step {step:?} is unknown"),
             Cause::UndoFailed => format!("The undo of step {step:?} has failed"),
             Cause::NextRun => format!("Going on after step {step:?}"),
         }

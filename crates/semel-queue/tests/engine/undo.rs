@@ -69,6 +69,7 @@ fn however_a_job_fails_or_is_removed_its_steps_are_undone_first_in_reverse() {
         }
         w.send("ACK", &lease);
         has(w.cause("j"), json!({"undoing": {"step": "c", "cancelled": !failures.contains(&end)}}));
+        assert!(!w.on("GetSteps", "j").to_string().contains("waiting"));
         undo(&mut w, &["c", "a"]);
         w.send("ACK", &lease);
         assert_eq!(w.state("j"), if failures.contains(&end) { "failed" } else { "unknown" }, "{end}");

@@ -94,7 +94,7 @@ pub(super) fn timeline(steps: &[StepInfo]) -> Vec<String> {
 fn mark_of(state: StepState) -> char {
     match state {
         StepState::Done => '✓',
-        StepState::Failed | StepState::TimedOut => '✗',
+        StepState::Failed | StepState::TimedOut | StepState::Abandoned => '✗',
         StepState::Running | StepState::Waiting => '…',
         _ => '?',
     }
@@ -107,6 +107,7 @@ fn standing(step: &StepInfo, attempt: &StepAttempt) -> String {
     let words = match (step.kind, attempt.state) {
         (_, StepState::Done) if attempt.settled => "settled as done".into(),
         (_, StepState::Failed) if attempt.settled => "settled as not done".into(),
+        (_, StepState::Abandoned) => "abandoned".into(),
         (StepKind::Signal, _) => "received".into(),
         (StepKind::Sleep, StepState::Done) => format!("slept {took}"),
         (StepKind::Sleep, _) => format!("sleeping{until}"),

@@ -38,10 +38,14 @@ pub(super) const IN_STEP: &str = "SEMEL_STEP";
 /// Every command gets SEMEL_PROVIDER_KEY, an idempotency key that is the same in every attempt, and SEMEL_STEP and
 /// SEMEL_STEP_ATTEMPT.
 #[derive(clap::Args)]
+#[command(override_usage = "\
+semel step <NAME> [OPTIONS] -- <COMMAND>...
+       semel step <NAME> --sleep <DURATION>
+       semel step <NAME> --wait [--signal <NAME>] [--timeout <DURATION>]")]
 #[command(group = clap::ArgGroup::new("kind").required(true).args(["command", "sleep", "wait"]))]
 #[command(
-    after_help = r#"Exit code: 0, or 75 (the job must wait), 124 (no signal in time), 65 (a name used twice, or other input), or that of a
-command that failed.
+    after_help = r#"Exit code: 0, 75 (the job must wait), 124 (no signal in time), 65 (a name used twice, or other
+input), or that of a command that failed.
 
 Examples:
   charge=$(semel step charge --input "$amount" --undo ./refund.sh -- ./charge.sh "$amount")

@@ -47,7 +47,7 @@ export interface Job extends JobBase {
 }
 
 export interface StepAttempt {
-  state: "running" | "done" | "failed" | "unknown" | "waiting" | "timed-out";
+  state: "running" | "done" | "failed" | "unknown" | "waiting" | "timed-out" | "abandoned";
   attempts: number;
   settled: boolean;
   startedAt: number;

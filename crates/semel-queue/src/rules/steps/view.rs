@@ -16,6 +16,7 @@ fn state_of(job: &Job, step: &Step, attempt: &Attempt) -> &'static str {
         (Status::Running | Status::Unknown, true) => "unknown",
         (Status::Failed, true) => "failed",
         (Status::Failed, false) => "timed-out",
+        (_, false) if job.ending().is_some() || !job.phase.is_unfinished() => "abandoned",
         (_, false) => "waiting",
     }
 }

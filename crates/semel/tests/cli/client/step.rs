@@ -48,7 +48,7 @@ fn a_step_whose_worker_is_killed_is_not_run_again_and_why_gives_the_command_that
     let script = "set -e; semel step charge -- sh -c 'echo charge >> effects; sleep 600'";
     let shell = with_script(Shell::new(), script);
     shell.ok("semel push q 1 --id j");
-    let worker = shell.start("semel work q --lease 2s -- sh flow.sh");
+    let worker = shell.start("env TMPDIR=. semel work q --lease 2s -- sh flow.sh");
     shell.await_text("effects", "charge");
     worker.signal(Signal::KILL);
     eventually("the job waits", || shell.json("semel job why j")["cause"] == "unknown");

@@ -65,6 +65,38 @@ fn server_sent_events_of_all_queues_cross_brokers() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
+fn steps_signals_and_undo_cross_brokers() {
+    let brokers: [Server; 2] = Namespace::new().brokers();
+    let [mut a, mut b] = brokers.each_ref().map(Server::connect);
+    let step = |lease: &serde_json::Value, name: &str, signal: Option<&str>| {
+        json!({
+            "id": lease["id"], "token": lease["token"], "name": name, "call": name.len(), "signal": signal, "undo": true,
+            "outcome": "done", "result": 7, "delay": 0, "unrecoverable": true,
+        })
+    };
+    let id = a.push("q", json!(1));
+    let lease = a.take("q");
+    assert_eq!(a.ok("BeginStep", step(&lease, "charge", None))["state"], "run");
+    b.ok("EndStep", step(&lease, "charge", None));
+    assert_eq!(a.ok("BeginStep", step(&lease, "pay", Some("paid")))["state"], "wait");
+    a.ok("MoveToDelayed", step(&lease, "", None));
+
+    let poll = a.park("PULL", json!({"queue": "q", "owner": "w"}));
+    b.ok("SignalJob", json!({"id": id, "name": "paid", "data": 5}));
+    let lease = json!({"id": id, "token": a.reply(&poll)["token"]});
+    assert_eq!(b.ok("BeginStep", step(&lease, "charge", None))["result"], 7);
+    assert_eq!(a.ok("BeginStep", step(&lease, "pay", Some("paid")))["result"], 5);
+    b.ok("FAIL", step(&lease, "", None));
+
+    let lease = b.take("q");
+    assert_eq!(a.ok("BeginStep", step(&lease, "charge", None))["state"], "undo");
+    b.ok("EndStep", step(&lease, "charge", None));
+    a.ok("MoveToDelayed", step(&lease, "", None));
+    assert_eq!(b.count("q", "failed"), 1);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
 fn polls_waits_and_events_cross_brokers_but_not_namespaces() {
     let ([a, b, c], [apart]) = (Namespace::new().brokers(), Namespace::new().brokers());
     let (mut producer, mut worker, mut watcher) = (a.connect(), b.connect(), c.connect());

@@ -10,11 +10,12 @@ import { badge, button, excerpt, muted, time } from "../parts.js";
 import { apply } from "../steer.js";
 
 const SHOWN_CHARACTERS = 300;
-const TONES = { running: "active", done: "completed", failed: "failed", "timed-out": "failed", waiting: "delayed", unknown: "blocked" };
+const TONES = { running: "active", done: "completed", failed: "failed", "timed-out": "failed", waiting: "delayed", unknown: "blocked", abandoned: "" };
 
 /** @param {Step} step @param {StepAttempt} attempt */
 function label({ kind }, { state, settled }) {
   if (settled) return state === "done" ? "Settled as done" : "Settled as not done";
+  if (state === "abandoned") return "Abandoned";
   if (kind === "signal") return "Received";
   if (kind === "sleep") return state === "done" ? "Slept" : "Sleeping";
   return { running: "Running", done: "Done", failed: "Failed", "timed-out": "Timed out", waiting: "Waiting", unknown: "Outcome unknown" }[state];
@@ -25,7 +26,7 @@ function entry(step, attempt) {
   const { state, startedAt, endedAt, attempts, error, settled } = attempt;
   const [isUndo, isSignal] = [attempt !== step, step.kind === "signal"];
   const name = (isUndo ? "Undo " : isSignal ? "Signal " : "") + step.name;
-  const took = !isSignal && !settled && state !== "unknown" && duration((endedAt ?? now()) - startedAt);
+  const took = !isSignal && !settled && state !== "unknown" && state !== "abandoned" && duration((endedAt ?? now()) - startedAt);
   const notes = [took, attempts > 1 && `attempt ${attempts}`].filter(Boolean).join(", ");
   const result = !isUndo && step.result !== null && step.result !== "" && JSON.stringify(step.result).slice(0, SHOWN_CHARACTERS);
   const waits = state === "waiting" && [
