@@ -178,6 +178,21 @@ fn a_worker_that_lost_its_lease_in_a_step_still_settles_it() {
 }
 
 #[test]
+fn a_late_worker_that_is_told_to_stop_cannot_take_the_job_back_and_go_on() {
+    for outcome in ["unknown", "failed"] {
+        let (mut w, late) = running(json!({}));
+        w.begin(&late, "a", json!({}));
+        w.pass(MINUTE);
+        if outcome == "failed" {
+            w.settle("a", json!({"outcome": "not-done"}));
+        }
+        has(w.end(&late, "a", outcome), json!({"state": "wait"}));
+        w.refused("BeginStep", of(&late, "b", json!({})));
+        has(w.ok("ACK", &late), json!({"data": {"applied": false}}));
+    }
+}
+
+#[test]
 fn a_job_does_not_complete_with_a_step_in_doubt() {
     let (mut w, lease) = running(json!({}));
     w.begin(&lease, "a", json!({}));

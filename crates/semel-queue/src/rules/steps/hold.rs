@@ -5,6 +5,7 @@
 
 use semel_wire::event::EventKind;
 
+use crate::model::id::Token;
 use crate::model::job::{Job, Phase, Settlement};
 use crate::model::steps::{Cause, Hold, Step};
 use crate::rules::ending::Setback;
@@ -20,8 +21,11 @@ impl Tx<'_> {
     }
 
     fn divert_by_steps(&mut self, job: &mut Job, how: Settlement, setback: Option<&Setback>) -> Done<bool> {
+        let is_cut_short = setback.is_some() || how == Settlement::Lost;
+        if job.journal_mut().hold.take_if(|hold| hold.cause == Cause::Reconcile && is_cut_short).is_some() {
+            job.settle(Settlement::Suspended);
+        }
         let journal = job.journal_mut();
-        journal.hold.take_if(|hold| hold.cause == Cause::Reconcile && (setback.is_some() || how == Settlement::Lost));
         let (has_doubts, was_stopped) = (journal.doubts > 0, journal.hold.is_some());
         let gave_no_undo = matches!(how, Settlement::Completed | Settlement::MovedToChildren) || setback.is_some();
         let missed_undo = journal.ending.as_ref().map(|ending| ending.strayed || gave_no_undo);
@@ -48,6 +52,17 @@ impl Tx<'_> {
             _ => return Ok(false),
         }
         self.park(job.clone()).map(|()| true)
+    }
+
+    /// Keeps the run with this token from going on, whether it holds the job or could take it back as a late one.
+    pub(super) fn stop_run(&mut self, token: Token, step: &str) -> Done {
+        let Some(mut job) = self.kept_job(token.job)? else { return Ok(()) };
+        if job.lease.as_ref().is_some_and(|lease| lease.secret == Some(token.secret)) {
+            job.journal_mut().hold.get_or_insert(Hold::new(step, Cause::NextRun, Some(self.now)));
+        } else if job.settled == Some((Some(token.secret), Settlement::Lost)) {
+            job.settled = Some((Some(token.secret), Settlement::Suspended));
+        }
+        self.save(job)
     }
 
     /// Puts a job away until its hold ends, at no cost in attempts.

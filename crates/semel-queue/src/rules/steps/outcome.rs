@@ -60,7 +60,11 @@ impl Tx<'_> {
             self.put_step(&mut job, &step)?;
             self.heed_end(job, &step, by)?;
         } else if attempt.settled {
+            self.stop_run(token, name)?;
             return wait_reply(id, &format!("Step {name:?} was settled meanwhile"));
+        }
+        if step.is_in_doubt() {
+            self.stop_run(token, name)?;
         }
 
         match step.latest().status {
