@@ -8,7 +8,7 @@ use std::thread;
 use rustix::process::{Signal, kill_process};
 use serde_json::Value;
 
-use super::{NUMBERED, Server, project, record};
+use super::{NUMBERED, Reply, Server, project, record};
 use crate::send::customers;
 use crate::servers::setting;
 use crate::support::{Desk, Running, wait_until};
@@ -23,6 +23,11 @@ fn sent(desk: &Desk) -> Vec<String> {
     keys
 }
 
+/// A request that was told to try again may have been issued all the same.
+fn has_document(reply: &Reply) {
+    assert!(matches!(reply.status, 200 | 201), "{}", reply.json());
+}
+
 /// A run delivers as it issues if `table` is empty, and otherwise afterwards.
 fn requests_go_on_during_a_run(out: &str, state: &str, table: &str) {
     let rows = customers(24);
@@ -32,13 +37,13 @@ fn requests_go_on_during_a_run(out: &str, state: &str, table: &str) {
     desk.write("hold", "");
     let (mut run, mut count) = (desk.start("run"), 1);
     // One of its own rows too, which either may issue.
-    assert!(matches!(server.issue_patiently(&rows[20]).status, 200 | 201));
+    has_document(&server.issue_patiently(&rows[20]));
     while !sent(&desk).contains(&"R0000".into()) || count < 3 {
         assert!(!run.has_ended(), "{}", run.log("stderr"));
-        server.issue_patiently(&record(&format!("S{count:04}"))).expect(201);
+        has_document(&server.issue_patiently(&record(&format!("S{count:04}"))));
         count += 1;
     }
-    server.issue_at_once(&["Y", "Z"].map(record)).iter().for_each(|reply| _ = reply.expect(201));
+    server.issue_at_once(&["Y", "Z"].map(record)).iter().for_each(has_document);
     assert_eq!(server.send("Z", "1", "{}").expect(200)["outcome"], "sent");
     desk.run("run").assert(2, &["another run"]);
     fs::remove_file(desk.path("hold")).unwrap();
