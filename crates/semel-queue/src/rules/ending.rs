@@ -151,7 +151,9 @@ impl Tx<'_> {
             return self.wind_up(job, Some(setback)).map(|()| Vec::new());
         }
         job.drop_hold();
-        let (reason, remove) = (setback.reason, setback.remove || job.settings().remove_on_fail);
+        // Only a discarded job ends for this reason, and whoever discards one asks for a dead letter.
+        let (reason, is_discarded) = (setback.reason, setback.reason == FailureReason::ExplicitFail);
+        let remove = setback.remove || (job.settings().remove_on_fail && !is_discarded);
         self.tally_ending(&job, false)?;
         self.emit(EventKind::Failed, &job, |event| {
             (event.error, event.terminal) = (setback.error.clone(), Some(true))

@@ -82,6 +82,18 @@ fn remove_on_fail_removes_only_at_the_end() {
 }
 
 #[test]
+fn a_discarded_job_is_kept_despite_remove_on_fail_which_holds_for_its_next_failure() {
+    let mut w = World::new();
+    w.push("a", json!({"removeOnFail": true, "maxAttempts": 1}));
+    w.on("Discard", "a");
+    assert_eq!(w.state("a"), "failed");
+    w.on("MoveToWait", "a");
+    let lease = w.take("a");
+    w.ok("FAIL", &lease);
+    assert_eq!(w.state("a"), "unknown");
+}
+
+#[test]
 fn a_filter_means_the_same_dead_letters_to_list_and_to_retry() {
     for (fields, expected) in [
         (json!({}), &["a", "b", "c"][..]),
