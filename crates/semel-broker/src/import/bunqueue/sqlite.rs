@@ -160,6 +160,11 @@ pub(in crate::import) static DIALECT: Dialect = Dialect {
             "Past events stay behind, as semel keeps no journal of them",
             Some("SELECT count(*) AS n FROM queue_events"),
         ),
+        (
+            "workflows",
+            "The tables of bunqueue's workflow engine stay behind with its runs, so keep this file as its dataPath",
+            Some("SELECT count(*) AS n FROM sqlite_master WHERE type = 'table' AND name GLOB 'workflow_executions*'"),
+        ),
         ("logs", "On SQLite bunqueue does not store the logs of jobs, or how much of a rate limit is spent", None),
     ],
 };

@@ -240,7 +240,7 @@ fn what_cannot_come_along_is_named_and_the_rest_does() {
     );
     assert!(refusal(&mut command(&source, &target)).contains("has version 38"));
     assert!(files(new.path()).is_empty());
-    edit("DELETE FROM migrations WHERE version = 38");
+    edit("DELETE FROM migrations WHERE version = 38; CREATE TABLE workflow_executions (id TEXT PRIMARY KEY)");
 
     let untouched = files(old.path());
     assert_eq!(untouched.len(), 1);
@@ -251,6 +251,7 @@ fn what_cannot_come_along_is_named_and_the_rest_does() {
     assert_eq!(named(&done, "options_cut"), ["tireless in q: maxAttempts becomes 1000"]);
     assert_eq!(named(&done, "orphaned"), ["orphan in q waits for lost"]);
     assert!(named(&done, "schedules_without_zone").is_empty());
+    assert!(done["notes"].as_array().unwrap().iter().any(|note| note["code"] == "workflows"), "{done}");
 
     let semel = target.serve();
     let mut client = semel.connect();
