@@ -171,3 +171,38 @@ fn a_copy_goes_out_once_for_each_request_and_tokens_decide_who_may_ask() {
     let description = guarded.ask("GET openapi.json", "", "").expect(200);
     assert!(description["paths"].to_string().contains("issueDocument"));
 }
+
+#[test]
+fn every_route_for_documents_needs_a_token_with_its_role_and_its_set() {
+    let desk = project(&[], NUMBERED);
+    let [reader, producer, stranger] = [("read", "s"), ("produce", "s"), ("admin", "other")].map(|(role, set)| {
+        let made = desk.run(&format!("token new {role} --role {role} --sets {set} --tokens tokens")).assert(0, &[]);
+        format!("Authorization: Bearer {}\r\n", made.stdout.trim())
+    });
+    let server = Server::start(&desk, "--tokens tokens");
+    let description = server.ask("GET openapi.json", "", "").expect(200);
+    // Those of the broker itself have a walk of their own.
+    let own = ["queues", "jobs", "schedules", "webhooks", "workers", "me", "throughput"];
+    let is_mounted = |path: &str| !own.contains(&path.split('/').nth(3).unwrap());
+
+    let mut without_set = Vec::new();
+    for (path, methods) in description["paths"].as_object().unwrap().iter().filter(|(path, _)| is_mounted(path)) {
+        let aimed = path["/api/v1/".len()..].replace("{set}", "s").replace(['{', '}'], "");
+        for (method, operation) in methods.as_object().unwrap() {
+            let request = format!("{} {aimed}", method.to_uppercase());
+            let status = |token: &str| server.ask(&request, token, "").status;
+            assert_eq!(status(""), 401, "{request}");
+            assert_eq!(status(&reader) == 403, method != "get", "{request}");
+            assert_eq!(status(&producer) == 403, operation["x-role"] == "admin", "{request}");
+            if path.contains("{set}") {
+                server.ask(&request, &stranger, "").refused(403, "forbidden", "document set s");
+            } else {
+                without_set.push(request);
+            }
+        }
+    }
+    // The broker cannot keep a token from these, so each must leave out the other sets by itself.
+    assert_eq!(without_set, ["GET documents"]);
+    let sets = |token: &str| server.ask("GET documents", token, "").expect(200)["sets"].as_array().unwrap().len();
+    assert_eq!([sets(&reader), sets(&stranger)], [1, 0]);
+}
