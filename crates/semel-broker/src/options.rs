@@ -68,6 +68,9 @@ pub struct Options {
     pub max_connections: usize,
     /// How many queues have series of their own at `/prometheus`. At first 100.
     pub prometheus_queues: usize,
+    /// Whether someone expects the broker to back itself up, as bunqueue can. `/prometheus` then shows backups as
+    /// enabled and not running, so that the alerts on them fire.
+    pub lacks_backups: bool,
 }
 
 impl Options {
@@ -88,6 +91,7 @@ impl Options {
             timezone: None,
             max_connections: 10_000,
             prometheus_queues: 100,
+            lacks_backups: false,
         }
     }
 

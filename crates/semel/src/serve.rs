@@ -1,5 +1,6 @@
 //! `semel serve`: runs a broker until it is told to stop.
 
+mod unread;
 mod variables;
 
 use std::io::{self, IsTerminal, Write};
@@ -97,6 +98,8 @@ pub(crate) struct Args {
     /// How log lines are written to stderr [default: text]
     #[arg(long, env = "SEMEL_LOG_FORMAT", value_name = "FORMAT")]
     log_format: Option<LogFormat>,
+    #[arg(skip)]
+    lacks_backups: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -172,6 +175,7 @@ impl Args {
         options.timezone = self.timezone;
         options.max_connections = self.max_connections.get();
         options.prometheus_queues = self.prometheus_queues.unwrap_or(options.prometheus_queues);
+        options.lacks_backups = self.lacks_backups;
         Ok(options)
     }
 }

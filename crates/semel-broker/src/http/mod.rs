@@ -52,7 +52,7 @@ pub(crate) fn router(handle: Arc<Handle>, options: &Options, catalog: Catalog) -
         .route_layer(middleware::from_fn_with_state(site.clone(), guard::authenticate));
     private
         .merge(description)
-        .merge(bunqueue::routes(&site, options.prometheus_queues))
+        .merge(bunqueue::routes(&site, options))
         .merge(assets::routes(&files))
         .route("/healthz", get(monitoring::health))
         .route("/readyz", get(monitoring::readiness))

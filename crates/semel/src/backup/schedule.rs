@@ -29,6 +29,7 @@ struct Record {
 
 struct Status {
     every: Duration,
+    started: Instant,
     record: Mutex<Record>,
 }
 
@@ -43,7 +44,11 @@ pub(super) fn run(plan: &Plan, every: Duration, http: Option<SocketAddr>) -> Out
     let stop = Arc::new(AtomicBool::new(false));
     stop_on_signal(&stop)?;
     let last_success = plan.backups.latest()?;
-    let status = Arc::new(Status { every, record: Mutex::new(Record { last_success, ..Record::default() }) });
+    let status = Arc::new(Status {
+        every,
+        started: Instant::now(),
+        record: Mutex::new(Record { last_success, ..Record::default() }),
+    });
     if let Some(address) = http {
         monitor::serve(address, status.clone())?;
     }
@@ -107,5 +112,8 @@ impl Monitored for Status {
         for name in ["bunqueue_backup_enabled", "bunqueue_backup_scheduler_running"] {
             registry.register(name, "Always 1", ConstGauge::new(1_u32));
         }
+        // Its alert on a stale backup fires only for a target that has been up for two intervals.
+        let uptime = ConstGauge::new(self.started.elapsed().as_secs_f64());
+        registry.register("bunqueue_uptime_seconds", "How long this process has run", uptime);
     }
 }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::{Args, DEFAULT_DB, LogFormat, address};
+use super::{Args, DEFAULT_DB, LogFormat, address, unread};
 use crate::exit::describe;
 
 /// In bunqueue's order of precedence.
@@ -33,7 +33,8 @@ const LEFT_OUT: [(&str, &str); 7] = [
     (
         "S3_BACKUP_ S3_BUCKET S3_ENDPOINT S3_REGION S3_ACCESS_KEY_ID S3_SECRET_ACCESS_KEY S3_SESSION_TOKEN \
          S3_VIRTUAL_HOSTED_STYLE",
-        "the broker makes no backups; run `semel backup s3://BUCKET/PREFIX --every 6h` beside it",
+        "the broker makes no backups; run `semel backup s3://BUCKET/PREFIX --every 6h` beside it, and then unset \
+         S3_BACKUP_ENABLED, or /prometheus says that they have stopped",
     ),
     ("CORS_ALLOW_ORIGIN", "no page of another site may use this broker"),
     ("TCP_SOCKET_PATH HTTP_SOCKET_PATH", "the broker listens on TCP only"),
@@ -54,10 +55,6 @@ const LEFT_OUT: [(&str, &str); 7] = [
     ),
 ];
 
-const CONFIG_FILES: [&str; 3] = ["bunqueue.config.ts", "bunqueue.config.js", "bunqueue.config.mjs"];
-/// Bun reads variables from these by itself, so bunqueue's users may not know that they rely on it.
-const VARIABLE_FILES: [&str; 4] = [".env", ".env.local", ".env.production", ".env.development"];
-
 /// What came of the variables.
 #[derive(Default)]
 pub(super) struct Variables {
@@ -74,9 +71,20 @@ fn is_among(name: &str, names: &str) -> bool {
 }
 
 /// A slip in this name would leave the broker open, so it is read more widely than bunqueue reads it.
-fn is_tokens(name: &str) -> bool {
+pub(super) fn is_tokens(name: &str) -> bool {
     let name = name.trim().to_ascii_uppercase().replace('-', "_");
     name.strip_suffix("AUTH_TOKENS").is_some_and(|prefix| matches!(prefix, "" | "BUNQUEUE_" | "BQ_" | "SEMEL_"))
+}
+
+/// Whether this name shows that its environment was made for a server of bunqueue.
+pub(super) fn is_sign(name: &str) -> bool {
+    is_tokens(name) || is_among(name, SIGNS)
+}
+
+/// Whether such a server reads it.
+pub(super) fn is_known(name: &str) -> bool {
+    let is_left_out = LEFT_OUT.iter().any(|(names, _)| is_among(name, names));
+    is_sign(name) || is_among(name, COMMON) || (is_left_out && !is_among(name, OF_CLIENTS))
 }
 
 impl Variables {
@@ -85,15 +93,16 @@ impl Variables {
         let set = std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
         let set = set.filter(|(name, value)| is_tokens(name) || !(value.is_empty() || is_among(name, OF_CLIENTS)));
         let mut variables = Self { set: set.collect(), ..Self::default() };
-        if variables.set.keys().any(|name| is_tokens(name) || is_among(name, SIGNS)) {
+        if variables.set.keys().any(|name| is_sign(name)) {
             variables.tokens(args)?;
             variables.addresses(args)?;
             variables.storage(args)?;
             variables.settings(args)?;
         }
+        args.lacks_backups = variables.set.get("S3_BACKUP_ENABLED").is_some_and(|on| on == "1" || on == "true");
         variables.ignore(COMMON, "such a name counts only beside AUTH_TOKENS, TCP_PORT or BUNQUEUE_DATA_PATH");
         LEFT_OUT.iter().for_each(|(names, reason)| variables.ignore(names, reason));
-        variables.unread_files(args);
+        variables.warnings.extend(unread::check(args)?);
         Ok(variables)
     }
 
@@ -123,20 +132,6 @@ impl Variables {
                 format!("{error}: unset SEMEL_TOKEN, or leave it out of --token and AUTH_TOKENS").into()
             }
             _ => error.into(),
-        }
-    }
-
-    fn unread_files(&mut self, args: &Args) {
-        for file in CONFIG_FILES.iter().filter(|file| Path::new(file).exists()) {
-            self.warnings.push(format!("{file} is not read, nor are the tokens in it; give flags or variables"));
-        }
-        let sets_tokens =
-            |line: &str| line.trim().trim_start_matches("export ").split('=').next().is_some_and(is_tokens);
-        let is_open = args.tokens.is_empty() && args.token_file.is_none();
-        for file in VARIABLE_FILES.iter().filter(|file| is_open && Path::new(file).is_file()) {
-            if std::fs::read_to_string(file).is_ok_and(|text| text.lines().any(sets_tokens)) {
-                self.warnings.push(format!("{file} is not read, so no token is asked for; export its AUTH_TOKENS"));
-            }
         }
     }
 

@@ -109,6 +109,12 @@ fn a_schedule_shows_its_last_success_rides_out_failures_and_goes_on_after_a_rest
     eventually("a backup fails", || backups.metric("semel_backup_failures_total") > 0.0);
     let before = last(&backups);
     assert_eq!((backups.get("/readyz").0, backups.get("/healthz").0, before > 1e9), (503, 200, true));
+    eventually("bunqueue's alert on a stale backup would fire", || {
+        let twice = 2.0 * backups.metric("bunqueue_backup_interval_seconds");
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
+        let age = now - backups.metric("bunqueue_backup_last_success_timestamp_seconds");
+        backups.metric("bunqueue_backup_enabled") == 1.0 && age.min(backups.metric("bunqueue_uptime_seconds")) > twice
+    });
     fs::rename(&away, &folder).unwrap();
     eventually("it succeeds again", || last(&backups) > before && backups.get("/readyz").0 == 200);
     let before = last(&backups);

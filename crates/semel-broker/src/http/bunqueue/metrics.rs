@@ -116,9 +116,10 @@ fn add_process(registry: &mut Registry, surface: &Surface) {
     }
     let page = registry.sub_registry_with_prefix("bunqueue");
     gauge(page, "uptime_seconds", "How long this broker has run", uptime.as_secs());
-    // What bunqueue says when its backups are off. `semel backup` has the same series, with its own figures.
+    // `semel backup` has the same series, with its own figures.
+    gauge(page, "backup_enabled", "Whether this broker was told to make backups", surface.lacks_backups.into());
     let help = "Always 0, as the broker makes no backups itself";
-    for name in ["enabled", "scheduler_running", "interval_seconds", "last_success_timestamp_seconds"] {
+    for name in ["scheduler_running", "interval_seconds", "last_success_timestamp_seconds"] {
         gauge(page, &format!("backup_{name}"), help, 0);
     }
     counter(page, "backup_failures", help, 0);

@@ -23,6 +23,7 @@ use tokio::sync::Semaphore;
 use super::limits::EVENT_STREAMS;
 use super::problem::Problem;
 use super::{Site, guard};
+use crate::Options;
 
 /// These need no token, and answer under any host name.
 pub(super) const PROBES: [&str; 3] = ["/health", "/live", "/ready"];
@@ -38,6 +39,7 @@ struct Surface {
     streams: Arc<Semaphore>,
     /// How many queues have series of their own.
     labelled_queues: usize,
+    lacks_backups: bool,
 }
 
 impl Surface {
@@ -50,8 +52,13 @@ impl Surface {
     }
 }
 
-pub(super) fn routes(site: &Arc<Site>, labelled_queues: usize) -> Router<Arc<Site>> {
-    let surface = Surface { site: site.clone(), streams: Arc::new(Semaphore::new(EVENT_STREAMS)), labelled_queues };
+pub(super) fn routes(site: &Arc<Site>, options: &Options) -> Router<Arc<Site>> {
+    let surface = Surface {
+        site: site.clone(),
+        streams: Arc::new(Semaphore::new(EVENT_STREAMS)),
+        labelled_queues: options.prometheus_queues,
+        lacks_backups: options.lacks_backups,
+    };
     let [health, live, ready] = PROBES;
     (table::ROUTES.iter().fold(Router::new(), |router, route| route.add_to(router)))
         .route("/prometheus", get(metrics::page))

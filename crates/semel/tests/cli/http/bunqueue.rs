@@ -114,6 +114,7 @@ fn every_route_needs_a_token_and_keeps_it_to_its_role_and_queues() {
         assert!(page.contains(&format!("\nbunqueue_{series} 1\n")), "{series}: {page}");
     }
     assert!(page.contains("\nbunqueue_storage_degraded 0\n") && page.contains("{queue=\"ours.a\"} 1"));
+    assert!(page.contains("\nbunqueue_backup_enabled 0\n"));
     let waiting = |token| team.send(token, "GET /health", "").json()["queues"]["waiting"].as_u64();
     assert_eq!([waiting(""), waiting(&team.reader), waiting("root")], [None, Some(1), Some(2)]);
 }

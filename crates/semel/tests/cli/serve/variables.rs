@@ -53,6 +53,10 @@ fn an_environment_made_for_bunqueue_is_honoured_and_the_rest_is_named() {
     let refused = send(http, "GET /queues", &[], "");
     assert_eq!((refused.status, &refused.json()["error"]), (401, &json!("Unauthorized")));
 
+    // Nothing makes the backups that were asked for, and the alerts must hear of that.
+    let page = send(http, "GET /prometheus", &["Authorization: Bearer first-secret"], "").body;
+    assert!(page.contains("\nbunqueue_backup_enabled 1\n") && page.contains("\nbunqueue_backup_scheduler_running 0\n"));
+
     let mut client = server.connect();
     client.ok("Auth", json!({"token": "first-secret"}));
     client.push("q", json!(1));
@@ -87,13 +91,38 @@ fn with_auth_tokens_set_the_broker_is_never_open() {
 }
 
 #[test]
+fn tokens_or_a_store_that_only_a_file_of_bunqueues_names_keep_the_broker_from_starting() {
+    let anyone = [&ANY_PORT[..], &["--allow-anonymous"]].concat();
+    let cases: [(&str, &[u8], &str); 6] = [
+        (".env", b"# M\xe4rz\r\nexport  AUTH_TOKENS = secret\r\n", "would be open"),
+        (".env.production.local", b"\xef\xbb\xbfAUTH_TOKENS=secret", "would be open"),
+        (".env.local", b"AUTH_TOKENS: secret", "would be open"),
+        ("bunqueue.config.ts", b"export default { auth: { tokens: ['secret'] } }", "would be open"),
+        (".env", b"BUNQUEUE_POSTGRES_URL=postgres://u:secret@127.0.0.1:0/x", "an empty one"),
+        ("bunqueue.config.js", b"export default { storage: { dataPath: 'secret.db' } }", "an empty one"),
+    ];
+    for (file, text, wanted) in cases {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join(file), text).unwrap();
+        let message = refusal(&mut serve(folder.path(), &[], &anyone));
+        assert!(message.contains(file) && message.contains(wanted) && !message.contains("secret"), "{message}");
+        assert!(!folder.path().join("semel.db").exists());
+    }
+
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join(".env"), "# AUTH_TOKENS=old\nHOST=another program's\n").unwrap();
+    assert!(!Server::run(&mut serve(folder.path(), &[], &ANY_PORT)).log().contains(".env"));
+    fs::write(folder.path().join(".env"), "AUTH_TOKENS=secret\nTLS_KEY_FILE=x\nOTHER=1\nBQ_DATA_PATH=x\n").unwrap();
+    let server = Server::run(&mut serve(folder.path(), &[("AUTH_TOKENS", "secret")], &ANY_PORT));
+    assert!(server.log().contains("ignoring TLS_KEY_FILE, BQ_DATA_PATH in .env"), "{}", server.log());
+}
+
+#[test]
 fn a_common_name_counts_only_beside_one_of_bunqueues_and_never_opens_the_broker() {
     let folder = tempfile::tempdir().unwrap();
     let strays =
         [("HOST", "0.0.0.0"), ("HTTP_PORT", "x"), ("DATA_PATH", "/"), ("TLS_CERT_FILE", "x"), ("LOG_LEVEL", "error")];
-    fs::write(folder.path().join(".env"), "export AUTH_TOKENS=secret\n").unwrap();
     let server = Server::run(&mut serve(folder.path(), &strays, &ANY_PORT));
-    assert!(server.log().contains(".env is not read"));
     server.connect().push("q", json!(1));
     assert!(folder.path().join("semel.db").exists() && strays.iter().all(|(name, _)| server.log().contains(name)));
 
