@@ -187,6 +187,21 @@ impl Manifest {
         self.terms.extent
     }
 
+    /// The edition of the renderer that must make it, counted from 1. Without one, the newest does.
+    ///
+    /// A renderer that comes to write other bytes for the same pages does so in a new edition, and keeps the earlier
+    /// ones. An issuer asks for those when it must make what was issued before.
+    pub fn edition(&self) -> Option<u32> {
+        self.terms.edition
+    }
+
+    /// The same manifest, for a renderer to make in that [edition](Self::edition). A run chooses editions itself.
+    #[must_use]
+    pub fn in_edition(mut self, edition: u32) -> Self {
+        self.terms.edition = Some(edition);
+        self
+    }
+
     /// The number that the run gives a new or reissued document. An invoice that states another must fail.
     pub fn given_number(&self) -> Option<&str> {
         self.terms.number.as_deref().filter(|_| self.content_hash.is_none())
@@ -200,6 +215,11 @@ impl Manifest {
             self.signature_policy().map(String::from),
             self.password.as_ref().map(|_| "encrypted".into()),
         ]
+    }
+
+    /// Whether finishing gives it other bytes each time.
+    pub(crate) fn is_unique(&self) -> bool {
+        self.signature_policy().is_some() || self.password.is_some()
     }
 
     pub(crate) fn has_xml_beside(&self) -> bool {

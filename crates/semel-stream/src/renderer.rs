@@ -93,6 +93,9 @@ pub struct Document {
     pub sha256: Digest,
     /// How many pages it has.
     pub page_count: u32,
+    /// The renderer's [edition](Manifest::edition) that made it, if the renderer has editions.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub edition: Option<u32>,
     /// How long each named phase took.
     pub timings: BTreeMap<String, Duration>,
     /// What the bytes depend on besides the manifest.
@@ -162,6 +165,7 @@ impl Document {
             sha256: Digest::of(&bytes),
             bytes,
             page_count,
+            edition: None,
             timings: BTreeMap::new(),
             sources: Sources::default(),
             warnings: Vec::new(),

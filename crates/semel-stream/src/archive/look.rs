@@ -220,6 +220,7 @@ impl Archive {
                 issued_at: receipt.committed_at,
                 xml: receipt.xml,
                 finish: receipt.finish,
+                edition: receipt.edition,
                 manifest: recipe.as_ref().map(|recipe| recipe.manifest(key)).transpose()?,
                 exports: recipe.map(|recipe| recipe.exports).unwrap_or_default(),
                 sources: set.map(|set| self.ledger.get_one(Table::Sources, &set)).transpose()?.flatten(),

@@ -41,13 +41,15 @@ struct Part {
     name: OutputKey,
     sha256: Digest,
     is_xml: bool,
+    edition: Option<u32>,
 }
 
 impl Part {
     /// The PDF, and then its XML.
     fn all_of(receipt: Receipt) -> impl Iterator<Item = Self> {
-        let pdf = Self { name: receipt.target.key, sha256: receipt.sha256, is_xml: false };
-        [pdf].into_iter().chain(receipt.xml.map(|xml| Self { name: xml.key, sha256: xml.sha256, is_xml: true }))
+        let Receipt { target, sha256, xml, edition, .. } = receipt;
+        let xml = xml.map(|xml| Self { name: xml.key, sha256: xml.sha256, is_xml: true, edition });
+        [Self { name: target.key, sha256, is_xml: false, edition }].into_iter().chain(xml)
     }
 
     /// Where its copy is, once it has been superseded.
@@ -214,7 +216,7 @@ impl Archive {
         let mut manifest = recipe.manifest(key)?;
         if part.is_xml {
             manifest.terms.extent = Extent::Render;
-        } else if manifest.signature_policy().is_some() || manifest.password.is_some() {
+        } else if manifest.is_unique() {
             return Err(lost(
                 "a signed or encrypted file has other bytes each time; put it back from a backup, or reissue it",
             ));
@@ -240,13 +242,18 @@ impl Archive {
                 workshop.revived.insert((recipe.sources, renderer))
             }
         };
-        match renderer
-            .render(&manifest)
-            .map(|it| if part.is_xml { it.xml.unwrap_or_default().into() } else { it.bytes })
-        {
-            Ok(bytes) if Digest::of(&bytes) == part.sha256 => Ok(bytes),
-            Ok(_) => Err(lost("this version renders it with other bytes")),
-            Err(failure) => Err(lost(&failure.message)),
+        // A receipt that names no edition leaves each to be tried, from the newest on.
+        manifest.terms.edition = part.edition;
+        loop {
+            let document = renderer.render(&manifest).map_err(|failure| lost(&failure.message))?;
+            let bytes = if part.is_xml { document.xml.unwrap_or_default().into() } else { document.bytes };
+            match document.edition {
+                _ if Digest::of(&bytes) == part.sha256 => return Ok(bytes),
+                Some(edition @ 2..) if manifest.edition().is_none_or(|asked| asked == edition) => {
+                    manifest.terms.edition = Some(edition - 1);
+                }
+                _ => return Err(lost("this version renders it with other bytes")),
+            }
         }
     }
 }

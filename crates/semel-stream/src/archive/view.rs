@@ -78,6 +78,9 @@ pub struct Revision {
     /// How it was finished.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finish: Option<Finish>,
+    /// The renderer's edition that made it, if its receipt names one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub edition: Option<u32>,
     /// When it was committed.
     pub issued_at: Timestamp,
     /// What it was made from, if that was archived.

@@ -219,6 +219,7 @@ impl<'a> Commit<'a> {
             committed_at,
             xml: None,
             finish: None,
+            edition: None,
         }
     }
 }
@@ -257,6 +258,9 @@ pub struct Receipt {
     /// How it was finished, if it was.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub finish: Option<Finish>,
+    /// The renderer's [edition](crate::Manifest::edition) that made it, if that is known. Version 0.1 had only the first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub edition: Option<u32>,
 }
 
 impl Receipt {

@@ -68,6 +68,8 @@ pub(crate) struct Terms {
     /// The number that the run gives the document.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub number: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub edition: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,6 +77,8 @@ pub(crate) struct IssuedAs {
     pub sha256: Digest,
     pub seal: Option<Digest>,
     pub xml: Option<Digest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub edition: Option<u32>,
 }
 
 impl Terms {

@@ -193,6 +193,7 @@ impl Ledger {
             committed_at: Timestamp::now(),
             xml,
             finish: listing.finish,
+            edition: None,
             ..old.receipt.clone()
         };
         let entry = Entry { date: old.date, number: old.number, ..Entry::bare(receipt, old.revision + 1) };

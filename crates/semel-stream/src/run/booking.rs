@@ -62,7 +62,7 @@ impl Booking {
         let was_there_first = receipt.reused || listed == Some(receipt.sha256);
         let (receipt, revision) = match (job.prior.entry(), &job.prior) {
             (Some(old), _) if old.receipt.has_files_of(&receipt) => {
-                (Receipt { finish: receipt.finish, ..old.receipt.clone() }, old.revision)
+                (Receipt { finish: receipt.finish, edition: receipt.edition, ..old.receipt.clone() }, old.revision)
             }
             (Some(old), _) => (receipt, old.revision + 1),
             // What it supersedes was issued under a ledger that is lost.

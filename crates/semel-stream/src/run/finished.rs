@@ -4,6 +4,7 @@
 
 use semel_core::Digest;
 
+use super::editions::Sought;
 use super::issuer::Rendered;
 use super::{LocalIssuer, Outcome, RunError};
 use crate::commit::{Commit, CommitError, Receipt, Refusal, Target, in_parallel, read_all};
@@ -23,10 +24,19 @@ impl LocalIssuer<'_> {
         let present: Vec<_> = named.into_iter().zip(sizes).filter_map(|(named, size)| size.map(|_| named)).collect();
         let rendered = self.attempt(present.iter().map(|(index, _)| &manifests[*index]), Extent::Render)?;
         let pairs: Vec<_> = present.iter().zip(rendered).collect();
-        let judged = in_parallel(&pairs, |((index, name), outcome)| match outcome {
+        let mut judged = in_parallel(&pairs, |((index, name), outcome)| match outcome {
             Outcome::Done(document) => self.judge(&manifests[*index], name, document),
             failed => Ok(Some(failed.clone())),
         })?;
+        let unknown = pairs.iter().enumerate().filter(|(at, _)| !matches!(judged[*at], Some(Outcome::Done(_))));
+        let sought = unknown.filter_map(|(at, ((index, _), it))| Sought::new(at, &manifests[*index], it.done()?));
+        let recognised = |at: usize, document| {
+            let (index, name) = &present[at];
+            Ok(self.judge(&manifests[*index], name, &document)?.and_then(|outcome| outcome.done().cloned()))
+        };
+        for (at, outcome) in self.seek(sought.collect(), Extent::Render, recognised)? {
+            judged[at] = Some(outcome);
+        }
         present.iter().zip(judged).for_each(|((index, _), outcome)| outcomes[*index] = outcome);
         Ok(outcomes)
     }
@@ -47,8 +57,7 @@ impl LocalIssuer<'_> {
         {
             return Ok(Some(Outcome::Done(Document { bytes, sha256, finish: Some(finish), ..document.clone() })));
         }
-        let is_unique = manifest.signature_policy().is_some() || manifest.password.is_some();
-        if manifest.terms.may_replace || !(is_unique || issued_seal.is_some()) {
+        if manifest.terms.may_replace || !(manifest.is_unique() || issued_seal.is_some()) {
             return Ok(None);
         }
         let message = format!(

@@ -101,7 +101,7 @@ pub struct LocalIssuer<'a> {
     retry: RetryPolicy,
     pub(crate) denies_warnings: bool,
     pub(super) unlock: Option<Unlock>,
-    extent: Extent,
+    pub(super) extent: Extent,
 }
 
 /// A rendered document, and where it may go.
@@ -122,9 +122,9 @@ impl Rendered {
 
     /// `receipt` is that of the PDF alone.
     pub(super) fn issued(&self, receipt: Receipt) -> Issued {
-        let Document { page_count, sources, warnings, findings, exports, finish, .. } = &self.document;
+        let Document { page_count, sources, warnings, findings, exports, finish, edition, .. } = &self.document;
         Issued {
-            receipt: Receipt { xml: self.xml(), finish: *finish, ..receipt },
+            receipt: Receipt { xml: self.xml(), finish: *finish, edition: *edition, ..receipt },
             page_count: *page_count,
             sources: sources.clone(),
             warnings: warnings.clone(),
@@ -172,7 +172,10 @@ impl<'a> LocalIssuer<'a> {
     pub(super) fn render(&self, manifests: &[Manifest]) -> Result<Vec<Outcome<Rendered>>, RunError> {
         let recognised = self.recognise(manifests)?;
         let open = manifests.iter().zip(&recognised).filter(|(_, outcome)| outcome.is_none());
-        let mut rendered = self.attempt(open.map(|(manifest, _)| manifest), self.extent)?.into_iter();
+        let open: Vec<_> = open.map(|(manifest, _)| manifest).collect();
+        let mut rendered = self.attempt(open.iter().copied(), self.extent)?;
+        self.keep_issued_bytes(&open, &mut rendered)?;
+        let mut rendered = rendered.into_iter();
         let conclude = |(manifest, outcome): (&Manifest, Option<Outcome<Document>>)| {
             let outcome = outcome.or_else(|| rendered.next()).unwrap_or(Outcome::Abandoned);
             outcome.and_then(|document| self.approve(manifest, document).map_or_else(Outcome::rejected, Outcome::Done))
@@ -236,9 +239,10 @@ impl<'a> LocalIssuer<'a> {
             .filter_map(|(outcome, manifest)| Some(outcome.done()?.commit(manifest)))
             .collect();
         let mut answers = self.committer.commit_batch(&commits)?.into_iter();
+        let mut answers: Vec<_> = rendered.iter().map(|outcome| outcome.done().and_then(|_| answers.next())).collect();
+        self.adopt_earlier_files(manifests, &mut rendered, &mut answers)?;
         let mut placed = Vec::new();
-        for (mut outcome, manifest) in rendered.into_iter().zip(manifests) {
-            let mut answer = outcome.done().and_then(|_| answers.next());
+        for ((mut outcome, manifest), mut answer) in rendered.into_iter().zip(manifests).zip(answers) {
             if let (Outcome::Done(rendered), Some(Err(Refusal::Conflict { .. }))) = (&mut outcome, &answer)
                 && rendered.document.finish.is_some()
             {

@@ -13,6 +13,7 @@ mod booking;
 mod books;
 mod closing;
 mod drafting;
+mod editions;
 mod finished;
 mod intact;
 mod issuer;

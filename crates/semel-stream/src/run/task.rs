@@ -239,10 +239,12 @@ impl Job {
         let mut manifest = self.manifest.clone();
         (manifest.terms.summed, manifest.terms.by) = self.awaited.clone();
         manifest.terms.number = self.number.as_ref().map(|number| number.number.clone());
-        if manifest.needs_finishing() {
+        if manifest.needs_finishing() || self.step == Step::Reissue {
             let booked = self.prior.entry().map(|entry| Listing::of(None, &entry.receipt));
             let listing = booked.as_ref().or(self.binding.as_ref().and_then(|binding| binding.issued.as_ref()));
-            let issued = |it: &Listing| IssuedAs { sha256: it.sha256, seal: it.finish.map(|it| it.seal), xml: it.xml };
+            let edition = self.edition();
+            let issued =
+                |it: &Listing| IssuedAs { sha256: it.sha256, seal: it.finish.map(|it| it.seal), xml: it.xml, edition };
             manifest.terms.issued = listing.map(issued);
             manifest.terms.may_replace = self.step == Step::Reissue;
         }
@@ -254,8 +256,13 @@ impl Job {
         let mut manifest = self.manifest_with_terms();
         if let Some((_, sha256)) = self.prior.issued() {
             manifest.content_hash = Some(sha256.to_string());
+            manifest.terms.edition = self.edition();
         }
         manifest
+    }
+
+    fn edition(&self) -> Option<u32> {
+        self.prior.entry()?.receipt.edition
     }
 
     /// What the ledger can say of the past of this revision.

@@ -1,6 +1,7 @@
 //! Whole runs on a real folder, with a stand-in for Typst and with faults at every seam.
 
 mod corrections;
+mod editions;
 mod engines;
 mod faults;
 mod runs;
@@ -20,6 +21,7 @@ use tempfile::TempDir;
 use crate::audit::{Provenance, write_proof};
 use crate::commit::{Committer, FolderCommitter};
 use crate::engine::InProcessEngine;
+use crate::finish::Extent;
 use crate::ledger::{Access, BatchState, DeadLetter, Ledger};
 use crate::run::{
     BoxError, CommittedDocument, Counts, Item, LocalIssuer, Observer, Processor, RunError, RunOptions, Summary,
@@ -34,6 +36,8 @@ struct Printer {
     comment: Arc<Mutex<String>>,
     /// Reaches the bytes, as a new compressor would.
     engine: Arc<Mutex<String>>,
+    /// The newest, if it has any. Each but the first reaches the bytes.
+    edition: Option<u32>,
     renders: Arc<AtomicUsize>,
 }
 
@@ -48,9 +52,17 @@ impl Renderer for Printer {
             None => record.as_object_mut().map(|fields| fields.remove("unused")),
         };
         let text = format!("{}{record}{}", self.style.lock().unwrap(), self.engine.lock().unwrap());
-        let mut document = Document::new(text.into_bytes(), 1);
+        let edition = manifest.edition().or(self.edition);
+        let mark = edition.filter(|&edition| edition > 1).map(|edition| format!(" ed. {edition}"));
+        let mut document = Document::new((text + &mark.unwrap_or_default()).into_bytes(), 1);
+        document.edition = edition;
         document.sources = self.check(manifest)?;
         document.warnings.push("mind the font".into());
+        if manifest.needs_finishing() && manifest.extent() != Extent::Render {
+            let signature = manifest.signature_policy().map(|_| fastrand::u64(..));
+            let finished = [&document.bytes, format!(" finished {signature:?}").as_bytes()].concat();
+            return Ok(document.finished_as(finished));
+        }
         Ok(document)
     }
 
@@ -75,6 +87,8 @@ fn manifest(record: &Value) -> Manifest {
     let name = format!("{}.pdf", record["name"].as_str().unwrap_or(key));
     let mut manifest = Manifest::new(key, "t.typ", to_raw_value(record).unwrap(), name);
     manifest.idempotency_key = Some(key.into());
+    manifest.signature = record["signature"].as_str().map(Into::into);
+    manifest.e_invoice = record["e_invoice"].as_str().map(Into::into);
     manifest
 }
 
