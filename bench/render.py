@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Benchmark `semel render`, with durable commits, on the templates in `documents/`.
 
-    render.py           speed beside the PyPI `typst` binding and the `typst` program, and of a repeated run
+    render.py           speed and size beside the PyPI `typst` binding, the `typst` program and ReportLab, and the
+                        speed of a repeated run
     render.py memory    peak memory over 10,000 and 100,000 invoices (writes 4 GB), and with half the rows failing
     render.py --earlier PROGRAM    speed beside that of another build of semel
 
@@ -9,6 +10,8 @@ Exits 1 if a target is missed. Needs pip and micromamba to install the peers, an
 """
 
 import json
+import math
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -44,20 +47,30 @@ BINDING_VERSION = "0.15.2"
 SEMEL = "semel render, every commit synced"
 BINDING = "PyPI typst, a warm compiler a core, no fsync"
 PROGRAM = "typst program, a process a document, no fsync"
+REPORTLAB = "ReportLab, a process a core, no tags, no fsync"
+REPORTLAB_PACKAGES = "reportlab==5.2.0 rl_accel pillow"
+# The rows of each template that is not named after them.
+ROWS = {"order": "invoice", "reminder": "invoice", "activity": "statement"}
+# The program keeps nothing between documents, so a share of them gives the same rate.
+PROGRAM_SHARE = 0.2
 
 
 @dataclass(frozen=True)
 class Workload:
     kind: str
+    plural: str
     documents_a_core: int
-    # The program keeps nothing between documents, so fewer give the same rate.
-    program_documents_a_core: int
+    # It is run beside each peer that is named here.
     least_ratios: dict[str, float]
+    most_kb: float = math.inf
 
 
 WORKLOADS = [
-    Workload("invoice", 1000, 100, {BINDING: 1.6, PROGRAM: 2.5}),
-    Workload("statement", 40, 10, {BINDING: 1.6}),
+    Workload("invoice", "invoices", 1000, {BINDING: 2.3, PROGRAM: 2.5, REPORTLAB: 2.3}, most_kb=40),
+    Workload("statement", "statements", 40, {BINDING: 2.6, PROGRAM: 2.6}, most_kb=160),
+    Workload("order", "order confirmations", 500, {BINDING: 1.8}),
+    Workload("reminder", "reminders", 500, {BINDING: 1.8}),
+    Workload("activity", "activity reports", 60, {BINDING: 1.8}),
 ]
 LEAST_SKIPS_A_SECOND = 20_000
 LEAST_SHARE_OF_EARLIER = 0.97
@@ -71,6 +84,10 @@ def typst_program() -> Path:
 
 def template(kind: str) -> Path:
     return BENCH / "documents" / f"{kind}.typ"
+
+
+def rows_for(kind: str, count: int) -> Path:
+    return rows_file(ROWS.get(kind, kind), count)
 
 
 def render_command(semel: Path, main: Path, rows: Path, out: str | Path) -> list[str | Path]:
@@ -87,7 +104,7 @@ def run_semel(
     semel: Path, kind: str, count: int, out: Path, outcome: str = "rendered", main: Path | None = None
 ) -> float:
     """Return documents a second for the whole command, start-up included."""
-    command = render_command(semel, main or template(kind), rows_file(kind, count), out)
+    command = render_command(semel, main or template(kind), rows_for(kind, count), out)
     started = time.perf_counter()
     done = subprocess.run(command, capture_output=True)
     seconds = time.perf_counter() - started
@@ -99,8 +116,13 @@ def run_semel(
 
 def run_peer(program: Path | None, kind: str, count: int, out: Path) -> float:
     python = python_with(f"typst=={BINDING_VERSION}")
-    command = [python, BENCH / "render_peers.py", template(kind), rows_file(kind, count), out]
+    command = [python, BENCH / "render_peers.py", template(kind), rows_for(kind, count), out]
     return count / float(subprocess.check_output([*command, *([f"--program={program}"] if program else [])]))
+
+
+def run_reportlab(count: int, out: Path) -> float:
+    command = [python_with(REPORTLAB_PACKAGES), BENCH / "render_reportlab.py", rows_file("invoice", count), out]
+    return count / float(subprocess.check_output(command))
 
 
 def pages(folder: Path) -> list[bytes]:
@@ -113,7 +135,7 @@ def require_same_pages(semel: Path, kind: str) -> None:
         run_semel(semel, kind, 2, ours)
         run_peer(typst_program(), kind, 2, theirs)
         if pages(ours) != pages(theirs):
-            sys.exit(f"semel and the typst program made different {kind}s")
+            sys.exit(f"semel and the typst program made different pages of {template(kind)}")
 
 
 def compare(semel: Path, workload: Workload, rounds: int) -> list[str]:
@@ -121,22 +143,31 @@ def compare(semel: Path, workload: Workload, rounds: int) -> list[str]:
     runs = {
         SEMEL: partial(run_semel, semel, kind, count),
         BINDING: partial(run_peer, None, kind, count),
-        PROGRAM: partial(run_peer, typst_program(), kind, scaled(workload.program_documents_a_core) * cores()),
+        PROGRAM: partial(run_peer, typst_program(), kind, math.ceil(count * PROGRAM_SHARE)),
+        REPORTLAB: partial(run_reportlab, count),
     }
+    sizes_kb: dict[str, float] = {}
 
     def measure(name: str) -> float:
         with scratch() as out:
-            return runs[name](out)
+            rate = runs[name](out)
+            sizes_kb[name] = statistics.mean(pdf.stat().st_size for pdf in out.glob("*.pdf")) / 1000
+            return rate
 
     require_same_pages(semel, kind)
-    log(f"{count:,} {kind}s")
-    rates = alternate({name: partial(measure, name) for name in runs}, rounds)
-    print(ratio_table(f"{kind.capitalize()}s a second", rates, SEMEL), end="\n\n")
-    return [
-        f"{kind}s: under {least}x of {peer}"
+    log(f"{count:,} {workload.plural}")
+    rates = alternate({name: partial(measure, name) for name in [SEMEL, *workload.least_ratios]}, rounds)
+    print(ratio_table(f"{workload.plural.capitalize()} a second", rates, SEMEL), end="\n\n")
+    sizes = [[name.partition(",")[0], number(sizes_kb[name])] for name in rates]
+    print(table([workload.plural.capitalize(), "Mean size, KB"], sizes), end="\n\n")
+    misses = [
+        f"under {least}x of {peer}"
         for peer, least in workload.least_ratios.items()
         if rates[SEMEL] < least * rates[peer]
     ]
+    if sizes_kb[SEMEL] > workload.most_kb:
+        misses.append(f"over {workload.most_kb} KB")
+    return [f"{workload.plural}: {miss}" for miss in misses]
 
 
 def repeat(semel: Path, rounds: int) -> list[str]:
@@ -213,17 +244,17 @@ def compare_with_earlier(semel: Path, earlier: Path, rounds: int) -> list[str]:
     for workload in WORKLOADS:
         builds = {"This build": semel, "The earlier build": earlier}
         rates = alternate({name: partial(measure, build, workload) for name, build in builds.items()}, rounds)
-        print(ratio_table(f"{workload.kind.capitalize()}s a second", rates, "This build"), end="\n\n")
+        print(ratio_table(f"{workload.plural.capitalize()} a second", rates, "This build"), end="\n\n")
         now, before = rates.values()
         if now < LEAST_SHARE_OF_EARLIER * before:
-            misses.append(f"{workload.kind}s: under {LEAST_SHARE_OF_EARLIER:.0%} of the earlier rate")
+            misses.append(f"{workload.plural}: under {LEAST_SHARE_OF_EARLIER:.0%} of the earlier rate")
     return misses
 
 
 def main() -> None:
     flags = parser(__doc__)
     flags.add_argument("--earlier", type=Path, metavar="PROGRAM", help="only compare with this build of semel")
-    flags.add_argument("parts", nargs="*", metavar="invoice|statement|repeat|memory")
+    flags.add_argument("parts", nargs="*", metavar="invoice|statement|order|reminder|activity|repeat|memory")
     args = flags.parse_args()
     parts: dict[str, Callable[[Path], list[str]]] = {
         workload.kind: partial(compare, workload=workload, rounds=args.rounds) for workload in WORKLOADS

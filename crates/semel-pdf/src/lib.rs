@@ -28,8 +28,11 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
+//! [`compact`] compresses the small objects of a file that has just been exported.
+//!
 //! Only the objects that a task needs are parsed, and a damaged file is refused rather than repaired.
 
+mod compact;
 mod error;
 #[cfg_attr(not(feature = "sign"), allow(dead_code, unused_imports, reason = "each feature needs more of it"))]
 mod file;
@@ -39,6 +42,7 @@ mod merge;
 #[cfg(feature = "sign")]
 mod sign;
 
+pub use compact::compact;
 pub use error::Error;
 #[cfg(feature = "finish")]
 pub use finish::{FacturX, Finish, Password, PasswordError, attachment, check, mark_as_draft};

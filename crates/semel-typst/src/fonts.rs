@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::{fs, io};
 
 use semel_core::Digest;
@@ -13,9 +13,11 @@ use typst::text::{Font, FontInfo};
 use typst_kit::fonts::{FontSource, FontStore};
 use walkdir::{DirEntry, WalkDir};
 
+use crate::edition::Edition;
 use crate::files::Files;
 use crate::folders::{Folders, confine};
 use crate::snapshot::{FONT_COPY, FONT_LIST};
+use crate::unhinted::unhinted;
 
 const EXTENSIONS: [&str; 4] = ["ttf", "otf", "ttc", "otc"];
 
@@ -63,6 +65,19 @@ pub(crate) struct Fonts {
 pub(crate) struct Catalogue {
     pub(crate) store: FontStore,
     pub(crate) warnings: Vec<String>,
+    /// By the index in the store, once it has been asked for.
+    unhinted: Mutex<HashMap<usize, Font>>,
+}
+
+impl Catalogue {
+    pub(crate) fn font(&self, index: usize, edition: Edition) -> Option<Font> {
+        let font = self.store.font(index)?;
+        if edition == Edition::First {
+            return Some(font);
+        }
+        let mut fonts = self.unhinted.lock().unwrap_or_else(PoisonError::into_inner);
+        Some(fonts.entry(index).or_insert_with(|| unhinted(&font).unwrap_or(font)).clone())
+    }
 }
 
 impl Fonts {
@@ -97,7 +112,7 @@ impl Fonts {
             store.extend((0..).map(face).zip(infos));
         }
         store.extend(typst_kit::fonts::embedded());
-        Ok(self.catalogue.get_or_init(|| Catalogue { store, warnings }))
+        Ok(self.catalogue.get_or_init(|| Catalogue { store, warnings, unhinted: Mutex::default() }))
     }
 }
 

@@ -21,6 +21,7 @@
 mod builtin;
 mod cells;
 mod check;
+mod edition;
 mod fields;
 mod files;
 mod folders;
@@ -30,11 +31,14 @@ mod inputs;
 mod legibility;
 mod metadata;
 mod options;
+mod passes;
 mod renderer;
 mod report;
 mod revived;
 mod snapshot;
 mod system_fonts;
+mod title;
+mod unhinted;
 #[cfg(feature = "vendor")]
 mod vendor;
 mod world;

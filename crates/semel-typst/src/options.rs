@@ -11,6 +11,8 @@ use typst::utils::LazyHash;
 use typst::{Library, LibraryExt};
 use typst_pdf::{PdfOptions, PdfStandard, PdfStandards, Timestamp};
 
+use crate::edition::Edition;
+
 pub(crate) const DATE_HINT: &str =
     "rendering reads no clock; give the date with `--date 2026-12-31`, or as `date` in a manifest";
 const MAX_CACHED_LOCALES: usize = 64;
@@ -50,18 +52,18 @@ pub(crate) fn pdf_options(manifest: &Manifest) -> Result<PdfOptions, Failure> {
 
 /// Typst's standard library for each recent locale.
 #[derive(Default)]
-pub(crate) struct Libraries(HashMap<(Option<Locale>, bool), LazyHash<Library>>);
+pub(crate) struct Libraries(HashMap<(Option<Locale>, bool, Edition), LazyHash<Library>>);
 
 impl Libraries {
     /// The rule for tabs searches all text, so it is only for a record that has one.
-    pub(crate) fn get(&mut self, locale: Option<Locale>, spaces_tabs: bool) -> &LazyHash<Library> {
+    pub(crate) fn get(&mut self, locale: Option<Locale>, spaces_tabs: bool, edition: Edition) -> &LazyHash<Library> {
         if self.0.len() > MAX_CACHED_LOCALES {
             self.0.clear();
         }
-        self.0.entry((locale, spaces_tabs)).or_insert_with(|| {
+        self.0.entry((locale, spaces_tabs, edition)).or_insert_with(|| {
             let mut library = Library::default();
             crate::builtin::install(&mut library);
-            crate::cells::install(&mut library);
+            edition.install(&mut library);
             if let Some((lang, region)) = locale {
                 library.styles.set(TextElem::lang, lang);
                 library.styles.set(TextElem::region, region);

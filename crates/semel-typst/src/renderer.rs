@@ -1,6 +1,6 @@
 //! One record in, one PDF out, with everything that can be shared between records kept warm.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
@@ -9,9 +9,12 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use semel_core::Digest;
 use semel_stream::{Document, Failure, Manifest, Renderer, SharedFiles, Sources};
 use typst::World;
+use typst::diag::{SourceResult, Warned};
 use typst::foundations::Smart;
+use typst::syntax::FileId;
 use typst_layout::PagedDocument;
 
+use crate::edition::Edition;
 use crate::files::Files;
 use crate::folders::{Folders, parse_source_name};
 use crate::fonts::{FontSets, Fonts};
@@ -20,7 +23,7 @@ use crate::report::Report;
 use crate::revived::Revived;
 use crate::snapshot::Snapshot;
 use crate::world::{DocumentWorld, Template};
-use crate::{check, fields, glyphs, inputs, legibility, metadata};
+use crate::{check, fields, glyphs, inputs, legibility, metadata, title};
 
 const FONTS_SOURCE: &str = "<fonts>";
 const TYPST_SOURCE: &str = "<typst>";
@@ -36,6 +39,9 @@ const STACK_BYTES: usize = 16 << 20;
 /// is [pinned](Self::pinned_to). Fonts are looked for once, in `fonts/` beside the template, then in the font paths,
 /// then among those built into Typst.
 ///
+/// It has two [editions](Manifest::edition), with the same pages and tags. The first is that of version 0.1, and the
+/// second is faster and writes smaller files.
+///
 /// A compilation cannot be stopped, and can take any amount of memory. Run templates that you do not control in
 /// worker processes. Typst's cache is shared by the whole process, so processes also scale better than threads.
 pub struct TypstRenderer {
@@ -43,6 +49,8 @@ pub struct TypstRenderer {
     fonts: FontSets,
     spaces_tabs: bool,
     libraries: Libraries,
+    /// The templates whose title cannot be kept apart. Knowing them only saves time.
+    reading_titles: HashSet<FileId>,
     thread: Option<Arc<ThreadPool>>,
 }
 
@@ -55,6 +63,7 @@ impl TypstRenderer {
             fonts: FontSets::default(),
             spaces_tabs: false,
             libraries: Libraries::default(),
+            reading_titles: HashSet::new(),
             thread: None,
         }
     }
@@ -134,13 +143,17 @@ impl TypstRenderer {
         let started = Instant::now();
         let (template, record) = (self.template(&manifest.template)?, manifest.variables.get());
         let mut pdf_options = options::pdf_options(manifest)?;
-        let library = self.libraries.get(options::locale(manifest)?, spaces_tabs);
+        let edition = Edition::of(manifest)?;
+        let library = self.libraries.get(options::locale(manifest)?, spaces_tabs, edition);
         let with_inputs = manifest.inputs.map(|how| inputs::library_with(library, record, how)).transpose()?;
         let library = with_inputs.as_ref().unwrap_or(library);
         let fonts = fonts.catalogue()?;
-        let world = DocumentWorld::new(template, manifest, library, &self.files, &fonts.store);
+        let world = DocumentWorld::new(template, manifest, library, &self.files, fonts, edition);
 
-        let compiled = typst::compile::<PagedDocument>(&world);
+        let compiled = match edition {
+            Edition::First => typst::compile::<PagedDocument>(&world),
+            Edition::Second => lay_out(&world, &mut self.reading_titles),
+        };
         let was_record_read = world.was_record_read() || manifest.inputs.is_some();
         let has_password = manifest.password.is_some();
         let report = Report { template, files: &self.files, record, was_record_read, has_password };
@@ -165,9 +178,13 @@ impl TypstRenderer {
         }
 
         let laid_out = Instant::now();
-        let bytes = typst_pdf::pdf(&pages, &pdf_options).map_err(|errors| report.failure(&errors))?;
+        let mut bytes = typst_pdf::pdf(&pages, &pdf_options).map_err(|errors| report.failure(&errors))?;
+        if edition > Edition::First {
+            bytes = semel_pdf::compact(&bytes).map_err(|error| Failure::render(error.to_string()))?;
+        }
         let mut document = Document::new(bytes, pages.pages().len().try_into().unwrap_or(u32::MAX));
         document.timings = [("layout".into(), laid_out - started), ("export".into(), laid_out.elapsed())].into();
+        document.edition = Some(edition as u32);
         (document.warnings, document.findings) = (warnings, findings);
         (document.exports, document.invoices) = (exports, invoices);
         Ok(document)
@@ -261,6 +278,18 @@ impl Renderer for TypstRenderer {
         twin.files.folders = self.files.folders.clone();
         Some(Box::new(twin.pinned_to(self.files.shared.clone()?)))
     }
+}
+
+fn lay_out(world: &DocumentWorld<'_>, reading_titles: &mut HashSet<FileId>) -> Warned<SourceResult<PagedDocument>> {
+    if !reading_titles.contains(&world.template.main) {
+        let Warned { output, warnings } = typst::compile::<title::Apart>(world);
+        if let (Ok(title::Apart(pages)), false) = (output, world.may_read_title()) {
+            return Warned { output: Ok(pages), warnings };
+        }
+    }
+    let compiled = typst::compile::<PagedDocument>(world);
+    reading_titles.extend(compiled.output.is_ok().then_some(world.template.main));
+    compiled
 }
 
 fn typst_digest() -> Digest {

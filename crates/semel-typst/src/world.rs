@@ -10,9 +10,11 @@ use typst::syntax::{FileId, RootedPath, Source, VirtualPath, VirtualRoot};
 use typst::text::{Font, FontBook};
 use typst::utils::LazyHash;
 use typst::{Library, World};
-use typst_kit::fonts::FontStore;
 
+use crate::edition::Edition;
 use crate::files::Files;
+use crate::fonts::Catalogue;
+use crate::title;
 
 /// A template, and the `data.json` beside it that stands for the record.
 #[derive(Clone, Copy)]
@@ -36,9 +38,12 @@ pub(crate) struct DocumentWorld<'a> {
     pub(crate) record: Bytes,
     /// Typst asks again to validate its cache, so this is set even when nothing is evaluated anew.
     was_record_read: AtomicBool,
+    /// Whether any code so far could ask for the document's title or the like.
+    may_read_title: AtomicBool,
     library: &'a LazyHash<Library>,
     files: &'a Files,
-    fonts: &'a FontStore,
+    fonts: &'a Catalogue,
+    edition: Edition,
     today: Option<Datetime>,
     /// The family of a font that could not be loaded. Typst would go on with another.
     pub(crate) lost_font: OnceLock<&'a str>,
@@ -50,16 +55,21 @@ impl<'a> DocumentWorld<'a> {
         manifest: &Manifest,
         library: &'a LazyHash<Library>,
         files: &'a Files,
-        fonts: &'a FontStore,
+        fonts: &'a Catalogue,
+        edition: Edition,
     ) -> Self {
         let record = Bytes::from_string(manifest.variables.get().to_owned());
         let today = manifest.date.and_then(|d| Datetime::from_ymd(d.year().into(), d.month() as u8, d.day() as u8));
-        let (was_record_read, lost_font) = Default::default();
-        Self { template, record, was_record_read, library, files, fonts, today, lost_font }
+        let (was_record_read, may_read_title, lost_font) = Default::default();
+        Self { template, record, was_record_read, may_read_title, library, files, fonts, edition, today, lost_font }
     }
 
     pub(crate) fn was_record_read(&self) -> bool {
         self.was_record_read.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn may_read_title(&self) -> bool {
+        self.may_read_title.load(Ordering::Relaxed)
     }
 }
 
@@ -69,7 +79,7 @@ impl World for DocumentWorld<'_> {
     }
 
     fn book(&self) -> &LazyHash<FontBook> {
-        self.fonts.book()
+        self.fonts.store.book()
     }
 
     fn main(&self) -> FileId {
@@ -81,7 +91,9 @@ impl World for DocumentWorld<'_> {
             // A record is data. It is never run as Typst code.
             return Err(typst::diag::FileError::NotSource);
         }
-        self.files.source(id)
+        let source = self.files.source(id)?;
+        self.may_read_title.fetch_or(title::may_read(&source), Ordering::Relaxed);
+        Ok(source)
     }
 
     fn file(&self, id: FileId) -> FileResult<Bytes> {
@@ -93,8 +105,8 @@ impl World for DocumentWorld<'_> {
     }
 
     fn font(&self, index: usize) -> Option<Font> {
-        let font = self.fonts.font(index);
-        if let (None, Some(info)) = (&font, self.fonts.book().info(index)) {
+        let font = self.fonts.font(index, self.edition);
+        if let (None, Some(info)) = (&font, self.fonts.store.book().info(index)) {
             self.lost_font.get_or_init(|| &info.family);
         }
         font

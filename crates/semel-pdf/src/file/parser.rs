@@ -33,7 +33,7 @@ impl<'a> Parser<'a> {
         malformed(format!("{what} was expected at byte {}", self.at))
     }
 
-    fn rest(&self) -> &'a [u8] {
+    pub(super) fn rest(&self) -> &'a [u8] {
         &self.bytes[self.at..]
     }
 

@@ -67,6 +67,31 @@ impl<'a> Reader<'a> {
         ids
     }
 
+    /// What stands between `obj` and `endobj` for each object, in the file's order and without parsing it. The file
+    /// must have one revision and a table, and nothing between its objects.
+    pub(crate) fn written_objects(&self) -> Result<Vec<(Id, &'a [u8])>> {
+        let edited = || Error::Unsupported("it is not as an exporter writes it".into());
+        let mut starts = Vec::with_capacity(self.index.places.len());
+        for (&number, place) in &self.index.places {
+            match *place {
+                Place::Free => {}
+                Place::At { offset, generation: 0 } => starts.push((offset, Id::new(number))),
+                _ => return Err(edited()),
+            }
+        }
+        let has_gaps = self.unused_number() as usize > self.index.places.len();
+        if self.trailer().has("Prev") || self.index.style != IndexStyle::Table || has_gaps {
+            return Err(edited());
+        }
+        starts.sort_unstable();
+        let ends = starts.iter().skip(1).map(|&(offset, _)| offset).chain([self.index.start]);
+        let written = |(&(start, id), end): (&(usize, Id), usize)| {
+            let mut parser = Parser::new(self.bytes.get(start..end)?.trim_ascii_end().strip_suffix(b"endobj")?, 0);
+            (parser.object_header().ok()? == id).then(|| (id, parser.rest().trim_ascii()))
+        };
+        starts.iter().zip(ends).map(written).collect::<Option<_>>().ok_or_else(edited)
+    }
+
     pub(crate) fn is_encrypted(&self) -> bool {
         self.trailer().has("Encrypt")
     }

@@ -36,6 +36,15 @@ impl<W: Write> Writer<W> {
         &self.out
     }
 
+    pub(crate) fn into_output(self) -> W {
+        self.out
+    }
+
+    /// Where each object so far starts.
+    pub(crate) fn offsets(&self) -> &[(Id, u64)] {
+        &self.offsets
+    }
+
     fn put(&mut self, pieces: &[&[u8]]) -> io::Result<()> {
         for piece in pieces {
             self.out.write_all(piece)?;

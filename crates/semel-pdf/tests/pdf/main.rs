@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod compact;
 mod finish;
 mod merge;
 mod sign;

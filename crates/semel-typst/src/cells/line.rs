@@ -23,7 +23,7 @@ pub(super) struct Line {
     pub(super) text: TextItem,
     pub(super) size: Size,
     pub(super) ascent: Abs,
-    /// How far the last character may hang into the margin.
+    /// How far the last character may hang into the margin, unless it is alone on its line.
     pub(super) overhang: Abs,
     pub(super) align: Axes<FixedAlignment>,
 }
@@ -38,22 +38,30 @@ impl Line {
             return only_text.then(|| Self::shape(world, &styled.child, styles.chain(&styled.styles)))?;
         }
         let text = body.to_packed::<TextElem>()?.text.as_str();
-        if text.is_empty() || text.len() > MAX_BYTES || !text.chars().all(is_plain) {
+        if !is_plain(text) || !styles.recipes().all(|recipe| spares_text(recipe.selector())) {
             return None;
         }
-        let mut line = shape(&typeface(world, styles)?, text)?;
+        let mut line = shape(&typeface(world, styles).filter(|face| !face.is_optimized)?, text, false)?;
         line.text.glyphs.iter_mut().for_each(|glyph| glyph.span.0 = body.span());
         Some(line)
     }
 }
 
 /// Left-to-right, of the Latin script or of none, and with no rule of its own for spacing or breaking.
-fn is_plain(c: char) -> bool {
-    matches!(c, ' '..='~' | 'À'..='ɏ' | '£' | '€' | '−')
+pub(super) fn is_plain(text: &str) -> bool {
+    (1..=MAX_BYTES).contains(&text.len()) && text.chars().all(|c| matches!(c, ' '..='~' | 'À'..='ɏ' | '£' | '€' | '−'))
+}
+
+fn spares_text(selector: Option<&Selector>) -> bool {
+    match selector {
+        Some(Selector::Elem(element, _)) => ![TextElem::ELEM, StyledElem::ELEM].contains(element),
+        Some(Selector::Label(_)) => true,
+        _ => false,
+    }
 }
 
 /// All that the styles decide about a plain line.
-struct Typeface {
+pub(super) struct Typeface {
     styles_hash: u128,
     /// Without text or glyphs.
     blank: TextItem,
@@ -62,6 +70,8 @@ struct Typeface {
     top_edge: TopEdge,
     bottom_edge: BottomEdge,
     overhang: bool,
+    /// Whether Typst weighs all ways to break its lines. It then keeps a line that fits, unless breaks are rewarded.
+    is_optimized: bool,
     align: Axes<FixedAlignment>,
     /// For text without letters, and with.
     plans: [OnceLock<ShapePlan>; 2],
@@ -74,8 +84,12 @@ impl Hash for Typeface {
 }
 
 #[comemo::memoize]
-fn typeface(world: Tracked<dyn World + '_>, styles: StyleChain) -> Option<Arc<Typeface>> {
-    if !leaves_text_plain(styles) {
+pub(super) fn typeface(world: Tracked<dyn World + '_>, styles: StyleChain) -> Option<Arc<Typeface>> {
+    let is_justified = styles.get(ParElem::justify);
+    let is_optimized = styles.get(ParElem::linebreaks).map_or(is_justified, |breaks| breaks == Linebreaks::Optimized);
+    // Breaking line by line, Typst would take a syllable with its hyphen for too wide although the word fits.
+    let may_hyphenate = !is_optimized && (is_justified || styles.get(TextElem::hyphenate) == Smart::Custom(true));
+    if may_hyphenate || !leaves_text_plain(styles) {
         return None;
     }
     let (variant, size) = (text::variant(styles), styles.resolve(TextElem::size));
@@ -102,6 +116,7 @@ fn typeface(world: Tracked<dyn World + '_>, styles: StyleChain) -> Option<Arc<Ty
         top_edge: styles.get(TextElem::top_edge),
         bottom_edge: styles.get(TextElem::bottom_edge),
         overhang: styles.get(TextElem::overhang),
+        is_optimized,
         align: styles.resolve(AlignElem::alignment),
         plans: Default::default(),
     }))
@@ -109,13 +124,7 @@ fn typeface(world: Tracked<dyn World + '_>, styles: StyleChain) -> Option<Arc<Ty
 
 /// A link needs no check: the block around the padding takes it over.
 fn leaves_text_plain(styles: StyleChain) -> bool {
-    let spares_text = |selector: Option<&Selector>| match selector {
-        Some(Selector::Elem(element, _)) => ![TextElem::ELEM, StyledElem::ELEM].contains(element),
-        Some(Selector::Label(_)) => true,
-        _ => false,
-    };
-    styles.recipes().all(|recipe| spares_text(recipe.selector()))
-        && styles.resolve(TextElem::dir) == Dir::LTR
+    styles.resolve(TextElem::dir) == Dir::LTR
         && styles.resolve(TextElem::size) > Abs::zero()
         && styles.get(TextElem::script).is_auto()
         && styles.get(TextElem::case).is_none()
@@ -124,22 +133,23 @@ fn leaves_text_plain(styles: StyleChain) -> bool {
         && styles.get(TextElem::tracking).is_zero()
         && styles.get(TextElem::spacing) == Rel::one()
         && styles.get(TextElem::span_offset) == 0
-        && styles.get(TextElem::hyphenate) != Smart::Custom(true)
         && styles.get_cloned(TextElem::deco).is_empty()
         && styles.resolve(TextElem::stroke).is_none()
-        && !styles.get(ParElem::justify)
-        && styles.get(ParElem::linebreaks) != Smart::Custom(Linebreaks::Optimized)
         && styles.get_ref(ParLine::numbering).is_none()
         && !styles.get(HideElem::hidden)
 }
 
+/// `is_among_letters` tells of Latin letters on other lines of the same run, which Typst shapes as one.
 #[comemo::memoize]
-fn shape(face: &Arc<Typeface>, text: &str) -> Option<Line> {
+pub(super) fn shape(face: &Arc<Typeface>, text: &str, is_among_letters: bool) -> Option<Line> {
     let (font, size) = (&face.blank.font, face.blank.size);
     let mut buffer = UnicodeBuffer::new();
     buffer.push_str(text);
     buffer.set_language(face.language.clone());
     buffer.set_direction(Direction::LeftToRight);
+    if is_among_letters {
+        buffer.set_script(rustybuzz::script::LATIN);
+    }
     buffer.guess_segment_properties();
     buffer.set_flags(BufferFlags::REMOVE_DEFAULT_IGNORABLES);
     let script = buffer.script();
@@ -177,7 +187,7 @@ fn shape(face: &Arc<Typeface>, text: &str) -> Option<Line> {
 
     let last = glyphs.last()?;
     let hanging_share = match &text[last.range()] {
-        _ if !face.overhang || glyphs.len() == 1 => 0.0,
+        _ if !face.overhang => 0.0,
         "." | "," => 0.8,
         "-" => 0.55,
         ":" | ";" => 0.3,

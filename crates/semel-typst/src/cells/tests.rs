@@ -1,215 +1,121 @@
-//! Lays out random tables with Typst's own rule and with ours. Every item of every page must be the same, to the bit.
+//! Lays out random tables with Typst's own rules and with ours.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{env, fs};
 
-use fastrand::Rng;
-use semel_stream::Manifest;
+use semel_stream::{Manifest, Renderer};
+use typst::diag::SourceResult;
 use typst::utils::{LazyHash, hash128};
 use typst::{Library, LibraryExt};
 use typst_layout::PagedDocument;
 
+use super::samples::{RULES, awkward, ordinary};
+use crate::TypstRenderer;
+use crate::edition::Edition;
 use crate::files::Files;
 use crate::folders::Folders;
 use crate::fonts::FontSets;
+use crate::title::Apart;
 use crate::world::{DocumentWorld, Template};
 
 pub(super) static LINES_PLACED: AtomicUsize = AtomicUsize::new(0);
-
-/// Each is tried once alone, then in random company.
-const RULES: &[&str] = &[
-    "set text(font: \"DejaVu Sans Mono\")",
-    "set text(font: (\"Absent\", \"New Computer Modern\"))",
-    "set text(font: ((name: \"DejaVu Sans Mono\", covers: regex(\"[0-9]\")), \"Libertinus Serif\"))",
-    "set text(font: \"Absent\", fallback: false)",
-    "set text(size: 7.3pt, weight: \"bold\", style: \"italic\")",
-    "set text(fill: gradient.linear(red, blue))",
-    "set text(size: 0pt)",
-    "set text(size: -3pt)",
-    "set text(top-edge: -2pt, bottom-edge: -1.3em)",
-    "set text(features: (smcp: 1, sups: 1, kern: 0), alternates: true, stylistic-set: 2)",
-    "set text(font: \"New Computer Modern Math\", weight: 450, stretch: 75%)",
-    "set text(stroke: 0.2pt + red)",
-    "set text(tracking: 0.5pt)",
-    "set text(spacing: 150%)",
-    "set text(baseline: 2pt)",
-    "set text(overhang: false)",
-    "set text(top-edge: \"bounds\", bottom-edge: \"bounds\")",
-    "set text(top-edge: 1.1em, bottom-edge: \"descender\")",
-    "set text(kerning: false, ligatures: false)",
-    "set text(discretionary-ligatures: true, number-type: \"old-style\", fractions: true, slashed-zero: true)",
-    "set text(lang: \"tr\", region: \"TR\")",
-    "set text(lang: \"zh\")",
-    "set text(lang: \"ar\")",
-    "set text(dir: rtl)",
-    "set text(dir: ltr)",
-    "set text(script: \"grek\")",
-    "set text(hyphenate: true)",
-    "set par(justify: true)",
-    "set par(linebreaks: \"optimized\")",
-    "set par(first-line-indent: (amount: 1em, all: true), hanging-indent: 1em, leading: 1em)",
-    "set par(justification-limits: (tracking: (min: -0.02em, max: 0.02em)))",
-    "set par.line(numbering: \"1\")",
-    "set align(right + bottom)",
-    "set block(inset: 1pt, fill: luma(240))",
-    "set block(breakable: false)",
-    "set page(columns: 2)",
-    "set page(width: auto, height: auto)",
-    "set table.cell(breakable: false)",
-    "show \"fi\": strong",
-    "show regex(\"[0-9]+\"): set text(red)",
-    "show text: underline",
-    "show text.where(text: \"1\"): \"one\"",
-    "show selector(text).or(heading): set text(blue)",
-    "show text(red, \"\").func(): it => [(#it.child)]",
-    "show <marked>: set text(size: 2em)",
-    "show pad: set text(size: 0.8em)",
-    "show pad: box",
-    "show par: emph",
-    "show table.cell.where(x: 1): strong",
-    "show table.cell: it => it.body",
-    "show: underline",
-    "show: highlight",
-    "show: upper",
-    "show: smallcaps",
-    "show: super",
-    "show: hide",
-    "show: strong",
-    "show: emph",
-    "show: pdf.artifact",
-    "show: list",
-    "show: figure",
-    "show: it => $ #it $",
-    "show: link.with(\"https://example.com\")",
-    "show: rotate.with(10deg, reflow: true)",
-    "show: it => context [#measure(it) #it]",
-];
-/// How many of the first rules may also stand inside a cell.
-const LOCAL_RULES: usize = 35;
-const WORDS: &[&str] = &[
-    "1",
-    "0.",
-    "1,234.50",
-    "−7.00",
-    "€ 9",
-    "£5",
-    "1/2",
-    "2026-01-31",
-    "INV-",
-    "To:",
-    "AVA",
-    "office",
-    "fit;",
-    "a,",
-    ".",
-    "-",
-    " ",
-    "Th",
-    "Łódź",
-    "İi",
-    "ǅ",
-    "ȸ",
-    "×",
-    "(x)",
-    "\\\"q\\\"",
-    "Ελλάς",
-    "שלום",
-    "张",
-    "a\\nb",
-    "\\t",
-    "\\u{a0}",
-    "\\u{ad}",
-    "e\\u{301}",
-    "–",
-    "incomprehensibilities",
-];
-const BODIES: &[&str] = &[
-    "[]",
-    "none",
-    "[*bold*]",
-    "[#text(red, \"a\")<marked>]",
-    "[#\"text\"<marked>]",
-    "[a#footnote[b]]",
-    "rect(height: 3em)",
-    "$x$",
-];
-const TRACKS: &[&str] = &["auto", "auto", "1fr", "2fr", "9mm", "31.7mm", "40%"];
-const INSETS: &[&str] = &["5pt", "0pt", "(x: 0.4em, y: 7pt)", "(left: 10%, top: 2pt)", "(y: 5% + 1pt)", "-1pt"];
-const ALIGNMENTS: &[&str] = &["auto", "left", "right", "center", "end + horizon", "right + bottom", "center + top"];
-
-fn pick<'a>(rng: &mut Rng, choices: &[&'a str]) -> &'a str {
-    choices[rng.usize(..choices.len())]
-}
-
-fn list(rng: &mut Rng, count: usize, choices: &[&str]) -> String {
-    (0..count).map(|_| format!("{},", pick(rng, choices))).collect()
-}
-
-fn cell(rng: &mut Rng, kind: &str) -> String {
-    let words: Vec<_> = (0..rng.choice([0, 1, 1, 1, 1, 2, 2, 5]).unwrap()).map(|_| pick(rng, WORDS)).collect();
-    let text = format!("\"{}\"", words.join(" "));
-    match rng.u8(..16) {
-        0 => pick(rng, BODIES).into(),
-        1 => format!("{kind}.cell(rowspan: 2, {text})"),
-        2 => format!("{kind}.cell(inset: {}, align: {}, {text})", pick(rng, INSETS), pick(rng, ALIGNMENTS)),
-        3 => format!("pad(x: 2pt, {text})"),
-        4..=6 => format!("{{ {}; {text} }}", pick(rng, &RULES[..LOCAL_RULES])),
-        _ => text,
-    }
-}
-
-fn document(seed: usize) -> String {
-    let rng = &mut Rng::with_seed(seed as u64);
-    let rules = match RULES.get(seed) {
-        Some(&rule) => vec![rule],
-        None => (0..rng.usize(..4)).map(|_| pick(rng, RULES)).collect(),
-    };
-    // A page rule is not allowed inside what a show rule may wrap around it.
-    let (page_rules, rules): (Vec<_>, Vec<_>) = rules.into_iter().partition(|rule| rule.starts_with("set page"));
-    let rules: String = page_rules.iter().chain(&rules).map(|rule| format!("#{rule}\n")).collect();
-    let (kind, columns, height) = (pick(rng, &["table", "table", "grid"]), rng.usize(1..5), rng.u32(30..90));
-    let (tracks, alignments) = (list(rng, columns, TRACKS), list(rng, columns, ALIGNMENTS));
-    let rows = pick(rng, &["auto", "auto", "auto", "(auto, 9mm)", "2mm", "(1fr, auto)"]);
-    let (inset, gutter) = (pick(rng, INSETS), pick(rng, &["0pt", "0pt", "3pt"]));
-    let header = if rng.bool() { format!("{kind}.header(\"Head\"),") } else { String::new() };
-    let footer = if rng.u8(..4) == 0 { format!("{kind}.footer(\"Foot.\"),") } else { String::new() };
-    let cells: String = (0..rng.usize(1..14)).map(|_| cell(rng, kind) + ",").collect();
-    format!(
-        "#set page(width: 120mm, height: {height}mm, margin: 5mm)\n{rules}\
-         #{kind}(columns: ({tracks}), align: ({alignments}), rows: {rows}, inset: {inset}, gutter: {gutter},\n\
-         {header}{cells}{footer})\n\
-         #table(columns: (auto, 1fr), align: right, \"1\", \"1/2 AVA office.\", \"a \", \"a b\")\n\
-         Baseline #box(pad(1pt, \"in a box\"))"
-    )
-}
+pub(super) static ROWS_PLACED: AtomicUsize = AtomicUsize::new(0);
 
 /// `SEMEL_TEST_TABLES` asks for a longer run.
-#[test]
-fn every_table_is_laid_out_as_by_the_stock_rule() {
-    let count = env::var("SEMEL_TEST_TABLES").map_or(RULES.len() + 60, |count| count.parse().unwrap());
+fn count(usual: usize) -> usize {
+    env::var("SEMEL_TEST_TABLES").map_or(usual, |count| count.parse().unwrap())
+}
+
+fn manifest() -> Manifest {
+    Manifest::new("job", "main.typ", serde_json::value::to_raw_value(&()).unwrap(), "out.pdf")
+}
+
+/// Requires `view` to be the same of stock Typst's pages and of ours, for each source.
+fn compare<T: PartialEq>(
+    edition: Edition,
+    sources: impl ExactSizeIterator<Item = String>,
+    view: impl Fn(&PagedDocument) -> SourceResult<T>,
+) {
     let folder = tempfile::tempdir().unwrap();
     let files = || Files::new(Folders::new(folder.path().into(), Vec::new()));
     let fonts = FontSets::default().of_template("main.typ", &files()).unwrap();
-    let manifest = Manifest::new("job", "main.typ", serde_json::value::to_raw_value(&()).unwrap(), "out.pdf");
     let mut ours = Library::default();
-    super::install(&mut ours);
+    edition.install(&mut ours);
     let libraries = [Library::default(), ours].map(LazyHash::new);
 
-    let mut compiled = 0;
-    for seed in 0..count {
-        let source = document(seed);
+    let (count, mut compiled, mut differing) = (sources.len(), 0, Vec::new());
+    for source in sources {
         fs::write(folder.path().join("main.typ"), &source).unwrap();
-        let files = files();
+        let (files, template) = (files(), Template::new("main.typ").unwrap());
         let [stock, ours] = libraries.each_ref().map(|library| {
-            let template = Template::new("main.typ").unwrap();
-            let world = DocumentWorld::new(template, &manifest, library, &files, &fonts.catalogue().unwrap().store);
-            let pages = typst::compile::<PagedDocument>(&world).output;
-            pages.map(|document| document.pages().iter().map(|page| hash128(&page.frame)).collect::<Vec<_>>())
+            DocumentWorld::new(template, &manifest(), library, &files, fonts.catalogue().unwrap(), edition)
         });
-        assert_eq!(ours, stock, "seed {seed}:\n{source}");
+        let stock = typst::compile::<PagedDocument>(&stock).output.and_then(|pages| view(&pages));
+        let ours = typst::compile::<Apart>(&ours).output.and_then(|Apart(pages)| view(&pages));
         compiled += usize::from(stock.is_ok());
+        differing.extend((ours != stock).then_some(source));
         comemo::evict(2);
     }
+    differing.sort_by_key(String::len);
+    assert!(
+        differing.is_empty(),
+        "{} differ, such as:\n{}",
+        differing.len(),
+        differing[..differing.len().min(5)].join("\n\n")
+    );
     assert!(compiled * 10 > count * 9, "only {compiled} of {count} documents were valid");
+}
+
+#[test]
+fn the_first_edition_has_every_item_where_the_stock_rules_put_it_to_the_bit() {
+    let count = count(RULES.len() + 45);
+    compare(Edition::First, (0..count).map(awkward), |document| {
+        Ok(document.pages().iter().map(|page| hash128(&page.frame)).collect::<Vec<_>>())
+    });
     assert!(LINES_PLACED.load(Ordering::Relaxed) > count * 3, "the shorter way was hardly taken");
+}
+
+/// Equal bytes from the stock exporter are equal pixels and equal tags.
+#[test]
+fn the_second_edition_has_pages_that_are_exported_as_the_stock_rules_pages_are() {
+    let count = count(RULES.len() + 40);
+    let sources = (0..count)
+        .map(|seed| if seed >= RULES.len() && seed.is_multiple_of(4) { awkward(seed) } else { ordinary(seed) });
+    compare(Edition::Second, sources, |document| {
+        // The exporter panics on a few of the stock rules' pages too.
+        catch_unwind(AssertUnwindSafe(|| typst_pdf::pdf(document, &Default::default()))).ok().transpose()
+    });
+    assert!(ROWS_PLACED.load(Ordering::Relaxed) > count, "the shorter way was hardly taken");
+}
+
+#[test]
+#[ignore = "needs typst, Poppler and Liberation Sans"]
+fn finished_files_have_the_pixels_and_tags_of_the_stock_program() {
+    let folder = tempfile::tempdir().unwrap();
+    let fonts = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../bench/documents/fonts");
+    let mut renderer = TypstRenderer::new(folder.path(), vec![fonts.clone()]);
+    let run = |program: &str, arguments: &[&str]| {
+        let done = Command::new(program).args(arguments).current_dir(folder.path()).output().unwrap();
+        assert!(done.status.success(), "{program}: {}", String::from_utf8_lossy(&done.stderr));
+        (done.stdout, done.stderr)
+    };
+    let (count, mut compared) = (count(24), 0);
+    for seed in (RULES.len()..).take(count) {
+        let font = ["Liberation Sans", "Libertinus Serif"][seed % 2];
+        let source = format!("#set text(font: \"{font}\")\n{}", ordinary(seed));
+        fs::write(folder.path().join("main.typ"), &source).unwrap();
+        // The program prints a box for a character that no font has.
+        let Ok(document) = renderer.render(&manifest()) else { continue };
+        fs::write(folder.path().join("ours.pdf"), document.bytes).unwrap();
+        run("typst", &["compile", "--ignore-system-fonts", "--font-path", fonts.to_str().unwrap(), "main.typ"]);
+        for (program, options) in [("pdftoppm", &["-r", "110"][..]), ("pdfinfo", &["-struct-text"])] {
+            let [ours, stock] = ["ours.pdf", "main.pdf"].map(|pdf| run(program, &[options, &[pdf]].concat()));
+            assert!(!ours.0.is_empty() && ours == stock, "{program} tells them apart:\n{source}");
+        }
+        compared += 1;
+    }
+    assert!(compared * 10 > count * 7, "only {compared} of {count} documents were valid");
 }

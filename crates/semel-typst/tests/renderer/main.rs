@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod check;
+mod editions;
 mod errors;
 mod files;
 mod fonts;
@@ -12,6 +13,7 @@ mod pinning;
 mod tools;
 
 use std::fs;
+use std::io::Read;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -73,6 +75,15 @@ impl Project {
 
 fn manifest(record: Value) -> Manifest {
     Manifest::new("job", "main.typ", serde_json::value::to_raw_value(&record).unwrap(), "out.pdf")
+}
+
+/// A PDF as text, followed by what its compressed streams hold.
+fn unpacked(pdf: &[u8]) -> String {
+    let mut text = pdf.to_vec();
+    for (at, _) in pdf.windows(7).enumerate().filter(|(_, window)| window == b"stream\n") {
+        let _ = flate2::read::ZlibDecoder::new(&pdf[at + 7..]).read_to_end(&mut text);
+    }
+    String::from_utf8_lossy(&text).into()
 }
 
 fn names(sources: &Sources) -> Vec<&str> {

@@ -1,10 +1,10 @@
 use semel_stream::{CONFORMANCE_PROFILES, Renderer};
 use serde_json::json;
 
-use crate::{Project, assert_mentions, manifest};
+use crate::{Project, assert_mentions, manifest, unpacked};
 
 fn holds(bytes: &[u8], text: &str) -> bool {
-    bytes.windows(text.len()).any(|window| window == text.as_bytes())
+    unpacked(bytes).contains(text)
 }
 
 #[test]
@@ -41,6 +41,7 @@ fn every_profile_is_exported_with_tags_and_pdf_a_asks_for_a_date() {
         let pdf = project.renderer.render(&manifest).unwrap().bytes;
         let claim = if archival { format!("<pdfaid:part>{}<", &profile[2..3]) } else { "<pdfuaid:part>1<".into() };
         assert!(holds(&pdf, &claim) && holds(&pdf, "/StructTreeRoot"), "{profile}");
+        assert_eq!(holds(&pdf, "/ObjStm"), !profile.starts_with("a-1"), "{profile}");
     }
 }
 

@@ -62,20 +62,3 @@ fn an_empty_template_is_refused() {
     assert_mentions(&project.renderer.check(&manifest(json!({}))).unwrap_err().message, &["main.typ is empty"]);
     assert_mentions(&project.error(json!({})), &["main.typ is empty"]);
 }
-
-/// A lost document must come out again as it was issued.
-#[test]
-fn the_bytes_are_those_of_the_first_release() {
-    let mut project = Project::new("");
-    project.write("main.typ", include_str!("sampler.typ"));
-    project.write("sampler.png", include_bytes!("sampler.png"));
-    let plain = manifest(json!({"name": "Zoë"}));
-    let mut archival = plain.clone();
-    (archival.date, archival.conformance) = ("2026-01-01".parse().ok(), Some("a-2b".into()));
-    let digests = [plain, archival].map(|manifest| project.renderer.render(&manifest).unwrap().sha256.to_string());
-    let released = [
-        "7cb7d6e5fe66bf8f229b3159dfd71193aad3a92c1d100665c35b40a2340fa3d8",
-        "3e919ab63eb7eb55f1a456303078052af55f342ad9564228fba8e938fd24afdb",
-    ];
-    assert_eq!(digests, released);
-}

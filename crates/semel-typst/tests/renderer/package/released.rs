@@ -1,16 +1,18 @@
 //! A lost document must come out again as it was issued, so nothing that version 1.0.0 gives may change.
 
 use semel_core::Digest;
+use semel_stream::Renderer;
 use serde_json::json;
 
 use super::project;
+use crate::manifest;
 
 #[test]
 fn every_function_gives_the_bytes_of_its_release() {
     let mut project = project("");
     project.write("main.typ", include_str!("sampler.typ"));
     assert_eq!(
-        project.render(json!({})).sha256.to_string(),
+        project.renderer.render(&manifest(json!({})).in_edition(1)).unwrap().sha256.to_string(),
         "6f9fe6065d1f27e63359253dbe74ae480d3a9239ca64834d70dcd060319484ba"
     );
 }

@@ -19,6 +19,7 @@ fn verapdf_passes_every_profile() {
         (Sample::example_certificate(), &combined),
         (super::codes::qr_bills(), &combined),
         (Sample::benchmark("invoice.typ", 12), &combined),
+        (Sample::benchmark("reminder.typ", 12), &["a-1a", "a-2u", "a-4"]),
         (Sample::benchmark("statement.typ", 60), &combined),
     ];
     for (index, (mut sample, standards)) in samples.into_iter().enumerate() {

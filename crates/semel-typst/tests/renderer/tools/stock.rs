@@ -71,6 +71,9 @@ fn the_stock_program_compiles_the_examples_with_plain_formats() {
 fn the_benchmark_documents_have_the_stock_programs_pages() {
     assert_same_pages(Sample::benchmark("invoice.typ", 12));
     assert_same_pages(Sample::benchmark("statement.typ", 400));
+    for (template, lines) in [("order.typ", 12), ("reminder.typ", 12), ("activity.typ", 120)] {
+        assert_same_pages(Sample::benchmark(template, lines));
+    }
 }
 
 #[test]
