@@ -19,6 +19,9 @@ pub(crate) trait Database: Store + Send {
     /// Tries a write of its own, to learn whether a fault is over while no client is writing.
     fn probe(&mut self) -> Result<(), StoreError>;
 
+    /// Does now what a later commit would otherwise do while its clients wait.
+    fn tidy(&mut self) {}
+
     /// The other brokers, if the database can be shared.
     fn peers(&mut self) -> Option<&mut dyn Peers> {
         None

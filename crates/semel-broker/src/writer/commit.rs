@@ -95,6 +95,7 @@ impl Writer {
         self.database.commit(&outcome.changes)?;
         self.outage.step(system_time_ms(), Duration::ZERO);
         if wrote {
+            self.untidy = true;
             self.outage.wrote();
             self.health.committed(started.elapsed(), jobs);
         }

@@ -47,6 +47,8 @@ pub(crate) struct Writer {
     unconfirmed: Vec<Requester>,
     parked: Parked,
     subscribers: Subscribers,
+    /// Whether there has been no free moment since the last commit.
+    untidy: bool,
     next_timer: Option<i64>,
     /// The database's clock minus this machine's.
     clock_offset_ms: i64,
@@ -69,6 +71,7 @@ impl Writer {
             unconfirmed: Vec::new(),
             parked: Parked::default(),
             subscribers: Subscribers::default(),
+            untidy: false,
             next_timer: Some(0),
             clock_offset_ms: 0,
             rest_until: Instant::now(),
@@ -93,6 +96,8 @@ impl Writer {
                 self.run_batch(calls);
             } else if nudged {
                 self.listen();
+            } else if std::mem::take(&mut self.untidy) {
+                self.database.tidy();
             }
         }
         self.parked.release_all();
@@ -115,7 +120,7 @@ impl Writer {
     }
 
     fn sleep_time(&mut self) -> Duration {
-        if self.has_work() {
+        if self.has_work() || self.untidy {
             return Duration::ZERO;
         }
         let (instant, now) = (Instant::now(), self.now());

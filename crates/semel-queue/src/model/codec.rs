@@ -3,6 +3,7 @@
 use std::any::type_name;
 use std::fmt::Display;
 
+use postcard::ser_flavors::Flavor;
 use semel_wire::job::Body;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -28,7 +29,34 @@ pub(crate) fn encode_with(steps: Option<&impl Serialize>, value: &impl Serialize
 fn encode_as(version: u8, value: &impl Serialize) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(96);
     bytes.push(version);
-    postcard::to_extend(value, bytes).expect("every stored type has a known length, and a Vec has room")
+    postcard::serialize_with_flavor(value, Appending(bytes))
+        .expect("every stored type has a known length, and a Vec has room")
+}
+
+/// Most fields are one byte, which a push writes much sooner than postcard's own `Extend` does.
+struct Appending(Vec<u8>);
+
+impl Flavor for Appending {
+    type Output = Vec<u8>;
+
+    #[inline]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    #[inline]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        match bytes {
+            [byte] => self.0.push(*byte),
+            _ => self.0.extend_from_slice(bytes),
+        }
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<Vec<u8>> {
+        Ok(self.0)
+    }
 }
 
 pub(crate) fn decode<T: Stored>(bytes: &[u8]) -> Result<T, StoreError> {

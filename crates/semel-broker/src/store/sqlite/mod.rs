@@ -148,6 +148,15 @@ impl Database for Sqlite {
         }
         Ok(())
     }
+
+    /// Starts the log over before it must grow. A failure is left to the next commit, which meets and reports it.
+    fn tidy(&mut self) {
+        let pages = |row: &rusqlite::Row<'_>| Ok(row.get::<_, i64>(1)? - row.get::<_, i64>(2)?);
+        let asked = self.connection.prepare_cached("PRAGMA wal_checkpoint(NOOP)");
+        if asked.and_then(|mut query| query.query_row([], pages)).is_ok_and(|pages| pages >= space::TIDY_PAGES) {
+            let _ = self.connection.execute_batch("PRAGMA wal_checkpoint");
+        }
+    }
 }
 
 struct Readers {

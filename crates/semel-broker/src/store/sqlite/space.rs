@@ -12,8 +12,11 @@ use rusqlite::{Connection, ffi};
 
 use super::file::beside;
 
-/// Room for the small steps in which the engine deletes on a full disk.
-const LOG_BYTES: u64 = 1 << 20;
+/// Room for the small steps in which the engine deletes on a full disk. It also halves the time of a sync, since one
+/// that lengthens a file must commit the file system's journal too.
+const LOG_BYTES: u64 = 4 << 20;
+/// The pages that nearly fill that room.
+pub(super) const TIDY_PAGES: i64 = 900;
 const SPARE_BYTES: u32 = 128 << 10;
 /// The row of `probe` that holds the spare pages.
 const SPARE_ROW: u32 = 2;
