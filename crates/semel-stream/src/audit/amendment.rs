@@ -16,6 +16,11 @@ use crate::run::RunError;
 
 const AMENDED: &str = "amended";
 
+/// Whether single documents have been added since the run that wrote `report`.
+pub(super) fn is_amended(report: &[u8]) -> bool {
+    serde_json::from_slice::<BTreeMap<String, &RawValue>>(report).is_ok_and(|parts| parts.contains_key(AMENDED))
+}
+
 /// Adds to the lists what `balance` has gained, in a time that does not grow with them, and returns whether it could.
 /// If so, `changes` gets the new balance. Each added document must have its intent in the ledger.
 pub(crate) fn extend_proof(

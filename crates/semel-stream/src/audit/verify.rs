@@ -1,11 +1,14 @@
 //! Compares an output with its own `SHA256SUMS`.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io::BufReader;
+use std::thread;
+use std::time::Duration;
 
 use semel_core::Digest;
 use serde::{Deserialize, Serialize};
 
+use super::amendment::is_amended;
 use super::{
     FINISHED_FILE, NUMBERS_FILE, REJECTS_FILE, REPORT_FILE, REPORT_FORMAT_VERSION, SUMS_FILE, WITHDRAWN_FILE,
     is_unsent_list,
@@ -16,6 +19,12 @@ use crate::finish::FinishedLine;
 use crate::ledger::marks::{MarksFile, Status};
 use crate::ledger::numbers::{Allotment, Fate};
 use crate::sums::SumsFile;
+
+/// How long a single document may be in place before the proof has it: in a folder, and where lists are written whole.
+const LAG_IN_FOLDER: Duration = Duration::from_millis(250);
+const LAG_ELSEWHERE: Duration = Duration::from_secs(2);
+/// How often the check is made while the proof changes under it.
+const MAX_PASSES: usize = 20;
 
 /// What [`verify`] found. Each list holds file names, in order.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -83,6 +92,9 @@ pub enum VerifyError {
     /// The report has this format version, which is newer than this code.
     #[error("{REPORT_FILE} has format version {0}; check it with a newer semel")]
     NewerReport(u32),
+    /// The proof never held still, and no pass was clean.
+    #[error("{0} is being added to all the time, so its proof could not be checked; try again when it is quieter")]
+    Changing(String),
     /// The output could not be read.
     #[error(transparent)]
     Commit(#[from] CommitError),
@@ -90,14 +102,43 @@ pub enum VerifyError {
 
 /// Reads every document and names those that are missing, altered or extra. The lists and the files of earlier
 /// revisions are checked against the report, and the numbers, voids and erasures against the documents.
+///
+/// Single documents may be issued meanwhile. A finding counts only if the proof has held still around it, and otherwise
+/// the check is made again, without reading the documents that were intact.
 pub fn verify(committer: &dyn Committer) -> Result<Verification, VerifyError> {
+    let mut intact = HashMap::new();
+    for _ in 0..MAX_PASSES {
+        let report = read_all(committer, REPORT_FILE)?;
+        let found = pass(committer, &mut intact);
+        let has_extra = match &found {
+            Ok(found) if !found.is_clean() => found.extra.iter().any(|name| name.ends_with(".pdf")),
+            Err(VerifyError::MalformedSums(_)) => false,
+            _ => return found,
+        };
+        let holds_still = || Ok::<_, CommitError>(read_all(committer, REPORT_FILE)? == report);
+        if (has_extra || report.as_deref().is_some_and(is_amended)) && holds_still()? {
+            thread::sleep(if committer.scheme() == "file" { LAG_IN_FOLDER } else { LAG_ELSEWHERE });
+        }
+        if holds_still()? {
+            return found;
+        }
+    }
+    Err(VerifyError::Changing(committer.location()))
+}
+
+/// `intact` has the documents that need not be read again, and gains those that are found so.
+fn pass(committer: &dyn Committer, intact: &mut HashMap<String, Digest>) -> Result<Verification, VerifyError> {
     let listed = read_sums(committer)?;
     let mut found = Verification::default();
     let names: Vec<_> = listed.iter().map(|(name, _)| name.as_str()).collect();
     let companions: HashSet<String> =
         names.iter().filter_map(|&name| Some(OutputKey::reserved(name).xml()?.into())).collect();
-    for ((name, expected), actual) in listed.iter().zip(digests(committer, &names)?) {
-        let is_intact = found.compare(name, *expected, actual);
+    let unread = listed.iter().filter(|(name, digest)| intact.get(name) != Some(digest));
+    let unread: Vec<_> = unread.map(|(name, _)| name.as_str()).collect();
+    let read: HashMap<_, _> = unread.iter().copied().zip(digests(committer, &unread)?).collect();
+    for (name, expected) in &listed {
+        let is_intact = read.get(name.as_str()).is_none_or(|&actual| found.compare(name, *expected, actual));
+        intact.extend(is_intact.then(|| (name.clone(), *expected)));
         *if companions.contains(name) { &mut found.xml } else { &mut found.intact } += u64::from(is_intact);
     }
     let own = check_report(committer, &mut found)?;

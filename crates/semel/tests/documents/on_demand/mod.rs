@@ -1,5 +1,6 @@
 //! `semel serve --documents`: single documents over HTTP.
 
+mod proof;
 mod records;
 mod routes;
 mod sharing;
