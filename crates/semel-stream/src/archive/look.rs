@@ -207,6 +207,7 @@ impl Archive {
             deliveries: Vec::new(),
         };
         let Some(entry) = entry.filter(|_| dossier.status != Status::Erased) else { return Ok(dossier) };
+        let is_grouped = self.ledger.get_one::<Outline>(Table::Outline, key)?.is_some_and(|it| it.is_grouped());
         for (revision, receipt) in self.receipts(key, &entry)? {
             let recipe = self.ledger.get_one::<Recipe>(Table::Recipe, &Recipe::row(key, revision))?;
             let set = recipe.as_ref().map(|recipe| recipe.sources.to_string());
@@ -226,7 +227,7 @@ impl Archive {
                 sources: set.map(|set| self.ledger.get_one(Table::Sources, &set)).transpose()?.flatten(),
                 changed: None,
             };
-            this.changed = dossier.revisions.last().and_then(|before| changes(before, &this));
+            this.changed = dossier.revisions.last().and_then(|before| changes(before, &this, is_grouped));
             dossier.record = this.manifest.as_ref().map(|manifest| with_exports(&manifest.variables, &this.exports));
             for channel in self.channels()? {
                 let records = self.operations(&[(key, revision, this.sha256)], &channel)?.concat();
@@ -261,8 +262,9 @@ pub(super) fn borrowed(texts: &[String]) -> Vec<&str> {
     texts.iter().map(String::as_str).collect()
 }
 
-fn changes(before: &Revision, after: &Revision) -> Option<Vec<String>> {
-    let outline = |revision: &Revision| Outline::of(revision.manifest.as_ref()?, false).ok();
+/// Named as the run that refused the change named them.
+fn changes(before: &Revision, after: &Revision, is_grouped: bool) -> Option<Vec<String>> {
+    let outline = |revision: &Revision| Outline::of(revision.manifest.as_ref()?, is_grouped).ok();
     let mut changes = outline(after)?.changes_since(&outline(before)?);
     let (old, new) = (before.sources.as_ref()?, after.sources.as_ref()?);
     let names: BTreeSet<_> = old.iter().chain(new.iter()).map(|(name, _)| name).collect();

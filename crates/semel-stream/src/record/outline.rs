@@ -105,6 +105,10 @@ impl Outline {
         }
     }
 
+    pub(crate) fn is_grouped(&self) -> bool {
+        !self.rows.is_empty()
+    }
+
     /// The fields and options that differ from an earlier outline.
     pub(crate) fn changes_since(&self, earlier: &Self) -> Vec<String> {
         if self.rows.len() != earlier.rows.len() && !self.rows.is_empty() && !earlier.rows.is_empty() {

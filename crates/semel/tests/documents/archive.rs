@@ -52,7 +52,7 @@ fn a_document_lives_and_ends(out: &str, state: &str, committer: &dyn Committer, 
     let b = run("doc show B --json").assert(0, &[]).json();
     assert_eq!((&b["record"]["amount"], &b["revisions"][0]["sha256"]), (&json!("6.00"), &json!(first_b)));
     assert_eq!(b["revisions"][0]["manifest"]["variables"]["amount"], "5.00");
-    assert_eq!(b["revisions"][1]["changed"], json!(["amount", "item", "lines.amount", "lines.item"]));
+    assert_eq!(b["revisions"][1]["changed"], json!(["amount", "item"]));
     assert_eq!([0, 1].map(|at| b["deliveries"][at]["state"].clone()), ["sent", "sent"]);
     assert_eq!(verify().assert(0, &[]).json()["superseded"], 1);
 

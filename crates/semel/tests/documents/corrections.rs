@@ -35,6 +35,15 @@ fn a_file_of_fixes_alone_closes_its_rejects_and_leaves_the_others_open() {
 }
 
 #[test]
+fn a_revision_names_what_changed_and_not_what_only_moved() {
+    let desk = Desk::with_items(&["A,EUR,bolts,1.00", "A,EUR,nuts,2.00"]);
+    desk.render(ISSUE);
+    desk.write_items(&["A,EUR,nuts,2.50", "A,EUR,bolts,1.00"]);
+    desk.render(&format!("{ISSUE} --overwrite"));
+    assert_eq!(desk.run("doc show A --out out --json").json()["revisions"][1]["changed"], json!(["amount"]));
+}
+
+#[test]
 fn a_document_that_is_made_again_from_a_resorted_file_has_its_issued_bytes() {
     let desk = Desk::with_items(&ROWS);
     desk.render(ISSUE);
