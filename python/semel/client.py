@@ -126,13 +126,21 @@ class Client:
             left, after = left and left - len(page.documents), page.next
 
     def send(
-        self, key: str, *, idempotency_key: str | None = None, to: str | None = None, channel: str | None = None
+        self,
+        key: str,
+        *,
+        again: bool = True,
+        idempotency_key: str | None = None,
+        to: str | None = None,
+        channel: str | None = None,
     ) -> Copy:
         """Sends one more copy, or the first. Raises `NotSentError` unless it reached everyone.
 
         Calls with the same `idempotency_key` send one copy between them. Without one, each call sends a copy.
+        With `again=False` it goes only if it has not gone out, by any call or by `semel send`.
         """
-        body = _values.dumps({name: it for name, it in {"to": to, "channel": channel}.items() if it is not None})
+        fields = {"again": again, "to": to, "channel": channel}
+        body = _values.dumps({name: it for name, it in fields.items() if it is not None})
         headers = {"Idempotency-Key": str(uuid.uuid4()) if idempotency_key is None else quote(idempotency_key)}
         path = f"documents/{self._set}/-/send?{urlencode({'key': key})}"
         copy = read(Copy, self._request(path, body=body.encode(), headers=headers))

@@ -55,6 +55,7 @@ def test_the_client_issues_finds_and_sends(server, mailbox, monkeypatch):
     assert client.find(where={"charge": 7}) == semel.Documents("invoices").find()
     assert [len(client.find(**choice)) for choice in ({}, {"limit": 1}, {"only": key})] == [2, 1, 1]
     assert [client.send(key, idempotency_key="one").repeat for _ in range(2)] == [False, True]
+    assert client.send(key, again=False).repeat
     assert (len(mailbox.mails), client.get(key).deliveries[0].state) == (1, "sent")
     with pytest.raises(semel.NotSentError, match="no such user"):
         client.send("2")

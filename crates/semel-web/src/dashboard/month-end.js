@@ -129,7 +129,7 @@ function sendStep(set, { sends, mails, deliveries, task, check }) {
     says(headline, isDone ? "None is ever sent twice by accident." : deliveries && [sent > 0 ? `${number(sent)} sent` : "None has been sent yet", detail.map((part) => [" · ", part])]),
     may("produce") && !task && [
       (!deliveries || due + skipped > 0) && tryButton(due > 0 ? `Send ${counted(due, "document")}` : "Send", () => askToSend(set, changed), isNext ? "primary" : ""),
-      mails && button("Send a test", () => askToTest(set)),
+      mails && may("admin") && button("Send a test", () => askToTest(set)),
     ]);
 }
 

@@ -132,11 +132,14 @@ export function askToSendOne({ name, channels }, { key, revisions, deliveries },
     may("admin") && channels.some(({ mail }) => mail) &&
       field("Another address", h("input", { name: "to", type: "email", autocomplete: "off" }), "Leave it empty for the address in the record."),
   ], "Send 1 document", async (typed) => {
-    const body = { channel: typed("channel") || channels[0]?.name, to: typed("to") || undefined, revision: revisions.at(-1)?.revision };
-    /** @type {{ outcome: Delivery["state"], to: string[], cause: string | null }} */
-    const { outcome, to, cause } = await send("POST", ["documents", name, "-", "send"], { query: { key }, body, key: once });
+    const revision = revisions.at(-1)?.revision;
+    // What the page shows as unsent may have gone out since, and then stays at one copy.
+    const again = !isFirst || !!typed("to") || deliveries.some((it) => it.revision === revision && it.state === "refused");
+    const body = { channel: typed("channel") || channels[0]?.name, to: typed("to") || undefined, revision, again };
+    /** @type {{ outcome: Delivery["state"], repeat: boolean, to: string[], cause: string | null }} */
+    const { outcome, repeat, to, cause } = await send("POST", ["documents", name, "-", "send"], { query: { key }, body, key: once });
     if (outcome === "failed") throw new Error(`It was not sent: ${cause}`);
-    if (outcome === "sent") toast(`Sent ${key}${to.length > 0 ? ` to ${to.join(", ")}` : ""}`, "done");
+    if (outcome === "sent") toast(`${repeat ? "Already sent" : "Sent"} ${key}${to.length > 0 ? ` to ${to.join(", ")}` : ""}`, "done");
     else toast(`${DELIVERIES[outcome][0]}: ${cause}`, "failed");
   });
 }

@@ -38,7 +38,7 @@ pub(super) async fn send(sets: Sets, call: Call) -> Result<Response, Problem> {
         return Err(Problem::invalid("`to` must be an address, such as orders@example.com."));
     }
     on_one_of((sets.sending, PATIENCE), move || {
-        let mut spec = carrier(&set, channel, &key)?;
+        let mut spec = carrier(&set, channel, &key, to.is_some())?;
         spec.documents.again = again.unwrap_or(true);
         if let Some(to) = &to {
             let mail = spec.mail.as_mut().ok_or_else(|| Problem::invalid("`to` is for a channel that sends mail."))?;
@@ -52,17 +52,21 @@ pub(super) async fn send(sets: Sets, call: Call) -> Result<Response, Problem> {
     .await
 }
 
-/// Of several tables for one channel, the first whose conditions the document meets.
-fn carrier(set: &Set, channel: Option<Channel>, key: &str) -> Result<SendSpec, Problem> {
+/// The first of a channel's tables whose conditions the document meets. They choose among the recipients in the
+/// records, so a copy that `is_redirected` takes the first table if it meets none.
+fn carrier(set: &Set, channel: Option<Channel>, key: &str, is_redirected: bool) -> Result<SendSpec, Problem> {
     let channel_of = |spec: &SendSpec| spec.documents.channel.clone().unwrap_or_default();
     let mut specs: Vec<_> = set.carriers().collect();
     let only = specs.first().map(channel_of).filter(|first| specs.iter().all(|spec| channel_of(spec) == *first));
     let channel = channel.or(only).unwrap_or_default();
     specs.retain(|spec| channel_of(spec) == channel);
-    if specs.len() <= 1 {
+    let Some(first) = specs.first().cloned() else {
         let detail =
             format!("This set sends nothing by the channel `{channel}`. /api/v1/documents lists its channels.");
-        return specs.pop().ok_or_else(|| Problem::new(409, "conflict", detail));
+        return Err(Problem::new(409, "conflict", detail));
+    };
+    if first.documents.conditions.is_empty() {
+        return Ok(first);
     }
     let mut archive = set.on_demand.archive().map_err(problem::of)?;
     archive.receipt(key, None).map_err(problem::of)?;
@@ -78,9 +82,6 @@ fn carrier(set: &Set, channel: Option<Channel>, key: &str) -> Result<SendSpec, P
             return Ok(spec);
         }
     }
-    Err(Problem::new(
-        409,
-        "conflict",
-        format!("The document meets the conditions of no table of the channel `{channel}`."),
-    ))
+    let detail = format!("The set's `where` leaves this document out of the channel `{channel}`, so it is not sent.");
+    if is_redirected { Ok(first) } else { Err(Problem::new(409, "conflict", detail)) }
 }

@@ -24,6 +24,7 @@ pub(super) fn operations(offices: &Arc<Offices>) -> Vec<Operation> {
             .parameters(&["uploadName", "uploadReplaces"])
             .takes_bytes(&UPLOADS)
             .body_limit(UPLOAD_BYTES)
+            .logged()
             .gives("SetState"),
         Operation::delete("/sets/{set}/upload", "removeUpload", Role::Produce, offices.serve(discard))
             .summary("Remove the upload. What was issued from it stays")
@@ -45,11 +46,10 @@ pub(super) fn operations(offices: &Arc<Offices>) -> Vec<Operation> {
         post("/sets/{set}/send", "sendPlan", Role::Produce, send, "Confirmation")
             .summary("Start to send what a plan listed, and nothing else. Repeating it does nothing more")
             .gives("SetState"),
-        Operation::post("/sets/{set}/test", "sendTest", Role::Produce, offices.serve(test))
+        Operation::post("/sets/{set}/test", "sendTest", Role::Admin, offices.serve(test))
             .summary("Mail three documents to one address, and record nothing")
             .parameters(&["idempotencyKey"])
             .takes("TestRequest")
-            .logged()
             .gives("SendPlan"),
         post("/sets/{set}/stop", "stopTask", Role::Produce, stop, "Confirmation")
             .summary("Have a task finish what it has in hand, and begin nothing more")

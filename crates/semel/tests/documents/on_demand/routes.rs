@@ -165,11 +165,30 @@ fn a_copy_goes_out_once_for_each_request_and_tokens_decide_who_may_ask() {
         ("POST documents/s", &reader, "{}", 403),
         ("POST documents/s", &producer, "{}", 422),
         ("POST documents/s/A/send", &producer, r#"{"to": "d@x.test"}"#, 403),
+        ("POST sets/s/test", &producer, r#"{"to": "d@x.test"}"#, 403),
     ] {
         guarded.ask(request, token, body).expect(status);
     }
+    guarded.ask("PUT sets/s/upload?name=rows.csv", &producer, "");
+    let log = guarded.running.log("stderr");
+    assert!(log.lines().any(|line| line.contains("\"upload\"") && line.contains("\"produce\"")), "{log}");
     let description = guarded.ask("GET openapi.json", "", "").expect(200);
     assert!(description["paths"].to_string().contains("issueDocument"));
+}
+
+#[test]
+fn a_document_that_the_send_table_leaves_out_goes_only_to_an_address_that_is_named() {
+    let smtp = Smtp::start();
+    let send = format!("smtp = 'smtp://{}'\nfrom = 'us@x.test'\nto = '{{email}}'\nwhere = 'id!=B'", smtp.address);
+    let desk = project(&[], &format!("out = 'out'\n[s.send]\n{send}\nsubject = '{{key}}'\nbody = 'mail.txt'"));
+    desk.write("mail.txt", "{text}");
+    let server = Server::start(&desk, "");
+    server.send("A", "0", "{}").refused(404, "not-found", "no document");
+    ["A", "B"].iter().for_each(|key| _ = server.issue(&record(key)).expect(201));
+    server.send("A", "1", "{}").expect(200);
+    server.send("B", "2", r#"{"again": false}"#).refused(409, "conflict", "`where`");
+    server.send("B", "3", r#"{"to": "c@x.test"}"#).expect(200);
+    assert_eq!(smtp.recipients(), ["a@x.test", "c@x.test"]);
 }
 
 #[test]

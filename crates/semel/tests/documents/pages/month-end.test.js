@@ -176,13 +176,29 @@ test("a document is found by any value, with its revisions", async () => {
   await sees("107 Quay Street");
   await tabTo("INV-107");
   await press("Enter");
-  await sees(/Changed: Amount, .*Unit price/, region("Revisions"));
+  await sees(/Changed: Amount, Unit price/, region("Revisions"));
   await drawn();
   await look("document");
   assert.deepEqual(await downloaded("Download the PDF"), readFileSync("invoices/INV-107.pdf"));
   await page.getByRole("link", { name: "Revision 1" }).click();
   await sees("Revision 1, since replaced");
   assert.notDeepEqual(await downloaded("Download the PDF"), readFileSync("invoices/INV-107.pdf"));
+});
+
+test("a first copy that has gone out since its page was drawn is not sent again", async () => {
+  const call = (path, body) => fetch(`${site.url}/api/v1/documents/invoices${path}`, {
+    method: body ? "POST" : "GET", body,
+    headers: { authorization: `Bearer ${TOKEN}`, "content-type": "application/json", "idempotency-key": "rival" },
+  }).then((response) => response.json());
+  const { lines } = (await call("/INV-101/history")).record;
+  assert.equal((await call("", JSON.stringify(lines).replaceAll("INV-101", "INV-900"))).key, "INV-900");
+  await open("invoices/find");
+  await page.getByRole("link", { name: "INV-900" }).click();
+  await page.getByRole("button", { name: "Send", exact: true }).click();
+  assert.equal((await call("/INV-900/send", "{}")).outcome, "sent");
+  await button("Send 1 document", dialog).click();
+  await sees("Already sent INV-900");
+  assert.equal(mail.inbox.length, 14);
 });
 
 test("earlier runs show with their rejects, also one from a terminal, and text stays text", async () => {
@@ -211,7 +227,7 @@ test("the upload is removed after a question", async () => {
   await confirm("Remove", "Remove the file");
   await sees("Drop a spreadsheet here");
   assert.equal(shell("find invoices -path '*intake/*'"), "");
-  assert.match(shell("semel verify invoices"), /13 documents intact/);
+  assert.match(shell("semel verify invoices"), /14 documents intact/);
 });
 
 test("no script failed, and the content policy refused nothing", () => assert.deepEqual(errors, []));
