@@ -170,6 +170,8 @@ pub(crate) struct Step {
     pub undo: Option<Attempt>,
     /// Whether its handler went on to another step after it failed. Running it again could then take both ways.
     pub passed: bool,
+    /// Whether its latest attempt repeats one that may have happened, and so cannot show that nothing did.
+    pub repeats_doubt: bool,
     pub until: Option<i64>,
     pub result: Option<Vec<u8>>,
 }
@@ -177,9 +179,9 @@ pub(crate) struct Step {
 impl Step {
     /// One that has had no attempt.
     pub(crate) fn new(name: &str, kind: Kind, by: Caller, now: i64) -> Self {
-        let (number, input, terms, round, undo, passed, until, result) = Default::default();
+        let (number, input, terms, round, undo, passed, repeats_doubt, until, result) = Default::default();
         let (name, work) = (name.to_owned(), Attempt::new(0, by, now));
-        Self { name, kind, number, met: by, input, terms, round, work, undo, passed, until, result }
+        Self { name, kind, number, met: by, input, terms, round, work, undo, passed, repeats_doubt, until, result }
     }
 
     /// The attempt at its undo, or else at the step itself.

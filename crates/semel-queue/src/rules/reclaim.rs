@@ -55,8 +55,11 @@ impl Tx<'_> {
         if let Some((Loss { lease, charge }, [queued, started])) = undone {
             (owner, ttl, started_at) = (lease.owner, lease.ttl, started.timestamp);
             (job.queued_at, job.queued_as) = (queued.timestamp, queued.state);
-            job.stalls = job.stalls.saturating_sub(u32::from(charge != Charge::Nothing));
-            job.attempts = job.attempts.saturating_sub(u32::from(charge == Charge::Attempt));
+            // A step that finished late has had the loss forgiven already.
+            if charge != Charge::Nothing && job.stalls > 0 {
+                job.stalls -= 1;
+                job.attempts = job.attempts.saturating_sub(u32::from(charge == Charge::Attempt));
+            }
         }
         let expires_at = self.now + ttl;
         job.lease = Some(Lease { secret, owner, session: 0, tied: false, last_chance: false, ttl, expires_at });

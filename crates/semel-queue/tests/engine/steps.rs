@@ -193,6 +193,59 @@ fn a_late_worker_that_is_told_to_stop_cannot_take_the_job_back_and_go_on() {
 }
 
 #[test]
+fn a_finished_step_forgives_lost_workers_but_no_failure_and_a_step_that_kills_them_ends_its_job() {
+    let (mut w, lease) = running(json!({"maxAttempts": 4}));
+    let plan = json!({"repeatable": true});
+    w.ok("FAIL", &lease);
+    let mut lease = w.take("j");
+    for name in ["a", "b", "c"] {
+        w.disconnect(1);
+        lease = w.take("j");
+        w.begin(&lease, name, plan.clone());
+        w.pass(MINUTE);
+        has(w.job("j"), json!({"attempts": 2, "stallCount": 2}));
+        if name == "b" {
+            w.end(&lease, name, "done");
+            w.ok("JobHeartbeat", &lease);
+            w.stop(&lease);
+        } else {
+            lease = w.take("j");
+            w.step(&lease, name, plan.clone());
+            w.stop(&lease);
+        }
+        has(w.job("j"), json!({"attempts": 1, "stallCount": 0}));
+        lease = w.take("j");
+    }
+    w.stop(&lease);
+    for _ in 0..3 {
+        let lease = w.take("j");
+        has(w.begin(&lease, "a", plan.clone()), json!({"state": "done"}));
+        w.begin(&lease, "fatal", plan.clone());
+        w.disconnect(1);
+    }
+    assert_eq!(w.state("j"), "failed");
+}
+
+#[test]
+fn a_repeat_that_does_nothing_leaves_an_interrupted_attempt_in_doubt() {
+    let (mut w, lease) = running(json!({"maxAttempts": 9}));
+    let plan = json!({"repeatable": true, "undo": true, "input": 1});
+    w.begin(&lease, "a", plan.clone());
+    w.disconnect(1);
+    for is_last in [false, true] {
+        let lease = w.take("j");
+        assert!(w.refused("BeginStep", of(&lease, "a", with(&plan, json!({"input": 2})))).contains("other input"));
+        w.begin(&lease, "a", plan.clone());
+        has(w.end(&lease, "a", "failed"), json!({"state": "failed", "error": "broken"}));
+        w.ok("FAIL", with(&lease, json!({"unrecoverable": is_last})));
+    }
+    has(w.cause("j"), json!({"cause": "unknown", "step": "a"}));
+    w.settle("a", json!({"outcome": "done"}));
+    let lease = w.take("j");
+    has(w.begin(&lease, "a", plan), json!({"state": "undo"}));
+}
+
+#[test]
 fn a_job_does_not_complete_with_a_step_in_doubt() {
     let (mut w, lease) = running(json!({}));
     w.begin(&lease, "a", json!({}));

@@ -115,6 +115,21 @@ fn a_retried_dead_letter_waits_anew_for_a_signal_that_had_not_come() {
 }
 
 #[test]
+fn a_retried_dead_letter_sleeps_anew_only_after_a_step_that_was_undone() {
+    let (mut w, lease) = running(json!({}));
+    w.begin(&lease, "before", json!({"sleep": 0}));
+    w.step(&lease, "a", json!({"undo": true}));
+    has(w.begin(&lease, "after", json!({"sleep": 0})), json!({"state": "done"}));
+    w.ok("FAIL", with(&lease, json!({"unrecoverable": true})));
+    undo(&mut w, &["a"]);
+    w.on("MoveToWait", "j");
+    let lease = w.take("j");
+    has(w.begin(&lease, "before", json!({"sleep": HOUR})), json!({"state": "done"}));
+    w.step(&lease, "a", json!({"undo": true}));
+    has(w.begin(&lease, "after", json!({"sleep": HOUR})), json!({"state": "wait"}));
+}
+
+#[test]
 fn an_interrupted_undo_is_not_repeated_until_it_is_settled() {
     for (outcome, left) in [("done", &["a"][..]), ("not-done", &["c", "a"])] {
         let (mut w, _) = failed();

@@ -68,7 +68,7 @@ impl Simulation {
     fn perform(&mut self, client: usize, step: &Value, reply: &Value) {
         let (id, name, now) = (text(&step["id"]), text(&step["name"]), self.world.now);
         let is_known = self.provider().keys.contains(&text(&reply["key"]));
-        let fails = !is_known && self.happens("a step that fails", 8);
+        let fails = (!is_known || is_repeatable(&step["id"])) && self.happens("a step that fails", 8);
         if !fails {
             let provider = self.provider();
             provider.keys.insert(text(&reply["key"]));

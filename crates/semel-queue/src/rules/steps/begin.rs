@@ -121,6 +121,7 @@ impl Tx<'_> {
             }
         }
         step.round += u32::from(!is_new && (step.is_undone() || step.input != input));
+        step.repeats_doubt = !is_new && step.work.is_open();
         step.work = Attempt::new(step.work.number.saturating_add(1), step.met, self.now);
         (step.input, step.undo, step.result, step.passed) = (input, None, None, false);
         self.admit_step(&mut job, &mut step, is_new)?;
@@ -173,6 +174,9 @@ impl Tx<'_> {
                     step.work.end(if cause == Cause::Sleep { Status::Done } else { Status::Failed }, None, until);
                 }
                 (None, until) => job.journal_mut().hold = Some(Hold::new(&step.name, cause, until)),
+            }
+            if !step.work.is_open() {
+                self.forgive_losses(&mut job)?;
             }
         }
         self.put_step(&mut job, &step)?;

@@ -4,6 +4,7 @@
 //! handler can catch too much. The job waits all the same.
 
 use semel_wire::event::EventKind;
+use semel_wire::job::FailureReason;
 
 use crate::model::id::Token;
 use crate::model::job::{Job, Phase, Settlement};
@@ -52,6 +53,19 @@ impl Tx<'_> {
             _ => return Ok(false),
         }
         self.park(job.clone()).map(|()| true)
+    }
+
+    /// Gives back what lost workers have cost a job, once it has finished a step and so was not what killed them.
+    /// The job must be saved afterwards.
+    pub(super) fn forgive_losses(&mut self, job: &mut Job) -> Done {
+        if job.stalls == 0 || job.ending().is_some() || !job.phase.is_unfinished() {
+            return Ok(());
+        }
+        let reasons = self.history(job)?.failures.into_iter().rev().map(|failure| failure.reason);
+        let losses = reasons.filter(|reason| matches!(reason, FailureReason::Stalled | FailureReason::WorkerLost));
+        let attempts = losses.take(job.stalls as usize).filter(|reason| *reason == FailureReason::Stalled).count();
+        (job.attempts, job.stalls) = (job.attempts.saturating_sub(attempts as u32), 0);
+        Ok(())
     }
 
     /// Keeps the run with this token from going on, whether it holds the job or could take it back as a late one.

@@ -46,6 +46,9 @@ impl Tx<'_> {
                 (Status::Unknown, None, Some(format!("it finished, but {NO_ROOM}")))
             }
             StepOutcome::Done(result) => (Status::Done, Some(result.to_vec()), None),
+            StepOutcome::Failed(error) if step.repeats_doubt && step.undo.is_none() => {
+                (Status::Unknown, None, Some(error.clone()))
+            }
             StepOutcome::Failed(error) => (Status::Failed, None, Some(error.clone())),
             StepOutcome::Unknown(error) => (Status::Unknown, None, Some(error.clone())),
             _ => refuse!("Unknown command"),
@@ -56,6 +59,9 @@ impl Tx<'_> {
             attempt.end(status, error, self.now);
             if !is_undo {
                 step.result = result;
+            }
+            if status == Status::Done {
+                self.forgive_losses(&mut job)?;
             }
             self.put_step(&mut job, &step)?;
             self.heed_end(job, &step, by)?;
@@ -107,6 +113,9 @@ impl Tx<'_> {
         let is_overtaken = claim.token.is_some() && !step.work.is_open();
         if is_overtaken || !self.apply_finding(&job, &mut step, finding)? {
             return ok_field(id, "changed", false);
+        }
+        if step.work.status == Status::Done {
+            self.forgive_losses(&mut job)?;
         }
         self.put_step(&mut job, &step)?;
         job.journal_mut().ending.iter_mut().for_each(|ending| ending.tries = 0);

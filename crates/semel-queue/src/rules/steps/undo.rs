@@ -83,18 +83,26 @@ impl Tx<'_> {
 
     /// Gives a dead letter that is retried a new chance at what failed or timed out after its last lasting step.
     /// What came before that stays as it was, because that step may have been taken in its place.
+    ///
+    /// A sleep starts anew if it followed a step that will run again, since it keeps a distance from that step.
     pub(crate) fn reopen_steps(&mut self, job: &mut Job) -> Done {
+        let mut sleeps = Vec::new();
         for step in self.all_steps(job)?.into_iter().rev() {
             match step.kind {
-                Kind::Run if step.work.status == Status::Done && !step.is_undone() => break,
+                Kind::Run if step.is_undone() => sleeps.drain(..).try_for_each(|it| self.delete_step(job, &it))?,
+                Kind::Run if step.work.status == Status::Done => break,
                 Kind::Run if step.passed => self.put_step(job, &Step { passed: false, ..step })?,
-                Kind::Wait(_) if step.work.status != Status::Done => {
-                    self.uncount_step(job, &key_of(job, &step))?;
-                    self.db.delete_record(key_of(job, &step));
-                }
+                Kind::Wait(_) if step.work.status != Status::Done => self.delete_step(job, &step)?,
+                Kind::Sleep => sleeps.push(step),
                 _ => {}
             }
         }
+        Ok(())
+    }
+
+    fn delete_step(&mut self, job: &mut Job, step: &Step) -> Done {
+        self.uncount_step(job, &key_of(job, step))?;
+        self.db.delete_record(key_of(job, step));
         Ok(())
     }
 }
