@@ -126,7 +126,8 @@ impl Lease {
     /// An error waits for the run's other steps, since a `try_join!` would drop them and leave them in doubt.
     async fn take_step<V>(&self, name: &str, step: impl Future<Output = Result<V, JobError>>) -> Result<V, JobError> {
         if IN_STEP.try_with(|()| ()).is_ok() {
-            return Err(JobError::unrecoverable(format!("Step {name:?} is inside another step, so it cannot replay")));
+            // Not a deliberate error, which would say that the outer step has done nothing.
+            return Err(format!("Step {name:?} is inside another step, so it cannot replay").into());
         }
         let running = self.steps_running().read().await;
         let outcome = step.await;

@@ -106,7 +106,7 @@ async fn a_failure_waits_for_the_steps_beside_it_and_then_all_are_undone() {
 }
 
 #[tokio::test]
-async fn a_name_used_twice_or_a_step_in_a_step_fails_the_job_with_the_reason() {
+async fn a_name_used_twice_fails_the_job_and_a_step_in_a_step_leaves_the_outer_in_doubt() {
     let twice = start(async |job: Job<u32>, effects: Effects| {
         job.step("a").run(async |_| effects.add("a")).await?;
         job.step("a").run(async |_| effects.add("a")).await
@@ -114,7 +114,8 @@ async fn a_name_used_twice_or_a_step_in_a_step_fails_the_job_with_the_reason() {
     let nested = start(async |job: Job<u32>, effects: Effects| {
         job.step("a").run(async |_| job.step("b").run(async |_| effects.add("b")).await).await
     });
-    for ((job, _, _worker), reason) in [(twice.await, "is used twice"), (nested.await, "inside another step")] {
-        assert!(matches!(outcome(&job).await, Outcome::Failed(error) if error.contains(reason)));
-    }
+    let (job, _, _worker) = twice.await;
+    assert!(matches!(outcome(&job).await, Outcome::Failed(error) if error.contains("is used twice")));
+    let (job, _, _worker) = nested.await;
+    held(&job, |cause| matches!(cause, Cause::Unknown { error: Some(it), .. } if it.contains("inside another"))).await;
 }

@@ -91,10 +91,8 @@ pub(crate) fn run(args: Args) -> exit::Outcome {
     let _taking_a_step = activity.step();
     connect::block_on(async {
         let taken = match std::env::var_os(IN_STEP) {
-            Some(outer) => Err(JobError::unrecoverable(format!(
-                "Step {:?} is inside step {outer:?}, so it cannot replay",
-                args.name
-            ))),
+            // Not with 65, which would say that the outer step has done nothing.
+            Some(outer) => Err(format!("Step {:?} is inside step {outer:?}, so it cannot replay", args.name).into()),
             None => take(&lease, &activity, &args).await,
         };
         let error = match taken {

@@ -104,7 +104,6 @@ fn misuse_is_named() {
     for (script, error) in [
         ("semel step a -- true; semel step a -- true", "used twice"),
         ("semel step a --input $$ -- true; semel step b --sleep 0s; exit 1", "other input"),
-        ("semel step a -- semel step b -- true", "inside step"),
         ("semel step a -- ./absent", "cannot start"),
     ] {
         let id = shell.ok("semel push q 1 --backoff 0ms");
@@ -112,4 +111,7 @@ fn misuse_is_named() {
         let job = shell.job(&id);
         assert!(job["state"] == "failed" && job["failedReason"].as_str().unwrap().contains(error), "{job}");
     }
+    shell.ok("semel push q 1 --id nested; semel work q --until-empty -- semel step a -- semel step b -- true");
+    let why = shell.json("semel job why nested");
+    assert!(why["cause"] == "unknown" && why.to_string().contains("inside step"), "{why}");
 }
