@@ -166,6 +166,8 @@ class _Postgres(Database):
             self.run("SELECT 1")
         with self.connection.transaction():
             yield
+            return
+        raise DatabaseError("the callback raised psycopg.Rollback, so the operation is undone and has no result")
 
     def committed(self) -> AbstractContextManager[object]:
         return self.connection.transaction()

@@ -4,6 +4,7 @@ import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing, nullcontext
 from decimal import Decimal
 from pathlib import Path
 
@@ -114,6 +115,15 @@ def test_a_callback_that_commits_is_an_error(database, watcher):
         once.execute(connection, ORDER, connection.commit)
 
 
+def test_a_callback_that_rolls_back_is_an_error(database, watcher):
+    connection = database.open()
+    callback = connection.rollback if database.kind == "sqlite" else raising(psycopg.Rollback())
+    with pytest.raises(once.DatabaseError, match=r"(?i)roll"):
+        once.execute(connection, ORDER, callback)
+    connection.commit()
+    assert count(watcher, "semel_operations") == 0
+
+
 def test_the_callers_row_factory_does_not_matter(database, watcher):
     connection = database.open()
     connection.row_factory = (lambda *_: None) if database.kind == "sqlite" else psycopg.rows.dict_row
@@ -204,9 +214,21 @@ def test_an_outcome_outlasts_an_outage_of_up_to_a_lease(database, watcher):
 def test_a_lease_refuses_an_open_transaction(database, watcher):
     connection = database.open()
     insert(connection)
-    with pytest.raises(once.DatabaseError, match="inside a transaction"):
-        once.execute_leased(lambda: connection, ORDER, never)
-    assert count(watcher, "orders") == 0
+    for opened in connection, nullcontext(connection):
+        with pytest.raises(once.DatabaseError, match="inside a transaction"):
+            once.execute_leased(lambda opened=opened: opened, ORDER, never)
+    assert (count(watcher, "orders"), count(connection, "orders")) == (0, 1)
+
+
+def test_a_lease_commits_on_a_connection_that_is_only_closed(database, watcher):
+    def connect():
+        connection = database.connect()
+        if hasattr(connection, "autocommit"):
+            connection.autocommit = False
+        return closing(connection)
+
+    assert once.execute_leased(connect, ORDER, lambda _: count(watcher, "semel_operations")).value == 1
+    assert once.execute_leased(connect, ORDER, never).replayed
 
 
 def test_the_relay_pushes_what_was_committed(database, watcher, serve):

@@ -30,8 +30,15 @@ def server(folder, mailbox, serve):
 
 
 def rows(file, query):
-    with closing(sqlite3.connect(file, timeout=60)) as database:
+    with closing(sqlite3.connect(file, timeout=60, isolation_level=None)) as database:
         return database.execute(query).fetchall()
+
+
+def end_leases_of_deliveries():
+    """Spares the test the half minute for which a mail that a killed server had in hand counts as being sent."""
+    ledger = "invoices/.semel/ledger.db"
+    if Path(ledger).exists() and rows(ledger, "SELECT 1 FROM sqlite_master WHERE name = 'semel_operations'"):
+        rows(ledger, "UPDATE semel_operations SET lease_until_ms = updated_at_ms WHERE state = 'running'")
 
 
 def test_the_client_issues_finds_and_sends(server, mailbox, monkeypatch):
@@ -75,9 +82,7 @@ def test_each_order_has_one_charge_one_number_and_one_mail_through_kills(server,
     for order in [*ORDERS, ORDERS[0]]:
         assert shop("order", order, f"{order}@example.com", "19.90").wait() == 0
     run("relay", "--db", "shop.db", "--broker", server.address, "--until-empty")
-    # By default a job that loses three workers is taken to be what kills them.
     with semel.Broker(server.address) as broker:
-        broker._ask({"cmd": "SetStallConfig", "queue": "orders", "config": {"maxStalls": 100}})
         for order in paid:
             broker.signal(order, "paid")
 
@@ -93,6 +98,7 @@ def test_each_order_has_one_charge_one_number_and_one_mail_through_kills(server,
                 time.sleep(dice.uniform(0, 0.1))
                 if kill % 3 == 2:
                     server.close()
+                    end_leases_of_deliveries()
                     server.start()
                 else:
                     victim = workers.pop(dice.randrange(2))

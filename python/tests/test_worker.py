@@ -133,6 +133,30 @@ def test_undo_runs_in_reverse_when_the_job_fails_for_good(broker):
     assert undone == ["CHARGE", "RESERVE"]
 
 
+@pytest.mark.filterwarnings("ignore:coroutine")
+@pytest.mark.parametrize("fault", ["inside another step", "SystemExit", "before it had run"])
+def test_a_step_or_undo_that_may_be_half_done_is_in_doubt_with_the_reason(server, broker, fault):
+    async def refund(): ...
+
+    def handler(job):
+        effects = {"inside another step": lambda _: job.step("inner", str), "SystemExit": sys.exit}
+        job.step("outer", effects.get(fault, str), undo=lambda *_: refund())
+        raise semel.FinalError("no stock")
+
+    job_id = broker.push("q", None)
+    drain(broker, handler)
+    why = server.ask("job", "why", job_id)
+    assert why["cause"] == "unknown" and fault in str(why)
+
+
+def test_a_worker_whose_token_may_not_work_stops(serve):
+    token = run("token", "new", "shop", "--role", "produce", "--tokens", "tokens.json").strip()
+    server = serve("--db", "queue.db", "--tokens", "tokens.json")
+    with semel.Broker(server.address, token=token) as broker, pytest.raises(semel.RequestError) as raised:
+        semel.Worker(broker, "q", print).run()
+    assert raised.value.code == "forbidden"
+
+
 def test_a_name_that_is_used_twice_fails_the_job(broker):
     job_id, runs = broker.push("q", None, attempts=5), []
     drain(broker, lambda job: [job.step("mail", runs.append) for _ in range(2)])

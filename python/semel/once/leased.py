@@ -83,14 +83,16 @@ def _stale(operation: Operation) -> StaleError:
 def _transaction(connect: Connect, operation: Operation) -> Iterator[Database]:
     """A connection for each use, so none is shared between threads, and one that was lost does not matter."""
     opened = connect()
-    # With `autocommit=False`, sqlite3 is never outside a transaction.
-    is_always_open = isinstance(opened, sqlite3.Connection) and getattr(opened, "autocommit", None) is False
-    if hasattr(opened, "cursor") and not is_always_open and wrap(opened).in_transaction:  # type: ignore[arg-type]
-        raise DatabaseError("a lease must commit by itself, and `connect` gave a connection inside a transaction")
+    if hasattr(opened, "cursor"):
+        # Before `with`, which would roll the caller's transaction back.
+        _idle(opened)  # type: ignore[arg-type]
     database = None
     try:
-        with opened as connection, (database := wrap(connection)).committed():
-            yield database
+        with opened as connection:
+            with (database := _idle(connection)).committed():
+                yield database
+            if _is_always_open(connection):
+                connection.commit()
     except Exception as error:
         if database and database.is_contended(error):
             raise in_progress(operation) from error
@@ -98,6 +100,18 @@ def _transaction(connect: Connect, operation: Operation) -> Iterator[Database]:
     finally:
         if isinstance(opened, sqlite3.Connection):
             opened.close()
+
+
+def _is_always_open(connection: Connection) -> bool:
+    """With `autocommit=False`, sqlite3 is never outside a transaction."""
+    return isinstance(connection, sqlite3.Connection) and getattr(connection, "autocommit", None) is False
+
+
+def _idle(connection: Connection) -> Database:
+    database = wrap(connection)
+    if database.in_transaction and not _is_always_open(connection):
+        raise DatabaseError("a lease must commit by itself, and `connect` gave a connection inside a transaction")
+    return database
 
 
 def _renew(connect: Connect, operation: Operation, lease: Lease) -> bool:

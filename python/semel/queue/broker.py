@@ -130,6 +130,8 @@ class Broker:
         if cause == "Not authenticated" or (self._login and (self._login.reply or {}).get("error") == "Invalid token"):
             self.close()
             raise RequestError(f"the broker at {self.address} wants a valid token", "unauthorized")
+        if cause.startswith("Not permitted"):
+            raise RequestError(cause, "forbidden")
         if call.reply and not cause.startswith(_PASSING):
             raise (NotFoundError(cause) if cause.startswith("Job not found") else RequestError(cause))
         return cause

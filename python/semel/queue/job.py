@@ -1,5 +1,6 @@
 """One run of a job. The broker has every rule of steps, and this only obeys its replies."""
 
+import inspect
 import itertools
 import math
 import threading
@@ -20,7 +21,8 @@ class StepError(Error):
 
     def __init__(self, message: str, *, is_final: bool = False) -> None:
         super().__init__(message)
-        self.is_final = is_final
+        # Private, because a replay does not know it, and a handler must not decide by it.
+        self._is_final = is_final
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Job:
         self._calls = itertools.count()
         self._lock = threading.Lock()
         self._unconfirmed: list[Call] = []
+        self._threads_in_steps: set[int] = set()
         # How the run must end, whatever the handler makes of the exception that said so.
         self._verdict: Message | None = None
 
@@ -72,10 +75,10 @@ class Job:
             case "run":
                 return self._perform(step, lambda: effect(reply["key"]))
             case "undo" if undo:
-                self._perform(step, lambda: (undo(jobs.received(reply.get("result")), reply["key"]), None)[1])
+                self._perform(step, lambda: _check_has_run(undo(jobs.received(reply.get("result")), reply["key"])))
                 self._stop(f"step {name} is undone")
             case "unknown" if reconcile:
-                answer = resolution(reconcile(reply["key"]))
+                answer = resolution(self._inside_step(lambda: reconcile(reply["key"])))
                 settled: Message = {"outcome": "not-done"}
                 if isinstance(answer, Done):
                     settled = {"outcome": "done", "result": _result(answer.value)}
@@ -99,6 +102,8 @@ class Job:
     def _begin(self, name: str, terms: Message) -> tuple[Message, Message]:
         if self._verdict:
             raise Stop
+        if threading.get_ident() in self._threads_in_steps:
+            raise Error(f"step {name!r} is inside another step, so it cannot replay")
         step = {**self._lease, "name": jobs.check_name("a step's name", name), "call": next(self._calls)}
         call = self._broker._send({"cmd": "BeginStep", **step, **terms})
         reply = None
@@ -111,10 +116,17 @@ class Job:
                 self._broker._send({"cmd": "EndStep", **step, "outcome": "failed", "error": "it was not started"})
         return step, reply
 
+    def _inside_step(self, callback: Callable[[], object]) -> object:
+        self._threads_in_steps.add(threading.get_ident())
+        try:
+            return callback()
+        finally:
+            self._threads_in_steps.remove(threading.get_ident())
+
     def _perform(self, step: Message, effect: Callable[[], object]) -> Any:
         try:
-            result = _result(effect())
-        except Exception as error:
+            result = _result(self._inside_step(effect))
+        except BaseException as error:
             outcome = "failed" if isinstance(error, RetryableError | FinalError) else "unknown"
             message = message_of(error)
             self._obey(self._broker._send({"cmd": "EndStep", **step, "outcome": outcome, "error": message}))
@@ -152,6 +164,12 @@ class Job:
     def _stop(self, reason: str) -> NoReturn:
         self._verdict = self._verdict or {"cmd": "MoveToDelayed", "delay": 0, "reason": reason}
         raise Stop
+
+
+def _check_has_run(answer: object) -> None:
+    """What an undo returns is dropped, so a lambda around an `async def` would otherwise count as done."""
+    if inspect.isawaitable(answer) or inspect.isgenerator(answer) or inspect.isasyncgen(answer):
+        raise TypeError(f"the undo returned {answer!r} before it had run; pass a plain function")
 
 
 def _result(value: object) -> Any:

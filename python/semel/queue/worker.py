@@ -141,7 +141,7 @@ class Worker:
             return {"cmd": "MoveToDelayed", "delay": 0}
         except BaseException as error:
             log.warning("attempt %d of job %s failed", job.attempt, job.id, exc_info=True)
-            is_final = isinstance(error, FinalError) or (isinstance(error, StepError) and error.is_final)
+            is_final = isinstance(error, FinalError) or (isinstance(error, StepError) and error._is_final)
             stack = "".join(traceback.format_exception(error))[-60_000:].encode(errors="replace").decode()
             return {"cmd": "FAIL", "error": message_of(error), "stack": stack.splitlines(), "unrecoverable": is_final}
 
