@@ -31,7 +31,7 @@ jobs:
         if: runner.os == 'Linux'
         run: |
           mkdir unpacked && tar -xzf dist/*.tar.gz -C unpacked --strip-components 1
-          docker run --rm --volume "$PWD/unpacked:/semel:ro" --workdir /var/tmp "quay.io/pypa/manylinux2014_$(uname -m)" \
+          docker run --rm --volume "$PWD/unpacked:/semel:ro" --workdir /var/tmp centos:7 \
             sh -c 'PATH=/semel:$PATH && semel init | sh -e && semel verify example/invoices'
       - uses: actions/upload-artifact@v4
         with:
