@@ -16,7 +16,7 @@ use semel_wire::limits::PAGE_JOBS;
 use semel_wire::reply;
 
 use crate::overlay::Cache;
-use crate::rules::{Local, Tx, refuse};
+use crate::rules::{Done, Frame, Local, Ruled, Tx, refuse};
 use crate::store::{Snapshot, StoreError};
 use crate::{Config, Host};
 
@@ -29,16 +29,12 @@ pub fn read(
     id: &ReqId,
     read: &Read,
 ) -> Result<Vec<u8>, StoreError> {
-    let (mut cache, mut local) = (Cache::default(), Local::new(config.clone(), Rng::with_seed(0)));
-    let mut tx = Tx::new(snapshot, &mut cache, &mut local, now, &|_| false)?;
-    tx.scope = host.scope.clone();
-    let answer = tx.attempt(|tx| match read {
+    answer(snapshot, now, config, host, id, |tx| match read {
         Read::Job(job, query) => tx.read_job(id, job, query),
         Read::Queue(queue, query) => tx.read_queue(id, queue, query),
         Read::Group(group, query) => tx.read_group(id, group, *query),
         Read::Broker(query) => tx.read_broker(id, host, query),
-    })?;
-    Ok(answer.unwrap_or_else(|refusal| reply::error(id, refusal.as_str())))
+    })
 }
 
 /// The same for an extension that [only reads](Extension::only_reads).
@@ -50,10 +46,7 @@ pub fn read_extension(
     id: &ReqId,
     command: &Extension,
 ) -> Result<Vec<u8>, StoreError> {
-    let (mut cache, mut local) = (Cache::default(), Local::new(config.clone(), Rng::with_seed(0)));
-    let mut tx = Tx::new(snapshot, &mut cache, &mut local, now, &|_| false)?;
-    tx.scope = host.scope.clone();
-    let answer = tx.attempt(|tx| match command {
+    answer(snapshot, now, config, host, id, |tx| match command {
         Extension::ListJobs(queue, page) => {
             let queue = tx.queue_named(queue)?;
             let listed = tx.list_in_turn(&queue, page)?;
@@ -67,14 +60,36 @@ pub fn read_extension(
         }
         Extension::Step(listing) if command.only_reads() => tx.step_command(id, listing),
         _ => refuse!("Unknown command"),
-    })?;
-    Ok(answer.unwrap_or_else(|refusal| reply::error(id, refusal.as_str())))
+    })
 }
 
 /// The page that the `Prometheus` command gives, however large it is.
 pub fn metrics(snapshot: &mut dyn Snapshot, now: i64, config: &Config, host: &Host) -> Result<String, StoreError> {
+    look(snapshot, now, config, host, |tx| tx.prometheus(host))
+}
+
+fn answer(
+    snapshot: &mut dyn Snapshot,
+    now: i64,
+    config: &Config,
+    host: &Host,
+    id: &ReqId,
+    ask: impl FnOnce(&mut Tx<'_>) -> Ruled<Frame>,
+) -> Done<Frame> {
+    let answer = look(snapshot, now, config, host, |tx| tx.attempt(ask))?;
+    Ok(answer.unwrap_or_else(|refusal| reply::error(id, refusal.as_str())))
+}
+
+/// Every read begins here, so none can forget to keep to the caller's queues.
+fn look<T>(
+    snapshot: &mut dyn Snapshot,
+    now: i64,
+    config: &Config,
+    host: &Host,
+    read: impl FnOnce(&mut Tx<'_>) -> Done<T>,
+) -> Done<T> {
     let (mut cache, mut local) = (Cache::default(), Local::new(config.clone(), Rng::with_seed(0)));
     let mut tx = Tx::new(snapshot, &mut cache, &mut local, now, &|_| false)?;
     tx.scope = host.scope.clone();
-    tx.prometheus(host)
+    read(&mut tx)
 }
