@@ -17,6 +17,9 @@ use typst::utils::Numeric;
 
 /// No cell holds more on one line, and a glyph's place in its text is a `u16`.
 const MAX_BYTES: usize = 256;
+const NO_BREAK_SPACE: char = '\u{a0}';
+/// What amounts, dates and units bring, which [`shape`] can set too.
+pub(super) const SIGNS: &[char] = &[NO_BREAK_SPACE, '\u{202f}', '–', '—', '§', '°', '²', '³', '¥'];
 
 #[derive(Clone)]
 pub(super) struct Line {
@@ -38,7 +41,7 @@ impl Line {
             return only_text.then(|| Self::shape(world, &styled.child, styles.chain(&styled.styles)))?;
         }
         let text = body.to_packed::<TextElem>()?.text.as_str();
-        if !is_plain(text) || !styles.recipes().all(|recipe| spares_text(recipe.selector())) {
+        if !is_plain(text, &[]) || !styles.recipes().all(|recipe| spares_text(recipe.selector())) {
             return None;
         }
         let mut line = shape(&typeface(world, styles).filter(|face| !face.is_optimized)?, text, false)?;
@@ -48,8 +51,9 @@ impl Line {
 }
 
 /// Left-to-right, of the Latin script or of none, and with no rule of its own for spacing or breaking.
-pub(super) fn is_plain(text: &str) -> bool {
-    (1..=MAX_BYTES).contains(&text.len()) && text.chars().all(|c| matches!(c, ' '..='~' | 'À'..='ɏ' | '£' | '€' | '−'))
+pub(super) fn is_plain(text: &str, also: &[char]) -> bool {
+    let is_plain = |c| matches!(c, ' '..='~' | 'À'..='ɏ' | '£' | '€' | '−') || also.contains(&c);
+    (1..=MAX_BYTES).contains(&text.len()) && text.chars().all(is_plain)
 }
 
 fn spares_text(selector: Option<&Selector>) -> bool {
@@ -167,7 +171,11 @@ pub(super) fn shape(face: &Arc<Typeface>, text: &str, is_among_letters: bool) ->
         // Typst tries a break after each blank or dash, and a ligature across one might be narrower than its parts.
         let unbreakable =
             cluster.chars().count() == 1 || (!cluster.is_empty() && cluster.chars().all(char::is_alphabetic));
-        if info.glyph_id == 0 || position.y_offset != 0 || position.x_advance < 0 || !unbreakable {
+        let mut x_advance = font.to_em(position.x_advance);
+        if cluster.starts_with(NO_BREAK_SPACE) {
+            x_advance -= excess_of_no_break_space(font).unwrap_or_default();
+        }
+        if info.glyph_id == 0 || position.y_offset != 0 || x_advance < Em::zero() || !unbreakable {
             return None;
         }
         let id = info.glyph_id as u16;
@@ -176,7 +184,7 @@ pub(super) fn shape(face: &Arc<Typeface>, text: &str, is_among_letters: bool) ->
         descent.set_max(bottom);
         glyphs.push(Glyph {
             id,
-            x_advance: font.to_em(position.x_advance),
+            x_advance,
             x_offset: font.to_em(position.x_offset),
             y_advance: Em::zero(),
             y_offset: Em::zero(),
@@ -191,6 +199,7 @@ pub(super) fn shape(face: &Arc<Typeface>, text: &str, is_among_letters: bool) ->
         "." | "," => 0.8,
         "-" => 0.55,
         ":" | ";" => 0.3,
+        "–" | "—" => 0.2,
         _ => 0.0,
     };
     Some(Line {
@@ -200,4 +209,10 @@ pub(super) fn shape(face: &Arc<Typeface>, text: &str, is_among_letters: bool) ->
         align: face.align,
         text: TextItem { text: text.into(), glyphs, ..face.blank.clone() },
     })
+}
+
+/// Typst makes it as wide as any other space.
+fn excess_of_no_break_space(font: &FontInstance) -> Option<Em> {
+    let width = |c| font.x_advance(font.ttf().glyph_index(c)?.0);
+    Some(width(NO_BREAK_SPACE)? - width(' ')?)
 }

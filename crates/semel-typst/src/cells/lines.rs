@@ -5,8 +5,11 @@ use typst::introspection::Tag;
 use typst::layout::{Abs, Frame, FrameItem, Point, Size};
 use typst::syntax::Span;
 
-use super::line::{Line, is_plain, shape};
+use super::line::{Line, SIGNS, is_plain, shape};
 use super::reader::{Item, Prose};
+
+/// Past this many texts in a run, searching each stretch of them would cost more than it saves.
+const MAX_SEARCHED_TEXTS: usize = 12;
 
 /// Shaped text, measured with the cell's inset.
 #[derive(Default)]
@@ -58,7 +61,7 @@ impl Lines {
                         starts.push((run.len(), *span));
                         run.push_str(text);
                     }
-                    if run.is_empty() || patterns.iter().any(|pattern| pattern.is_match(&run)) {
+                    if run.is_empty() || patterns.iter().any(|pattern| may_match(pattern, &run, &starts)) {
                         return None;
                     }
                     let is_among_letters = run.contains('\n') && run.chars().any(char::is_alphabetic);
@@ -88,7 +91,7 @@ impl Lines {
                 return None;
             }
             if !part.is_empty() {
-                let mut shaped = is_plain(part).then(|| shape(part))??;
+                let mut shaped = is_plain(part, SIGNS).then(|| shape(part))??;
                 for glyph in &mut shaped.text.glyphs {
                     let at = offset + usize::from(glyph.range.start);
                     let (start, span) = starts.iter().rfind(|(start, _)| *start <= at)?;
@@ -136,4 +139,12 @@ impl Lines {
         }
         self.after.into_iter().for_each(|tag| row.push(Point::new(corner.x, top - self.leading), FrameItem::Tag(tag)));
     }
+}
+
+/// Typst searches without the spaces at a run's ends, and starts anew after an empty scope of styles. That matters to
+/// `^` and `$`, so each stretch of the run's texts is tried.
+fn may_match(pattern: &Regex, run: &str, starts: &[(usize, Span)]) -> bool {
+    let bounds = || starts.iter().map(|(start, _)| *start).chain([run.len()]);
+    starts.len() > MAX_SEARCHED_TEXTS
+        || bounds().any(|start| bounds().any(|end| start < end && pattern.is_match(&run[start..end])))
 }

@@ -7,7 +7,7 @@ use comemo::Track;
 use typst::ecow::EcoString;
 use typst::engine::Engine;
 use typst::foundations::{
-    Content, Context, Element, NativeElement, Property, Recipe, RecipeIndex, Resolve, SequenceElem, Smart, StyleChain,
+    Content, Context, Element, NativeElement, Recipe, RecipeIndex, Resolve, SequenceElem, Smart, Style, StyleChain,
     StyledElem, Styles, SymbolElem, Transformation, Value,
 };
 use typst::introspection::{Location, Tag, TagFlags};
@@ -148,9 +148,10 @@ impl Reader<'_, '_> {
             return None;
         } else if content.is::<TableCell>() || content.is::<GridCell>() {
             return self.cell(content, scope);
-        } else if content.is_prepared() || self.recipes.iter().any(|recipe| selects(recipe, content, styles)) {
+        } else if content.is_prepared() {
             return None;
         }
+        let mut set = self.set_by_rules(content, styles)?;
 
         if let Some(text) = content.to_packed::<TextElem>() {
             self.word(text.text.clone(), content.span(), scope);
@@ -170,11 +171,11 @@ impl Reader<'_, '_> {
             self.drop_space();
             self.text("\n".into(), content.span(), scope);
         } else if let Some(strong) = content.to_packed::<StrongElem>() {
-            let bolder = TextElem::delta.set(WeightDelta(strong.delta.get(styles)));
-            self.tagged(content, &strong.body, &only(bolder), scope)?;
+            set.push(TextElem::delta.set(WeightDelta(strong.delta.get(styles))));
+            self.tagged(content, &strong.body, &set, scope)?;
         } else if let Some(emph) = content.to_packed::<EmphElem>() {
-            let slanted = TextElem::emph.set(ItalicToggle(true));
-            self.tagged(content, &emph.body, &only(slanted), scope)?;
+            set.push(TextElem::emph.set(ItalicToggle(true)));
+            self.tagged(content, &emph.body, &set, scope)?;
         } else if let Some(symbol) = content.to_packed::<SymbolElem>() {
             self.visit(&TextElem::packed(symbol.text.clone()).spanned(content.span()), scope)?;
         } else if let Some(align) = content.to_packed::<AlignElem>() {
@@ -189,12 +190,27 @@ impl Reader<'_, '_> {
             } else if DRESSINGS.contains(&content.elem())
                 && let Ok(Value::Content(body)) = content.get_by_name("body")
             {
+                let had_cell = self.has_cell;
                 self.within(styles, scope.depth + 1, |reader, scope| reader.visit(&body, scope))?;
+                // Around the cell itself, it changes how the text is aligned and when the row moves on.
+                (self.has_cell == had_cell).then_some(())?;
             } else {
                 return None;
             }
         }
         Some(())
+    }
+
+    /// `None` if a show rule does more to `content` than style the text of a bold or emphasised part.
+    fn set_by_rules(&self, content: &Content, styles: StyleChain) -> Option<Styles> {
+        let is_of_text = |style: &Style| style.property().is_some_and(|property| property.is_of(TextElem::ELEM));
+        let mut set = Styles::new();
+        for recipe in self.recipes.iter().filter(|recipe| selects(recipe, content, styles)) {
+            let Transformation::Style(local) = recipe.transform() else { return None };
+            ((content.is::<StrongElem>() || content.is::<EmphElem>()) && local.iter().all(is_of_text)).then_some(())?;
+            set.apply(local.clone());
+        }
+        Some(set)
     }
 
     /// Applies the cell's show rules, each once and the latest first, and then reads its body.
@@ -281,11 +297,7 @@ fn selects(recipe: &Recipe, content: &Content, styles: StyleChain) -> bool {
 }
 
 fn aligned(alignment: Alignment) -> Styles {
-    only(AlignElem::alignment.set(alignment))
-}
-
-fn only(property: Property) -> Styles {
     let mut styles = Styles::new();
-    styles.push(property);
+    styles.push(AlignElem::alignment.set(alignment));
     styles
 }

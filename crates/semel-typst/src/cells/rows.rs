@@ -231,6 +231,10 @@ fn row(
         is_short &= lines <= MAX_UNSPLIT_LINES;
         placed.push((&*cell, widths[..x].iter().sum::<Abs>(), width, prose, set));
     }
+    // A list asks whether a page has nothing but tags, and would take a group of them for something.
+    if inked_height.is_none() {
+        return Ok(None);
+    }
     // Only a cell with text that does not fit moves an automatic row on.
     let is_kept_whole = fixed_height.is_some() || (is_short && inked_height == Some(height));
     let Some(height) = Some(fixed_height.unwrap_or(height)).filter(|&room| room >= height && room.is_finite()) else {

@@ -61,6 +61,12 @@ pub(super) const RULES: &[&str] = &[
     "show grid.cell: it => [#it ]",
     "show table.cell: it => context [#here().page() #it]",
     "show strong: set text(red)",
+    "show emph: set text(size: 1.4em, weight: 700)",
+    "show strong: set strong(delta: 0)",
+    "show strong.where(delta: 300): set text(blue)",
+    "show strong: set par(leading: 2em)",
+    "show regex(\"^[0-9]|[.,]$\"): set text(red)",
+    "show table.cell: underline",
     "show linebreak: [;]",
     "show block: set text(blue)",
     "set strong(delta: 100)",
@@ -113,15 +119,21 @@ const WORDS: &[&str] = &[
     "×",
     "(x)",
     "\\\"q\\\"",
+    "9,50\\u{a0}€",
+    "1\\u{202f}000",
+    "\\u{a0}",
+    "1–3",
+    "–",
+    "a—",
+    "§\\u{a0}4",
+    "20°m²³¥",
     "Ελλάς",
     "שלום",
     "张",
     "a\\nb",
     "\\t",
-    "\\u{a0}",
     "\\u{ad}",
     "e\\u{301}",
-    "–",
     "incomprehensibilities",
 ];
 const BODIES: &[&str] = &[
@@ -212,7 +224,7 @@ const PROSE: &[&str] = &[
     "lorem(30)",
 ];
 /// How many of the first words are plain.
-const PLAIN_WORDS: usize = 25;
+const PLAIN_WORDS: usize = 33;
 
 /// A longer table of running text.
 pub(super) fn ordinary(seed: usize) -> String {

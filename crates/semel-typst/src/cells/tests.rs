@@ -92,6 +92,21 @@ fn the_second_edition_has_pages_that_are_exported_as_the_stock_rules_pages_are()
 }
 
 #[test]
+fn the_second_edition_leaves_to_typst_what_only_looks_ordinary() {
+    let sources = [
+        r#"#show regex("^[0-9]{12}"): "***"; #table[*Visa* #"4111111111111111"]"#,
+        r#"#show regex("[0-9]+$"): set text(red); #table[500 *EUR*]"#,
+        r#"#show regex("^b"): set text(red); #table[a #text(blue)[] b]"#,
+        r"#show table.cell: underline; #table(columns: 2, [a \ b \ c], align(bottom)[x])",
+        r#"#show table.cell.where(x: 0): link.with("https://example.com"); #v(38mm)
+        #table(columns: 2, [a \ b \ c], [x])"#,
+        "#v(39.5mm)\n- #grid(columns: 2, rows: (8mm, auto), [], [], [Date], [Signature])",
+    ];
+    let on_a_page = |source| format!("#set page(width: 110mm, height: 60mm, margin: 5mm)\n{source}");
+    compare(Edition::Second, sources.into_iter().map(on_a_page), |pages| typst_pdf::pdf(pages, &Default::default()));
+}
+
+#[test]
 #[ignore = "needs typst, Poppler and Liberation Sans"]
 fn finished_files_have_the_pixels_and_tags_of_the_stock_program() {
     let folder = tempfile::tempdir().unwrap();
