@@ -4,6 +4,7 @@ FROM rust:1.95-slim-bookworm AS build
 ARG FEATURES=default
 WORKDIR /source
 COPY Cargo.toml Cargo.lock ./
+COPY .cargo .cargo
 COPY crates crates
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/source/target \

@@ -131,7 +131,7 @@ impl Running {
         let write = move || {
             // Should the loop ever die, the broker must stop answering health checks too.
             let _guards = (stopping.drop_guard(), ended.drop_guard());
-            writer.run(&messages)
+            writer.run(messages)
         };
         let writer = thread::Builder::new().name("semel-writer".into()).spawn(write).map_err(Error::System)?;
 

@@ -1,7 +1,9 @@
 //! What the rest of the broker can ask of the writer loop.
 
+use std::sync::mpsc::{RecvTimeoutError, TryIter};
 use std::sync::{Arc, mpsc};
-use std::time::Instant;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use semel_queue::Call;
 use semel_wire::command::{Extension, ReqId, Write};
@@ -40,14 +42,46 @@ pub(crate) struct Subscription {
 pub(crate) struct Inbox(mpsc::Sender<Message>);
 
 impl Inbox {
-    pub(crate) fn new() -> (Self, mpsc::Receiver<Message>) {
+    pub(crate) fn new() -> (Self, Arrivals) {
         let (sender, receiver) = mpsc::channel();
-        (Self(sender), receiver)
+        (Self(sender), Arrivals { receiver, is_brisk: false })
     }
 
     /// After the loop has ended the message is dropped, which settles its tickets.
     pub(crate) fn send(&self, message: Message) {
         let _ = self.0.send(message);
+    }
+}
+
+/// Waking a thread takes a tenth of a lone push. So while messages come within this time, the loop stays awake for it.
+const BRISK: Duration = Duration::from_micros(200);
+
+/// The writer loop's end of the [`Inbox`].
+pub(crate) struct Arrivals {
+    receiver: mpsc::Receiver<Message>,
+    /// Whether the last wait was short.
+    is_brisk: bool,
+}
+
+impl Arrivals {
+    pub(crate) fn wait(&mut self, longest: Duration) -> Result<Message, RecvTimeoutError> {
+        let began = Instant::now();
+        while self.is_brisk && began.elapsed() < longest.min(BRISK) {
+            match self.receiver.try_recv() {
+                Ok(message) => return Ok(message),
+                Err(_) => thread::yield_now(),
+            }
+        }
+        let received = self.receiver.recv_timeout(longest.saturating_sub(began.elapsed()));
+        if !longest.is_zero() {
+            self.is_brisk = received.is_ok() && began.elapsed() < BRISK;
+        }
+        received
+    }
+
+    /// Those that are there already.
+    pub(crate) fn waiting(&self) -> TryIter<'_, Message> {
+        self.receiver.try_iter()
     }
 }
 

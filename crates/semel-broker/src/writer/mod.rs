@@ -12,7 +12,7 @@ mod tests;
 
 use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::sync::mpsc::RecvTimeoutError;
 use std::time::{Duration, Instant};
 
 use semel_queue::store::StoreError;
@@ -20,7 +20,7 @@ use semel_queue::{Call, Engine};
 
 use crate::clock::system_time_ms;
 use crate::health::Health;
-use crate::inbox::{Message, Pending, Requester};
+use crate::inbox::{Arrivals, Message, Pending, Requester};
 use crate::limits::{BATCH_BYTES, BATCH_JOBS};
 use crate::session::Session;
 use crate::store::Database;
@@ -81,9 +81,9 @@ impl Writer {
     }
 
     /// Runs until told to stop. Returns the database, so that it can be closed after the last reader.
-    pub(crate) fn run(mut self, inbox: &Receiver<Message>) -> Box<dyn Database> {
+    pub(crate) fn run(mut self, mut inbox: Arrivals) -> Box<dyn Database> {
         while !(self.stopping && self.backlog.is_empty()) {
-            let mut nudged = self.receive(inbox);
+            let mut nudged = self.receive(&mut inbox);
             if self.next_upkeep <= Instant::now() {
                 self.next_upkeep = Instant::now() + LONGEST_SLEEP;
                 self.probe();
@@ -136,9 +136,9 @@ impl Writer {
     }
 
     /// Sleeps until there is something to do, and takes in all messages. Returns whether another broker has news.
-    fn receive(&mut self, inbox: &Receiver<Message>) -> bool {
+    fn receive(&mut self, inbox: &mut Arrivals) -> bool {
         let sleep = self.sleep_time();
-        let received = inbox.recv_timeout(sleep);
+        let received = inbox.wait(sleep);
         self.outage.step(system_time_ms(), sleep);
         let first = match received {
             Ok(message) => message,
@@ -146,7 +146,7 @@ impl Writer {
             Err(RecvTimeoutError::Disconnected) => Message::Stop,
         };
         let mut nudged = false;
-        for message in std::iter::once(first).chain(inbox.try_iter()) {
+        for message in std::iter::once(first).chain(inbox.waiting()) {
             match message {
                 Message::Calls(calls) => self.backlog.extend(calls),
                 Message::Subscribe(subscription, requester) => {

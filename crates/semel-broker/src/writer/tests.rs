@@ -84,8 +84,7 @@ async fn push_together(payloads: &[&str]) -> (Vec<String>, Vec<usize>) {
     }
     inbox.send(Message::Stop);
     let (kept, webhooks) = (database.kept.clone(), Webhooks::new(false, inbox, TaskTracker::new(), Default::default()));
-    Writer::new(Box::new(database), Engine::new(Config::default(), 1), Arc::new(Health::new()), webhooks)
-        .run(&messages);
+    Writer::new(Box::new(database), Engine::new(Config::default(), 1), Arc::new(Health::new()), webhooks).run(messages);
 
     let mut told = Vec::new();
     for session in sessions {

@@ -37,8 +37,8 @@ impl Space {
         let path = path.canonicalize()?;
         let [main, log] = [&path, &beside(&path, "-wal")].map(|path| File::options().append(true).open(path));
         let space = Self { main: main?, log: log?, page_bytes: page_bytes.into(), has_spare: false };
-        // On a disk that is full already, the log has whatever could be had.
-        let _ = grow(&space.log, LOG_BYTES);
+        // On a disk that is full already, the log has whatever could be had. The sync spares the first commit the wait.
+        let _ = grow(&space.log, LOG_BYTES).and_then(|()| space.log.sync_data());
         Ok(space)
     }
 
