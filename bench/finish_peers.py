@@ -7,9 +7,8 @@ costs no time. Prints the seconds taken.
 import argparse
 import io
 import logging
-import multiprocessing
 import shutil
-import time
+from functools import partial
 from pathlib import Path
 
 import facturx
@@ -17,8 +16,7 @@ import typst
 from pyhanko.pdf_utils.incremental_writer import IncrementalPdfFileWriter
 from pyhanko.sign import fields, signers
 
-from common import cores
-from render_peers import CREATED
+from render_peers import CREATED, seconds_on_every_core
 
 logging.disable(logging.WARNING)
 
@@ -52,11 +50,7 @@ def main() -> None:
 
     rows = (args.shop / "rows.jsonl").read_text(encoding="utf-8").splitlines()
     invoices = [(index, row, xml(index)) for index, row in enumerate(rows)]
-    shares = [(args.shop, invoices[n :: cores()], args.out) for n in range(min(cores(), len(invoices)))]
-    started = time.perf_counter()
-    with multiprocessing.Pool(len(shares)) as pool:
-        pool.starmap(issue, shares)
-    print(time.perf_counter() - started)
+    print(seconds_on_every_core(partial(issue, args.shop, out=args.out), invoices))
 
 
 if __name__ == "__main__":

@@ -9,11 +9,24 @@ import os
 import shutil
 import subprocess
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from common import cores
 
 CREATED = 1767225600  # 2026-01-01T00:00:00Z
+Row = TypeVar("Row")
+
+
+def seconds_on_every_core(work: Callable[[list[Row]], None], rows: list[Row]) -> float:
+    """Give each of as many processes as there are cores its share of the rows."""
+    shares = [rows[n :: cores()] for n in range(min(cores(), len(rows)))]
+    started = time.perf_counter()
+    with multiprocessing.Pool(len(shares)) as pool:
+        pool.map(work, shares, chunksize=1)
+    return time.perf_counter() - started
 
 
 def render(program: Path | None, template: Path, rows: list[tuple[int, str]], out: Path) -> None:
@@ -46,11 +59,7 @@ def main() -> None:
     parser.add_argument("--program", type=Path, help="start this `typst` for each document, in place of the binding")
     args = parser.parse_args()
     rows = list(enumerate(args.rows.read_text(encoding="utf-8").splitlines()))
-    shares = [(args.program, args.template, rows[n :: cores()], args.out) for n in range(min(cores(), len(rows)))]
-    started = time.perf_counter()
-    with multiprocessing.Pool(len(shares)) as pool:
-        pool.starmap(render, shares)
-    print(time.perf_counter() - started)
+    print(seconds_on_every_core(partial(render, args.program, args.template, out=args.out), rows))
 
 
 if __name__ == "__main__":

@@ -5,8 +5,7 @@ It uses every core, and writes each PDF with no fsync. Prints the seconds taken.
 
 import argparse
 import json
-import multiprocessing
-import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import escape
@@ -20,7 +19,8 @@ from reportlab.pdfbase.pdfmetrics import registerFont, registerFontFamily
 from reportlab.pdfbase.ttfonts import TTFont
 from reportlab.platypus import Image, Paragraph, SimpleDocTemplate, Table
 
-from common import BENCH, cores
+from common import BENCH
+from render_peers import seconds_on_every_core
 
 FOLDER = BENCH / "documents"
 LEFT = ParagraphStyle("left", fontName="Regular", fontSize=10)
@@ -89,10 +89,7 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     args = parser.parse_args()
     rows = args.rows.read_text(encoding="utf-8").splitlines()
-    started = time.perf_counter()
-    with multiprocessing.Pool(cores()) as pool:
-        pool.starmap(render, [(rows[n :: cores()], args.out) for n in range(cores())])
-    print(time.perf_counter() - started)
+    print(seconds_on_every_core(partial(render, out=args.out), rows))
 
 
 if __name__ == "__main__":
