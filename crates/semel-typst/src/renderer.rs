@@ -209,7 +209,8 @@ impl Renderer for TypstRenderer {
         let fonts = self.fonts(&manifest.template)?;
         let document = self.thread()?.install(|| {
             let document = self.compile_as_issued(manifest, &fonts);
-            comemo::evict(CACHE_AGE);
+            // The thread does this before the next document, while the caller already has this one.
+            rayon::spawn(|| comemo::evict(CACHE_AGE));
             document
         });
         let sources = self.finish_document(&fonts);

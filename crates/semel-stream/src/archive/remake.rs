@@ -11,7 +11,7 @@ use crate::audit::refresh_proof;
 use crate::commit::{Commit, Receipt, Target, digests, read_all};
 use crate::finish::Extent;
 use crate::ledger::archive::{Kept, Recipe};
-use crate::ledger::{Binding, Changes, Entry, Table};
+use crate::ledger::{Binding, Changes, Entry, Table, no_fingerprint};
 use crate::{OutputKey, Renderer, Sources};
 
 const BATCH: usize = 500;
@@ -117,7 +117,7 @@ impl Archive {
             for (key, entry) in keys.iter().zip(self.ledger.entries(&borrowed(keys))?) {
                 let Some((fingerprint, entry)) = entry else { continue };
                 // Catching up has taken its fingerprint, because its file changed while this ledger was away.
-                distrusted.extend((fingerprint == Digest::of([])).then_some((key, entry.revision)));
+                distrusted.extend((fingerprint == no_fingerprint()).then_some((key, entry.revision)));
                 let earlier = if entry.revision > 1 { self.receipts(key, &entry)? } else { Vec::new() };
                 for (revision, receipt) in earlier.into_iter().filter(|(revision, _)| *revision < entry.revision) {
                     for part in Part::all_of(receipt) {

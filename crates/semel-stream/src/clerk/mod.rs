@@ -189,6 +189,7 @@ impl Clerk {
         let (reply, replies) = mpsc::channel();
         send(Message::Record { id, item, options: options.into(), reply })?;
         let _told = Finally(|| _ = send(Message::Gone { id }));
+        let mut _staged = None;
         loop {
             let manifest = match replies.recv_timeout(self.shared.options.patience) {
                 Ok(Reply::Done(answer)) => return *answer,
@@ -197,7 +198,10 @@ impl Clerk {
                 Err(RecvTimeoutError::Disconnected) => return Err(ClerkError::Closed),
             };
             let outcome = result_of(self.shared.local().documents(&[manifest])?.pop())?;
+            let bytes = outcome.as_ref().ok().map(|document| document.bytes.clone());
             send(Message::Rendered { id, outcome: outcome.into() })?;
+            // The file is synced here while the clerk's thread plans the record again and stores its intent.
+            _staged = bytes.and_then(|bytes| self.shared.committer.stage(&bytes));
         }
     }
 

@@ -10,7 +10,7 @@ use crate::audit::{extend_proof, rewrite_proof};
 use crate::ledger::{Access, Ledger, LedgerError};
 use crate::record::Totals;
 use crate::run::Answer;
-use crate::run::single::{Group, Memory};
+use crate::run::single::{Group, Memory, Placed};
 
 /// How long a proof that must be written whole waits for more documents, or for the run that has promised it.
 const PROOF_DELAY: Duration = Duration::from_secs(1);
@@ -105,6 +105,8 @@ impl<'a> Office<'a> {
     }
 
     /// The bookings come last, with the balance. Until then the intents account for what the lists have gained.
+    ///
+    /// The answers hold whatever happens next, but the ledger needs a sync before anything else is done.
     pub(super) fn commit(
         &mut self,
         group: Group<'_>,
@@ -112,10 +114,11 @@ impl<'a> Office<'a> {
     ) -> Result<Vec<Answer>, ArchiveError> {
         let shared = self.shared;
         let (ledger, memory) = self.books();
-        let (answers, mut changes) = group.commit((ledger, memory), renderer, &*shared.options.notify)?;
+        let Placed { answers, mut bookings, is_foretold } =
+            group.commit((ledger, memory), renderer, &*shared.options.notify)?;
         let balance = ledger.balance.take();
-        let is_proved = balance.map_or(Ok(false), |it| extend_proof(ledger, &*shared.committer, it, &mut changes))?;
-        ledger.commit(&changes)?;
+        let is_proved = balance.map_or(Ok(false), |it| extend_proof(ledger, &*shared.committer, it, &mut bookings))?;
+        if is_foretold && is_proved { ledger.commit_foretold(&bookings) } else { ledger.commit(&bookings) }?;
         if !is_proved {
             self.owe_proof();
         }

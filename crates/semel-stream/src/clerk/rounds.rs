@@ -181,6 +181,7 @@ impl Rounds<'_> {
         let proved = self.office.prove_if_due();
         answers.into_iter().for_each(|(place, answer)| self.tickets[place].answer(Ok(answer)));
         proved?;
+        self.office.books().0.sync()?;
         if self.tickets.iter().all(|ticket| ticket.held_until().is_none()) { self.office.end_turn() } else { Ok(()) }
     }
 

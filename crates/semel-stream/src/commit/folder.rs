@@ -10,6 +10,7 @@ use std::sync::{Arc, OnceLock};
 use semel_core::{Clock, Digest, SystemClock};
 
 use super::disk::{Disk, RealDisk};
+use super::staging::Staging;
 use super::{Action, Commit, CommitError, Committer, Receipt, Refusal, RunLock};
 use crate::OutputKey;
 use crate::file_lock::FileLock;
@@ -24,6 +25,7 @@ pub struct FolderCommitter {
     root: PathBuf,
     clock: Arc<dyn Clock>,
     disk: Box<dyn Disk>,
+    staging: Staging,
     prepared: OnceLock<()>,
 }
 
@@ -54,7 +56,8 @@ impl FolderCommitter {
         if root.join(PRIVATE_FOLDER).is_symlink() {
             return Err(unusable("its `.semel` is a symbolic link; remove the link"));
         }
-        Ok(Self { root, clock: Arc::new(SystemClock), disk: Box::new(RealDisk), prepared: OnceLock::new() })
+        let staging = Staging::new(root.join(PRIVATE_FOLDER).join("staging"));
+        Ok(Self { root, clock: Arc::new(SystemClock), disk: Box::new(RealDisk), staging, prepared: OnceLock::new() })
     }
 
     /// Takes the time on receipts from `clock`.
@@ -72,14 +75,10 @@ impl FolderCommitter {
         self.root.join(PRIVATE_FOLDER).join("ledger.db")
     }
 
-    fn staging(&self) -> PathBuf {
-        self.root.join(PRIVATE_FOLDER).join("staging")
-    }
-
-    /// Locks the root until the result is dropped, and leaves the staging folder empty.
+    /// Locks the root until the result is dropped, and clears the staging folder.
     fn lock(&self) -> Result<File, CommitError> {
-        let staging = self.staging();
-        fs::create_dir_all(&staging).map_err(failed("create", &staging))?;
+        let staging = &self.staging.folder;
+        fs::create_dir_all(staging).map_err(failed("create", staging))?;
         if self.prepared.get().is_none() {
             // The root may be new, or left unsynced by a run that was killed. A folder that we may not open, or whose
             // file system cannot sync, is not one that we made.
@@ -88,19 +87,20 @@ impl FolderCommitter {
             }
             self.prepared.get_or_init(|| ());
         }
-        let path = self.root.join(PRIVATE_FOLDER).join("root.lock");
-        let lock = File::options().create(true).append(true).open(&path).map_err(failed("open", &path))?;
-        lock.lock().map_err(failed("lock", &path))?;
+        let lock = self.lock_in_place()?;
         if staging.is_symlink() {
             return Err(CommitError::storage("use", staging.display(), "it is a symbolic link; remove the link"));
         }
-        self.clear_staging().map_err(failed("clear", &staging))?;
+        self.staging.clear().map_err(failed("clear", staging))?;
         Ok(lock)
     }
 
-    /// Only the holder of the lock writes here, so whatever it finds is left over from a failure.
-    fn clear_staging(&self) -> io::Result<()> {
-        fs::read_dir(self.staging())?.try_for_each(|entry| fs::remove_file(entry?.path()))
+    /// The lock alone, for changing a file that has been committed.
+    fn lock_in_place(&self) -> Result<File, CommitError> {
+        let path = self.root.join(PRIVATE_FOLDER).join("root.lock");
+        let lock = File::options().create(true).append(true).open(&path).map_err(failed("open", &path))?;
+        lock.lock().map_err(failed("lock", &path))?;
+        Ok(lock)
     }
 
     fn occupant(&self, name: &str) -> Result<Occupant, CommitError> {
@@ -162,9 +162,11 @@ impl FolderCommitter {
                 path.ancestors().skip(1).take_while(|folder| folder.starts_with(&self.root)).map(PathBuf::from),
             );
             if action != Action::Reuse {
-                let temporary = self.staging().join(index.to_string());
-                self.disk.write(&temporary, commit.bytes).map_err(failed("write", &path))?;
-                to_sync.push(temporary.clone());
+                let temporary = self.staging.folder.join(index.to_string());
+                if !self.staging.take(commit.sha256, &temporary) {
+                    self.disk.write(&temporary, commit.bytes).map_err(failed("write", &path))?;
+                    to_sync.push(temporary.clone());
+                }
                 renames.push((temporary, path, action == Action::Replace));
             } else if !renames.iter().any(|(_, staged, _)| *staged == path) {
                 to_sync.push(path);
@@ -183,14 +185,14 @@ impl FolderCommitter {
     }
 
     fn replace(&self, lock: &File, name: &str, content: &Path) -> Result<(), CommitError> {
-        let (temporary, path) = (self.staging().join("0"), self.root.join(name));
+        let (temporary, path) = (self.staging.folder.join("0"), self.root.join(name));
         // Not `fs::copy`, which would carry over the private mode of a temporary file.
         File::open(content)
             .and_then(|mut content| io::copy(&mut content, &mut File::create_new(&temporary)?))
             .and_then(|_| self.disk.sync_files(lock, std::slice::from_ref(&temporary)))
             .and_then(|()| self.disk.rename(&temporary, &path, true))
             .and_then(|()| self.disk.sync_folder(&self.root))
-            .inspect_err(|_| drop(self.clear_staging()))
+            .inspect_err(|_| drop(self.staging.clear()))
             .map_err(failed("write", &path))
     }
 }
@@ -220,9 +222,16 @@ impl Committer for FolderCommitter {
             .filter_map(|(commit, action)| Some((commit, *action.as_ref().ok()?)))
             .collect();
         // On a full disk, the room that a failed batch took is given back at once.
-        self.place(&lock, &accepted).inspect_err(|_| drop(self.clear_staging()))?;
+        self.place(&lock, &accepted).inspect_err(|_| drop(self.staging.clear()))?;
         let now = self.clock.now();
         Ok(commits.iter().zip(actions).map(|(commit, action)| Ok(commit.receipt(action?, now))).collect())
+    }
+
+    fn stage(&self, bytes: &[u8]) -> Option<Box<dyn Send>> {
+        Some(Box::new(self.staging.offer(Digest::of(bytes), |path| {
+            let folder = File::open(&self.staging.folder)?;
+            self.disk.write(path, bytes).and_then(|()| self.disk.sync_files(&folder, &[path.into()]))
+        })))
     }
 
     fn sizes(&self, keys: &[&OutputKey]) -> Result<Vec<Option<u64>>, CommitError> {
@@ -294,7 +303,7 @@ impl Committer for FolderCommitter {
     }
 
     fn append(&self, name: &str, size_bytes: u64, bytes: &[u8]) -> Result<bool, CommitError> {
-        let (_lock, path) = (self.lock()?, self.root.join(name));
+        let (_lock, path) = (self.lock_in_place()?, self.root.join(name));
         if !may_change_in_place(&path, size_bytes) {
             return Ok(false);
         }
@@ -304,7 +313,7 @@ impl Committer for FolderCommitter {
     }
 
     fn overwrite(&self, name: &str, expected: Digest, bytes: &[u8]) -> Result<bool, CommitError> {
-        let (_lock, path) = (self.lock()?, self.root.join(name));
+        let (_lock, path) = (self.lock_in_place()?, self.root.join(name));
         if !may_change_in_place(&path, bytes.len() as u64) || self.digest(name)? != Some(expected) {
             return Ok(false);
         }

@@ -8,6 +8,7 @@ mod folder;
 mod preview;
 #[cfg(feature = "s3")]
 mod s3;
+mod staging;
 
 use std::io::Read;
 use std::path::Path;
@@ -47,6 +48,12 @@ pub trait Committer: Send + Sync {
         self.commit_batch(&[commit])?
             .pop()
             .ok_or_else(|| CommitError::storage("commit to", self.location(), "no answer"))
+    }
+
+    /// Does ahead what it can for a commit of `bytes` that may follow while the result lives. Nothing gets a name, and
+    /// dropping the result leaves nothing. This changes only the speed.
+    fn stage(&self, _bytes: &[u8]) -> Option<Box<dyn Send>> {
+        None
     }
 
     /// The size of each document, or `None` where there is none.

@@ -68,7 +68,8 @@ pub struct ProcessPool {
 struct Shared {
     options: PoolOptions,
     queue: Mutex<VecDeque<Task>>,
-    changed: Condvar,
+    /// What the supervisors without a worker wait on, and those with one.
+    changed: [Condvar; 2],
     closed: AtomicBool,
     /// How many supervisors wait with a worker that is running. It changes only under the queue's lock.
     idle_workers: AtomicUsize,
@@ -118,8 +119,8 @@ impl Executor for ProcessPool {
                 }
             }
         }
-        drop((queue, answer));
-        self.shared.changed.notify_all();
+        self.shared.announce(queue);
+        drop(answer);
         for answer in answers {
             completed.push(answer?);
         }
@@ -140,7 +141,7 @@ impl Drop for ProcessPool {
         let queue = self.shared.queue();
         self.shared.closed.store(true, Ordering::Relaxed);
         drop(queue);
-        self.shared.changed.notify_all();
+        self.shared.changed.iter().for_each(Condvar::notify_all);
         for supervisor in self.supervisors.drain(..) {
             let _ = supervisor.join();
         }
@@ -150,6 +151,17 @@ impl Drop for ProcessPool {
 impl Shared {
     fn queue(&self) -> MutexGuard<'_, VecDeque<Task>> {
         self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Wakes the supervisors that may take what was added to `queue`.
+    fn announce(&self, queue: MutexGuard<'_, VecDeque<Task>>) {
+        let needs_more_workers = queue.len() > self.idle_workers.load(Ordering::Relaxed);
+        drop(queue);
+        let [without_worker, with_worker] = &self.changed;
+        with_worker.notify_all();
+        if needs_more_workers {
+            without_worker.notify_all();
+        }
     }
 
     fn is_stopping(&self) -> bool {
@@ -164,7 +176,8 @@ impl Shared {
         };
         let queue = self.queue();
         self.idle_workers.fetch_add(has_worker.into(), Ordering::Relaxed);
-        let mut queue = self.changed.wait_while(queue, is_idle).unwrap_or_else(PoisonError::into_inner);
+        let changed = &self.changed[usize::from(has_worker)];
+        let mut queue = changed.wait_while(queue, is_idle).unwrap_or_else(PoisonError::into_inner);
         self.idle_workers.fetch_sub(has_worker.into(), Ordering::Relaxed);
         queue.pop_front()
     }
@@ -262,6 +275,6 @@ impl Supervisor {
     fn give_back(&mut self) {
         let mut queue = self.shared.queue();
         self.sent.drain(..).rev().for_each(|task| queue.push_front(task));
-        self.shared.changed.notify_all();
+        self.shared.announce(queue);
     }
 }

@@ -19,6 +19,11 @@ use crate::sums::{SUMS_FILE, SumsFile};
 const SUMS_ROW: &str = "sums";
 const LOOKUP_BATCH: usize = 2000;
 
+/// What a receipt has in its place when it must not be reused unseen. No record has it.
+pub(crate) fn no_fingerprint() -> Digest {
+    Digest::of([])
+}
+
 impl Changes {
     /// For a list of sums that is in place, and holds nothing but what these changes or earlier ones book.
     pub(crate) fn know_sums(&mut self, digest: Digest) -> &mut Self {
@@ -198,7 +203,7 @@ impl Ledger {
         };
         let entry = Entry { date: old.date, number: old.number, ..Entry::bare(receipt, old.revision + 1) };
         let history = [self.history(key)?, vec![old.receipt]].concat();
-        changes.put_entry(key, Digest::of([]), &entry).put(Table::History, key, &history);
+        changes.put_entry(key, no_fingerprint(), &entry).put(Table::History, key, &history);
         changes.remove(Table::Outline, key).remove(Table::State, &Amounts::state_key(key));
         Ok(entry.revision)
     }
@@ -216,7 +221,7 @@ impl Ledger {
             let names: Vec<_> = issued.iter().map(|(_, entry)| entry.receipt.target.key.as_str()).collect();
             for ((key, entry), found) in issued.iter().zip(digests(committer, &names)?) {
                 if found.is_some_and(|found| found != entry.receipt.sha256) {
-                    changes.put_entry(key, Digest::of([]), entry);
+                    changes.put_entry(key, no_fingerprint(), entry);
                 }
             }
         }

@@ -30,6 +30,7 @@ use semel_core::Digest;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub(crate) use catch_up::no_fingerprint;
 pub use changes::Changes;
 pub use channel::{Channel, ChannelError};
 pub use error::LedgerError;
@@ -179,6 +180,16 @@ impl Ledger {
                 self.store.write(&numbered.writes, self.epoch.as_deref())
             }
         }
+    }
+
+    /// For changes that follow from durable intents, and so are made again if a loss of power undoes them. Nothing may
+    /// be built on them before a [`sync`](Self::sync).
+    pub(crate) fn commit_foretold(&mut self, changes: &Changes) -> Result<(), LedgerError> {
+        self.store.write_unsynced(&changes.writes, self.epoch.as_deref())
+    }
+
+    pub(crate) fn sync(&mut self) -> Result<(), LedgerError> {
+        self.store.sync()
     }
 
     fn with_revisions(&mut self, mut changes: Changes) -> Result<Changes, LedgerError> {

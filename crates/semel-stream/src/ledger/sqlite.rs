@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
-use rusqlite::{Connection, OpenFlags, OptionalExtension, Transaction, TransactionBehavior, params};
+use rusqlite::{Connection, OpenFlags, OptionalExtension, Transaction, TransactionBehavior};
 use semel_once::blocking;
 
 use super::store::{self, Book, EPOCH_ROW, FORMAT_VERSION, Latch, Store, StoredReceipt, Table, Writes};
@@ -31,6 +31,7 @@ pub(super) struct SqliteStore {
     path: PathBuf,
     book: Book,
     has_archive: bool,
+    is_unsynced: bool,
     /// `None` for a preview.
     locks: Option<Locks>,
 }
@@ -59,6 +60,7 @@ impl SqliteStore {
                 connection,
                 path: path.into(),
                 book: Book::FIRST,
+                is_unsynced: false,
                 locks: None,
             }));
         }
@@ -78,16 +80,17 @@ impl SqliteStore {
         let locks = open_locks().map_err(|error| failed(error.into()))?;
         let locks = locks.ok_or_else(|| LedgerError::Locked(path.display().to_string()))?;
         let connection = open_to_write(path).map_err(failed)?;
-        Ok(Some(Self { connection, path: path.into(), book: Book::FIRST, has_archive: true, locks: Some(locks) }))
+        let (path, locks) = (path.into(), Some(locks));
+        Ok(Some(Self { connection, path, book: Book::FIRST, has_archive: true, is_unsynced: false, locks }))
+    }
+
+    fn failed(&self, source: impl Into<BoxError>) -> LedgerError {
+        LedgerError::Storage { location: self.path.display().to_string(), source: source.into() }
     }
 
     /// What `work` does with the locks, or `without` for a preview.
     fn with_locks<T>(&self, without: T, work: impl FnOnce(&Locks) -> std::io::Result<T>) -> Result<T, LedgerError> {
-        let failed = |error: std::io::Error| LedgerError::Storage {
-            location: self.path.display().to_string(),
-            source: error.into(),
-        };
-        self.locks.as_ref().map_or(Ok(without), work).map_err(failed)
+        self.locks.as_ref().map_or(Ok(without), work).map_err(|error| self.failed(error))
     }
 
     /// A preview of version 1 finds no such kinds in its one table.
@@ -120,7 +123,7 @@ impl SqliteStore {
             transaction.commit()?;
             Ok(value)
         };
-        attempt().map_err(|source| LedgerError::Storage { location: self.path.display().to_string(), source })
+        attempt().map_err(|source: BoxError| self.failed(source))
     }
 }
 
@@ -229,7 +232,7 @@ impl Store for SqliteStore {
                 Ok(())
             }
         };
-        compact().map_err(|source| LedgerError::Storage { location: self.path.display().to_string(), source })
+        compact().map_err(|source: BoxError| self.failed(source))
     }
 
     fn get(&mut self, table: Table, keys: &[&str]) -> Result<Vec<Option<String>>, LedgerError> {
@@ -242,11 +245,11 @@ impl Store for SqliteStore {
 
     fn scan(&mut self, table: Table, from: &str, limit: u32) -> Result<Vec<(String, String)>, LedgerError> {
         let kind = Self::kind(self.book, table);
-        let sql =
-            format!("SELECT key, value FROM {} WHERE kind = ? AND key >= ? ORDER BY key LIMIT ?", self.place(table));
+        // SQLite would compile the statement again for each bound `LIMIT`.
+        let sql = format!("SELECT key, value FROM {} WHERE kind = ? AND key >= ? ORDER BY key", self.place(table));
         self.transaction(TransactionBehavior::Deferred, |transaction| {
             let mut select = transaction.prepare_cached(&sql)?;
-            Ok(select.query_map(params![kind, from, limit], |row| row.try_into())?.collect::<Result<_, _>>()?)
+            Ok(select.query_map([&kind, from], |row| row.try_into())?.take(limit as usize).collect::<Result<_, _>>()?)
         })
     }
 
@@ -293,5 +296,22 @@ impl Store for SqliteStore {
             Ok(true)
         })?;
         if is_written { Ok(()) } else { Err(LedgerError::Fenced) }
+    }
+
+    fn write_unsynced(&mut self, writes: &Writes, epoch: Option<&str>) -> Result<(), LedgerError> {
+        self.connection.execute_batch("PRAGMA synchronous = NORMAL").map_err(|error| self.failed(error))?;
+        self.is_unsynced = true;
+        let written = self.write(writes, epoch);
+        self.connection.execute_batch("PRAGMA synchronous = FULL").map_err(|error| self.failed(error)).and(written)
+    }
+
+    /// SQLite has no locks on its log, so closing another descriptor of it drops none.
+    fn sync(&mut self) -> Result<(), LedgerError> {
+        if std::mem::take(&mut self.is_unsynced) {
+            File::open(beside(&self.path, "-wal"))
+                .and_then(|log| log.sync_data())
+                .map_err(|error| self.failed(error))?;
+        }
+        Ok(())
     }
 }

@@ -220,6 +220,15 @@ pub(crate) trait Store: Send {
     /// All or nothing, and durable on return if the store is. With an `epoch`, it fails as
     /// [`LedgerError::Fenced`] unless [`EPOCH_ROW`] holds that text until the commit.
     fn write(&mut self, writes: &Writes, epoch: Option<&str>) -> Result<(), LedgerError>;
+
+    /// The same, but a loss of power before the next [`sync`](Self::sync) or write may undo it.
+    fn write_unsynced(&mut self, writes: &Writes, epoch: Option<&str>) -> Result<(), LedgerError> {
+        self.write(writes, epoch)
+    }
+
+    fn sync(&mut self) -> Result<(), LedgerError> {
+        Ok(())
+    }
 }
 
 /// Reads another store and drops every write.

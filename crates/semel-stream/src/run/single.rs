@@ -151,6 +151,16 @@ impl Order {
     }
 }
 
+/// What is left to do for a group whose files are in place.
+pub(crate) struct Placed {
+    /// One for each record that was added.
+    pub answers: Vec<Answer>,
+    /// The caller must commit them.
+    pub bookings: Changes,
+    /// Whether the intents hold the same bookings, and the bytes.
+    pub is_foretold: bool,
+}
+
 /// The records that share one commit.
 pub(crate) struct Group<'a> {
     local: LocalIssuer<'a>,
@@ -253,16 +263,15 @@ impl<'a> Group<'a> {
         Ok(())
     }
 
-    /// Puts the files in place, and carries the ledger's balance. Returns an answer for each record that was added,
-    /// and their bookings, which the caller must commit.
+    /// Puts the files in place, and carries the ledger's balance.
     pub(crate) fn commit(
         self,
         (ledger, memory): (&mut Ledger, &mut Memory),
         renderer: &mut dyn Renderer,
         notify: &dyn Fn(&str),
-    ) -> Result<(Vec<Answer>, Changes), RunError> {
+    ) -> Result<Placed, RunError> {
         let Self { local, mut changes, jobs, rendered, .. } = self;
-        let mut pdfs = Vec::new();
+        let (mut pdfs, mut foretold) = (Vec::new(), HashMap::new());
         for ((job, options), outcome) in jobs.iter().zip(&rendered) {
             pdfs.push(outcome.done().map(|rendered| rendered.document.bytes.clone()));
             let Some(rendered) = outcome.done() else { continue };
@@ -272,7 +281,11 @@ impl<'a> Group<'a> {
             let warning = memory.watch.note(ledger, [&**job].into_iter(), &options.password_fields)?;
             warning.iter().for_each(|warning| notify(warning));
             if job.prior.issued().is_none() {
-                changes.put(Table::Intent, job.manifest.key(), &intent(job, rendered, options));
+                let mut intent = intent(job, rendered, options);
+                changes.put(Table::Intent, job.manifest.key(), &intent);
+                if intent.pdf.take().is_some() {
+                    foretold.insert(job.manifest.key(), intent);
+                }
             }
         }
         changes.remove_balance();
@@ -280,9 +293,18 @@ impl<'a> Group<'a> {
         let manifests: Vec<_> = jobs.iter().map(|(job, _)| job.pinned_manifest()).collect();
         let outcomes = local.commit(rendered, &manifests)?;
 
-        let (mut changes, mut answers) = (Changes::new(), Vec::new());
+        let (mut changes, mut answers, mut is_foretold) = (Changes::new(), Vec::new(), true);
         for (((job, options), outcome), pdf) in jobs.iter().zip(outcomes).zip(pdfs) {
-            let (key, outcome) = (job.manifest.key(), to_booking(job, outcome, options));
+            let key = job.manifest.key();
+            let outcome = match (foretold.remove(key), outcome) {
+                (Some(intent), Outcome::Done(issued)) if is_as_intended(&issued.receipt, &intent) => {
+                    Outcome::Done((intent, issued))
+                }
+                (_, outcome) => {
+                    is_foretold = false;
+                    to_booking(job, outcome, options)
+                }
+            };
             if !outcome.done().map_or(Ok(false), |(booking, _)| leaves_proof_alone(ledger, job, booking))? {
                 carry_balance(ledger, job, &outcome)?;
             }
@@ -309,8 +331,13 @@ impl<'a> Group<'a> {
                 Outcome::Abandoned => return Err(crate::engine::EngineError::Interrupted.into()),
             });
         }
-        Ok((answers, changes))
+        Ok(Placed { answers, bookings: changes, is_foretold })
     }
+}
+
+fn is_as_intended(receipt: &Receipt, intent: &Booking) -> bool {
+    let intended = &intent.entry.receipt;
+    Receipt { committed_at: intended.committed_at, ..receipt.clone() } == *intended
 }
 
 fn intent(job: &Job, rendered: &Rendered, options: &RunOptions) -> Booking {

@@ -26,7 +26,8 @@ pub(crate) fn stored(committer: &dyn Committer, name: &str) -> Option<Vec<u8>> {
 
 /// `empty` gives a committer on a new, empty place each time.
 pub(crate) fn suite(mut empty: impl FnMut() -> Box<dyn Committer>) {
-    let cases: [fn(&dyn Committer); 7] = [
+    let cases: [fn(&dyn Committer); 8] = [
+        staging_changes_no_answer,
         equal_bytes_are_reused,
         a_refusal_does_not_stop_its_batch,
         only_the_expected_digest_is_replaced,
@@ -50,6 +51,17 @@ fn equal_bytes_are_reused(committer: &dyn Committer) {
     assert_eq!(committer.sizes(&[&key("none.pdf"), &key(name)]).unwrap(), [None, Some(3)]);
     assert_eq!(committer.list().unwrap(), [name]);
     assert!(committer.is_durable());
+}
+
+fn staging_changes_no_answer(committer: &dyn Committer) {
+    committer.commit(commit(committer, "taken.pdf", b"first")).unwrap().unwrap();
+    let _staged = [b"one", b"two"].map(|bytes| committer.stage(bytes));
+    assert_eq!(committer.list().unwrap(), ["taken.pdf"]);
+    let batch = [("taken.pdf", b"two"), ("a.pdf", b"one"), ("b.pdf", b"one"), ("c.pdf", b"new")];
+    let answers = committer.commit_batch(&batch.map(|(name, bytes)| commit(committer, name, bytes))).unwrap();
+    assert_eq!(answers.iter().map(Result::is_ok).collect::<Vec<_>>(), [false, true, true, true]);
+    let contents = batch.map(|(name, _)| String::from_utf8(stored(committer, name).unwrap()).unwrap());
+    assert_eq!(contents, ["first", "one", "one", "new"]);
 }
 
 fn a_refusal_does_not_stop_its_batch(committer: &dyn Committer) {
@@ -148,6 +160,36 @@ fn a_reuse_writes_nothing_and_has_a_new_receipt() {
     clock.set(later);
     assert_eq!(folder.commit(commit(&folder, "a.pdf", b"one")).unwrap().unwrap().committed_at, later);
     assert_eq!(identity(), before);
+}
+
+#[test]
+fn a_staged_file_becomes_the_document_or_leaves_nothing_and_may_be_lost() {
+    let root = tempfile::tempdir().unwrap();
+    let [folder, rival] = [(); 2].map(|()| FolderCommitter::new(&root).unwrap());
+    let inode = |path: std::path::PathBuf| path.metadata().unwrap().ino();
+    let staged = || {
+        let files = fs::read_dir(root.path().join(".semel/staging")).unwrap();
+        files.map(|file| inode(file.unwrap().path())).collect::<Vec<_>>()
+    };
+    drop(folder.stage(b"early"));
+    assert_eq!(fs::read_dir(&root).unwrap().count(), 0);
+
+    folder.commit(commit(&folder, "a.pdf", b"one")).unwrap().unwrap();
+    let (offer, before) = (folder.stage(b"two"), staged());
+    folder.commit(commit(&folder, "other.pdf", b"other")).unwrap().unwrap();
+    folder.commit(commit(&folder, "b.pdf", b"two")).unwrap().unwrap();
+    drop(offer);
+    assert_eq!(before, [inode(root.path().join("b.pdf"))]);
+
+    drop(folder.stage(b"unwanted"));
+    assert_eq!(staged().len(), 0);
+
+    // To another process it looks like what a crash has left.
+    let _offer = folder.stage(b"three");
+    rival.commit(commit(&rival, "d.pdf", b"four")).unwrap().unwrap();
+    assert_eq!(staged().len(), 0);
+    folder.commit(commit(&folder, "c.pdf", b"three")).unwrap().unwrap();
+    assert_eq!(stored(&folder, "c.pdf").unwrap(), b"three");
 }
 
 #[test]

@@ -67,7 +67,7 @@ impl Unsynced {
 }
 
 /// Calls in the order of their starts, but syncs in that of their ends, which is when they count.
-fn calls(trace: &str) -> Vec<String> {
+pub(crate) fn calls(trace: &str) -> Vec<String> {
     let (mut started, mut calls) = (HashMap::new(), Vec::new());
     for (thread, call) in trace.lines().filter_map(|line| line.split_once(' ')) {
         match call.trim_start().strip_suffix(" <unfinished ...>") {

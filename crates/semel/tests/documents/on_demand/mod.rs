@@ -4,6 +4,7 @@ mod proof;
 mod records;
 mod routes;
 mod sharing;
+mod syncs;
 
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
@@ -42,11 +43,18 @@ fn project(rows: &[Value], keys: &str) -> Desk {
     desk
 }
 
+fn serve(flags: &str) -> String {
+    let db = format!("queue-{}.db", fastrand::u32(..));
+    format!("serve --documents semel.toml --db {db} --listen 127.0.0.1:0 --http 127.0.0.1:0 {flags}")
+}
+
 impl Server {
     pub(crate) fn start(desk: &Desk, flags: &str) -> Self {
-        let db = format!("queue-{}.db", fastrand::u32(..));
-        let words = format!("serve --documents semel.toml --db {db} --listen 127.0.0.1:0 --http 127.0.0.1:0 {flags}");
-        let (mut running, mut address) = (desk.start(&words), None);
+        Self::listening(desk.start(&serve(flags)))
+    }
+
+    fn listening(mut running: Running) -> Self {
+        let mut address = None;
         wait_until("the server listens", || {
             assert!(!running.has_ended(), "{}", running.log("stderr"));
             address =
