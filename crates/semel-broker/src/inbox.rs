@@ -44,7 +44,7 @@ pub(crate) struct Inbox(mpsc::Sender<Message>);
 impl Inbox {
     pub(crate) fn new() -> (Self, Arrivals) {
         let (sender, receiver) = mpsc::channel();
-        (Self(sender), Arrivals { receiver, is_brisk: false })
+        (Self(sender), Arrivals { receiver, is_brisk: false, crowded_until: Instant::now() })
     }
 
     /// After the loop has ended the message is dropped, which settles its tickets.
@@ -55,21 +55,28 @@ impl Inbox {
 
 /// Waking a thread takes a tenth of a lone push. So while messages come within this time, the loop stays awake for it.
 const BRISK: Duration = Duration::from_micros(200);
+/// A thread that gives way and is kept off its core for this long has rivals. It is served sooner if it sleeps.
+const KEPT_OFF: Duration = Duration::from_millis(1);
+const CROWDED_FOR: Duration = Duration::from_secs(1);
 
 /// The writer loop's end of the [`Inbox`].
 pub(crate) struct Arrivals {
     receiver: mpsc::Receiver<Message>,
     /// Whether the last wait was short.
     is_brisk: bool,
+    crowded_until: Instant,
 }
 
 impl Arrivals {
     pub(crate) fn wait(&mut self, longest: Duration) -> Result<Message, RecvTimeoutError> {
         let began = Instant::now();
-        while self.is_brisk && began.elapsed() < longest.min(BRISK) {
-            match self.receiver.try_recv() {
-                Ok(message) => return Ok(message),
-                Err(_) => thread::yield_now(),
+        while self.is_brisk && self.crowded_until <= began && began.elapsed() < longest.min(BRISK) {
+            if let Ok(message) = self.receiver.try_recv() {
+                return Ok(message);
+            }
+            thread::yield_now();
+            if began.elapsed() >= KEPT_OFF {
+                self.crowded_until = began + CROWDED_FOR;
             }
         }
         let received = self.receiver.recv_timeout(longest.saturating_sub(began.elapsed()));

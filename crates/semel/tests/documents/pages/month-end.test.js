@@ -21,6 +21,8 @@ const TOKEN = shell("semel token new finance --role admin --sets invoices --toke
 const site = await serve(["--tokens", "tokens.json"]);
 
 page.setDefaultTimeout(90_000);
+// The browser reports its file chooser only some time after the first listener, which a key could overtake.
+page.on("filechooser", () => {});
 page.on("console", (message) => message.text().includes("Content Security Policy") && errors.push(message.text()));
 
 const dialog = page.getByRole("dialog");
