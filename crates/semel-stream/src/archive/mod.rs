@@ -109,12 +109,13 @@ impl Archive {
         patience: Duration,
     ) -> Result<Self, ArchiveError> {
         let mut archive = Self::new(Ledger::as_guest(Arc::clone(&committer), address, patience)?, committer);
-        archive.catch_up_as_guest().map(|()| archive)
+        archive.recover().map(|()| archive)
     }
 
-    /// Where the balance holds, nothing was left unfinished, and the output shows nothing new.
-    pub(crate) fn catch_up_as_guest(&mut self) -> Result<(), ArchiveError> {
+    /// Finishes what a crash has left, and learns what only the output shows, so that a search misses none of it.
+    pub fn recover(&mut self) -> Result<(), ArchiveError> {
         self.heed_withdrawals()?;
+        // Where the balance holds, nothing was left unfinished, and the output shows nothing new.
         if self.ledger.read_balance(&*self.committer)?.is_some() { Ok(()) } else { self.catch_up() }
     }
 

@@ -135,7 +135,7 @@ enum Message {
 }
 
 enum Reply {
-    Render(Box<Manifest>),
+    Render { manifest: Box<Manifest>, is_new: bool },
     Done(Box<Result<Answer, ClerkError>>),
 }
 
@@ -191,14 +191,15 @@ impl Clerk {
         let _told = Finally(|| _ = send(Message::Gone { id }));
         let mut _staged = None;
         loop {
-            let manifest = match replies.recv_timeout(self.shared.options.patience) {
+            let (manifest, is_new) = match replies.recv_timeout(self.shared.options.patience) {
                 Ok(Reply::Done(answer)) => return *answer,
-                Ok(Reply::Render(manifest)) => *manifest,
+                Ok(Reply::Render { manifest, is_new }) => (*manifest, is_new),
                 Err(RecvTimeoutError::Timeout) => return Err(ClerkError::Late),
                 Err(RecvTimeoutError::Disconnected) => return Err(ClerkError::Closed),
             };
             let outcome = result_of(self.shared.local().documents(&[manifest])?.pop())?;
-            let bytes = outcome.as_ref().ok().map(|document| document.bytes.clone());
+            // A document that exists may be erased meanwhile, and nothing of it may be written afterwards.
+            let bytes = outcome.as_ref().ok().filter(|_| is_new).map(|document| document.bytes.clone());
             send(Message::Rendered { id, outcome: outcome.into() })?;
             // The file is synced here while the clerk's thread plans the record again and stores its intent.
             _staged = bytes.and_then(|bytes| self.shared.committer.stage(&bytes));

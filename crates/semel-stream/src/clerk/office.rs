@@ -59,7 +59,7 @@ impl<'a> Office<'a> {
         let Shared { committer, address, options, .. } = self.shared;
         let resumed = self.open.as_mut().map(|(archive, _)| archive.ledger().resume(options.patience, true));
         let opened = match (resumed, self.open.take()) {
-            (Some(Ok(true)), Some((mut archive, _))) => archive.catch_up_as_guest().map(|()| archive),
+            (Some(Ok(true)), Some((mut archive, _))) => archive.recover().map(|()| archive),
             (Some(resumed @ (Ok(false) | Err(LedgerError::NoTurn))), open) => {
                 (self.open, self.has_turn) = (open, resumed.is_ok());
                 return Ok(self.has_turn);
@@ -159,7 +159,7 @@ impl<'a> Office<'a> {
         let (started, committer, is_due) = (Instant::now(), &*self.shared.committer, self.is_proof_due()?);
         let Some((archive, _)) = self.open.as_mut().filter(|_| is_due) else { return Ok(()) };
         if archive.ledger().read_balance(committer)?.is_none() {
-            archive.catch_up_as_guest()?;
+            archive.recover()?;
             archive.take_notices().iter().for_each(|notice| (self.shared.options.notify)(notice));
             if archive.ledger().has_names()? {
                 rewrite_proof(archive.ledger(), committer, self.totals.clone())?;

@@ -180,8 +180,8 @@ impl Rounds<'_> {
         // The documents are issued, also if their proof has to wait.
         let proved = self.office.prove_if_due();
         answers.into_iter().for_each(|(place, answer)| self.tickets[place].answer(Ok(answer)));
-        proved?;
         self.office.books().0.sync()?;
+        proved?;
         if self.tickets.iter().all(|ticket| ticket.held_until().is_none()) { self.office.end_turn() } else { Ok(()) }
     }
 
@@ -281,8 +281,8 @@ impl Rounds<'_> {
         };
         let (ticket, since) = (&mut self.tickets[place], Instant::now());
         let held_until = since + (HOLD + took.unwrap_or(self.last_took) * 2).min(LONGEST_HOLD);
+        let _ = ticket.reply.send(Reply::Render { manifest: manifest.into(), is_new: order.is_new() });
         (ticket.stage, ticket.hope) = (Stage::Rendering { order: order.into(), since, held_until }, number);
-        let _ = ticket.reply.send(Reply::Render(manifest.into()));
         Ok(None)
     }
 }

@@ -93,6 +93,15 @@ impl SqliteStore {
         self.locks.as_ref().map_or(Ok(without), work).map_err(|error| self.failed(error))
     }
 
+    /// Moves all that the log holds into the database's own file.
+    fn empty_log(&self) -> Result<(), LedgerError> {
+        match self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0)) {
+            Ok(false) => Ok(()),
+            Ok(true) => Err(self.failed("another program is reading it, which keeps its log from being emptied")),
+            Err(error) => Err(self.failed(error)),
+        }
+    }
+
     /// A preview of version 1 finds no such kinds in its one table.
     fn place(&self, table: Table) -> &'static str {
         if self.has_archive && matches!(table, Table::Recipe | Table::Chunk) { "archive" } else { "ledger" }
@@ -223,16 +232,8 @@ impl Store for SqliteStore {
     }
 
     fn compact(&mut self) -> Result<(), LedgerError> {
-        let compact = || {
-            self.connection.execute_batch("VACUUM")?;
-            let is_busy: bool = self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
-            if is_busy {
-                Err("another program is reading it, which keeps its log from being emptied".into())
-            } else {
-                Ok(())
-            }
-        };
-        compact().map_err(|source: BoxError| self.failed(source))
+        self.connection.execute_batch("VACUUM").map_err(|error| self.failed(error))?;
+        self.empty_log()
     }
 
     fn get(&mut self, table: Table, keys: &[&str]) -> Result<Vec<Option<String>>, LedgerError> {
@@ -307,11 +308,33 @@ impl Store for SqliteStore {
 
     /// SQLite has no locks on its log, so closing another descriptor of it drops none.
     fn sync(&mut self) -> Result<(), LedgerError> {
-        if std::mem::take(&mut self.is_unsynced) {
-            File::open(beside(&self.path, "-wal"))
-                .and_then(|log| log.sync_data())
-                .map_err(|error| self.failed(error))?;
+        if std::mem::take(&mut self.is_unsynced)
+            && let Err(error) = File::open(beside(&self.path, "-wal")).and_then(|log| log.sync_data())
+        {
+            // A hole in the log would take every later commit with it. SQLite's descriptor reports the failure once too.
+            let _ = self.empty_log().or_else(|_| self.empty_log());
+            return Err(self.failed(error));
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ledger::Changes;
+
+    #[test]
+    fn nothing_depends_on_a_log_that_could_not_be_synced() {
+        let folder = tempfile::tempdir().unwrap();
+        let [path, copy] = ["ledger.db", "copy.db"].map(|name| folder.path().join(name));
+        let mut store = SqliteStore::open(&path, Role::Guest).unwrap().unwrap();
+        store.write_unsynced(&Changes::new().put(Table::State, "key", &7).writes, None).unwrap();
+        fs::remove_file(beside(&path, "-wal")).unwrap();
+        assert!(store.sync().is_err());
+
+        fs::copy(&path, &copy).unwrap();
+        let mut alone = SqliteStore::open(&copy, Role::Guest).unwrap().unwrap();
+        assert_eq!(alone.get(Table::State, &["key"]).unwrap(), [Some("7".into())]);
     }
 }

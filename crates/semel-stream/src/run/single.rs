@@ -125,6 +125,11 @@ impl Order {
         Digest::of(to_json(&(&self.manifest, self.series.is_some())))
     }
 
+    /// Whether its key has neither a document nor a file.
+    pub(crate) fn is_new(&self) -> bool {
+        matches!(self.job.prior, Prior::Nothing)
+    }
+
     pub(crate) fn manifest(&self, number: Option<&Number>) -> Result<Manifest, Failure> {
         let mut manifest = self.manifest.clone();
         if let Some(number) = number {

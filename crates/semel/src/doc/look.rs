@@ -131,7 +131,7 @@ fn describe(dossier: &Dossier) -> Result<String, std::fmt::Error> {
     fields.field(
         "status",
         Some(if is_reserved {
-            "it has a number and no receipt; run the input that it was made from".into()
+            "it has a number and no receipt; run its input again, or start the server that took its request".into()
         } else {
             name_of(dossier.status)
         }),

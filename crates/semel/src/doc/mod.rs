@@ -92,6 +92,9 @@ impl Place {
 impl Shelf {
     fn open(&self, access: Access) -> Result<Archive, BoxError> {
         let mut archive = open_archive(&self.out, self.state.as_deref(), access)?;
+        if access == Access::Write {
+            archive.recover()?;
+        }
         archive.take_notices().iter().for_each(|notice| say(&format!("warning: {notice}")));
         Ok(archive)
     }
