@@ -67,9 +67,15 @@ mod sums;
 #[cfg(test)]
 mod tests;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use failure::Failure;
 pub use key::{KeyError, OutputKey};
 pub use manifest::{CONFORMANCE_PROFILES, Inputs, MAX_VARIABLES_BYTES, Manifest, ManifestError};
 pub use renderer::{Document, Finding, FindingKind, Renderer, SharedFiles, Sources};
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

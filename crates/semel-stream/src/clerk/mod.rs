@@ -22,7 +22,7 @@ use crate::engine::RenderEngine;
 use crate::finish::Unlock;
 use crate::ledger::Address;
 use crate::run::{Answer, Item, LocalIssuer, NumberError, Outcome, RunError, RunOptions, single};
-use crate::{Document, Failure, Manifest, Renderer};
+use crate::{Document, Failure, Manifest, Renderer, lock};
 
 /// An edit to a template takes effect within this time.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
@@ -217,14 +217,13 @@ impl Clerk {
         if before >= capacity.div_ceil(2) {
             return Err(ClerkError::Full);
         }
-        let lock = || count.lock().unwrap_or_else(PoisonError::into_inner);
-        let waited = freed.wait_timeout_while(lock(), *patience, |count| *count >= *previews);
+        let waited = freed.wait_timeout_while(lock(count), *patience, |count| *count >= *previews);
         match waited.unwrap_or_else(PoisonError::into_inner) {
             (_, timeout) if timeout.timed_out() => return Err(ClerkError::Late),
             (mut count, _) => *count += 1,
         }
         let _freed = Finally(|| {
-            *lock() -= 1;
+            *lock(count) -= 1;
             freed.notify_one();
         });
         // The clerk's thread refreshes them itself while it has them.
@@ -235,7 +234,7 @@ impl Clerk {
     /// Turns away the records in hand and all later ones, and writes the proof if that is still owed.
     pub fn close(&self) {
         let _ = self.inbox.send(Message::Stop);
-        let thread = self.thread.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let thread = lock(&self.thread).take();
         thread.into_iter().for_each(|thread| drop(thread.join()));
     }
 }

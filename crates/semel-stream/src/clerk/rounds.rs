@@ -1,7 +1,7 @@
 //! The clerk's thread. In each round it takes what has been rendered, has more rendered, commits, and answers.
 
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender};
-use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
 use semel_core::Digest;
@@ -9,11 +9,11 @@ use semel_core::Digest;
 use super::hopes::{self, Move};
 use super::office::Office;
 use super::{ClerkError, Message, Reply, Shared, Templates};
-use crate::Document;
 use crate::archive::ArchiveError;
 use crate::record::{Number, Sums};
 use crate::run::single::{Group, Order, Plan};
 use crate::run::{Answer, Item, RunError, RunOptions};
+use crate::{Document, lock};
 
 /// How long a render keeps the turn and its number from others, besides twice the time that it is expected to take:
 /// its own if it has come back before, and otherwise that of the last one to come back.
@@ -188,7 +188,7 @@ impl Rounds<'_> {
     /// Returns each answer with its ticket's place.
     fn round(&mut self, admits: bool) -> Result<Vec<(usize, Answer)>, ArchiveError> {
         let shared = self.shared;
-        let mut templates = shared.templates.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut templates = lock(&shared.templates);
         templates.refresh();
         let (mut group, mut answers, mut committing) = (Group::new(shared.local()), Vec::new(), Vec::new());
         let mut rendered: Vec<_> = (0..self.tickets.len()).filter(|&it| self.tickets[it].is_rendered()).collect();

@@ -1,8 +1,8 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use super::{EngineError, RenderEngine, RenderResult, check_batch_size};
-use crate::{Failure, Manifest, Renderer};
+use crate::{Failure, Manifest, Renderer, lock};
 
 /// Validates and renders on the calling thread. It cannot stop a template that loops or eats memory.
 #[derive(Debug)]
@@ -26,7 +26,7 @@ impl<R: Renderer> InProcessEngine<R> {
 impl<R: Renderer> RenderEngine for InProcessEngine<R> {
     fn render_batch(&self, manifests: &[Manifest]) -> Result<Vec<RenderResult>, EngineError> {
         check_batch_size(manifests.len(), self.max_batch_size)?;
-        let mut renderer = self.renderer.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut renderer = lock(&self.renderer);
         Ok(manifests.iter().map(|manifest| render_one(&mut *renderer, manifest).0).collect())
     }
 

@@ -3,10 +3,10 @@
 use std::fs::File;
 use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, PoisonError, mpsc};
+use std::sync::{Mutex, mpsc};
 
 use super::frame::{self, FromWorker, ReadError};
-use crate::SharedFiles;
+use crate::{SharedFiles, lock};
 
 #[derive(Debug)]
 pub(super) struct Link {
@@ -19,7 +19,7 @@ pub(super) struct Link {
 
 impl SharedFiles for Link {
     fn read(&self, name: &str) -> io::Result<Vec<u8>> {
-        let replies = self.replies.lock().unwrap_or_else(PoisonError::into_inner);
+        let replies = lock(&self.replies);
         frame::write(&self.output, &FromWorker::Read(name.into()), &[])?;
         Ok(replies.recv().map_err(io::Error::other)??)
     }

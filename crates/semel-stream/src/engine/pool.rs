@@ -12,7 +12,7 @@ use std::time::Duration;
 use super::frame::Answer;
 use super::process::{Silence, WorkerProcess};
 use super::{Completed, EngineError, Executor, RenderResult, Unit};
-use crate::{Failure, SharedFiles};
+use crate::{Failure, SharedFiles, lock};
 
 const UNITS_PER_WORKER_IN_A_BATCH: usize = 32;
 
@@ -68,8 +68,9 @@ pub struct ProcessPool {
 struct Shared {
     options: PoolOptions,
     queue: Mutex<VecDeque<Task>>,
-    /// What the supervisors without a worker wait on, and those with one.
-    changed: [Condvar; 2],
+    /// What the supervisors wait on, apart, so that a task wakes none that may not take it.
+    with_worker: Condvar,
+    without_worker: Condvar,
     closed: AtomicBool,
     /// How many supervisors wait with a worker that is running. It changes only under the queue's lock.
     idle_workers: AtomicUsize,
@@ -92,8 +93,8 @@ impl ProcessPool {
         if let Some((setting, _)) = zeros.into_iter().find(|&(_, is_zero)| is_zero) {
             return Err(EngineError::Zero(setting));
         }
-        let (queue, changed, closed, idle_workers) = Default::default();
-        let shared = Shared { options, queue, changed, closed, idle_workers };
+        let (queue, with_worker, without_worker, closed, idle_workers) = Default::default();
+        let shared = Shared { options, queue, with_worker, without_worker, closed, idle_workers };
         let mut pool = Self { shared: Arc::new(shared), supervisors: Vec::new() };
         for _ in 0..pool.shared.options.workers {
             let mut supervisor = Supervisor { shared: Arc::clone(&pool.shared), worker: None, sent: VecDeque::new() };
@@ -108,7 +109,7 @@ impl Executor for ProcessPool {
     fn execute(&self, units: Vec<Unit>) -> Result<Vec<Completed>, EngineError> {
         let (answer, answers) = mpsc::channel();
         let mut completed = Vec::with_capacity(units.len());
-        let mut queue = self.shared.queue();
+        let mut queue = lock(&self.shared.queue);
         for unit in units {
             // Checked here as well as in the worker, so that an oversized record is never framed.
             match unit.manifest.validate() {
@@ -138,10 +139,11 @@ impl Executor for ProcessPool {
 
 impl Drop for ProcessPool {
     fn drop(&mut self) {
-        let queue = self.shared.queue();
+        let queue = lock(&self.shared.queue);
         self.shared.closed.store(true, Ordering::Relaxed);
         drop(queue);
-        self.shared.changed.iter().for_each(Condvar::notify_all);
+        self.shared.with_worker.notify_all();
+        self.shared.without_worker.notify_all();
         for supervisor in self.supervisors.drain(..) {
             let _ = supervisor.join();
         }
@@ -149,18 +151,13 @@ impl Drop for ProcessPool {
 }
 
 impl Shared {
-    fn queue(&self) -> MutexGuard<'_, VecDeque<Task>> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Wakes the supervisors that may take what was added to `queue`.
     fn announce(&self, queue: MutexGuard<'_, VecDeque<Task>>) {
         let needs_more_workers = queue.len() > self.idle_workers.load(Ordering::Relaxed);
         drop(queue);
-        let [without_worker, with_worker] = &self.changed;
-        with_worker.notify_all();
+        self.with_worker.notify_all();
         if needs_more_workers {
-            without_worker.notify_all();
+            self.without_worker.notify_all();
         }
     }
 
@@ -174,9 +171,9 @@ impl Shared {
             let for_others = if has_worker { 0 } else { self.idle_workers.load(Ordering::Relaxed) };
             queue.len() <= for_others && !self.closed.load(Ordering::Relaxed)
         };
-        let queue = self.queue();
+        let queue = lock(&self.queue);
         self.idle_workers.fetch_add(has_worker.into(), Ordering::Relaxed);
-        let changed = &self.changed[usize::from(has_worker)];
+        let changed = if has_worker { &self.with_worker } else { &self.without_worker };
         let mut queue = changed.wait_while(queue, is_idle).unwrap_or_else(PoisonError::into_inner);
         self.idle_workers.fetch_sub(has_worker.into(), Ordering::Relaxed);
         queue.pop_front()
@@ -184,7 +181,7 @@ impl Shared {
 
     /// A task to queue behind the current one, unless another worker could be left idle by it.
     fn spare_task(&self) -> Option<Task> {
-        let mut queue = self.queue();
+        let mut queue = lock(&self.queue);
         if queue.len() > self.options.workers { queue.pop_front() } else { None }
     }
 }
@@ -273,7 +270,7 @@ impl Supervisor {
 
     /// Returns the tasks that a lost worker held to the head of the queue, uncharged.
     fn give_back(&mut self) {
-        let mut queue = self.shared.queue();
+        let mut queue = lock(&self.shared.queue);
         self.sent.drain(..).rev().for_each(|task| queue.push_front(task));
         self.shared.announce(queue);
     }

@@ -15,12 +15,12 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::time::{sleep, timeout};
 
 use super::collector::{RETRY_PAUSE, Watch, collect};
+use super::decode_failure;
 use super::notices::{Notices, Notify};
 use super::order::{CONFIRMING_JOB, CommonFiles, Draft, Order, Question, job_id};
-use super::{decode_failure, lock};
 use crate::ledger::RunId;
 use crate::run::{Issuer, LocalIssuer, Outcome, RunError};
-use crate::{Document, Failure, Manifest, Renderer, code};
+use crate::{Document, Failure, Manifest, Renderer, code, lock};
 
 const BATCH_SIZE: usize = 64;
 const STOP_POLL: Duration = Duration::from_millis(100);

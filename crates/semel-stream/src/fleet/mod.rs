@@ -16,13 +16,7 @@ pub use coordinator::Fleet;
 pub use notices::Notify;
 pub use worker::{Defaults, serve, serve_with};
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 use crate::Failure;
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 fn encode_failure(failure: &Failure) -> String {
     format!("{}: {}", failure.code, failure.message)

@@ -1,6 +1,8 @@
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
+
+use crate::lock;
 
 const INTERVAL: Duration = Duration::from_secs(30);
 
@@ -21,7 +23,7 @@ impl Notices {
 
     /// Says `topic: detail`, unless the topic has come up lately.
     pub(super) fn say(&self, topic: &'static str, detail: impl std::fmt::Display) {
-        let mut said_at = self.said_at.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut said_at = lock(&self.said_at);
         if said_at.get(topic).is_none_or(|at| at.elapsed() >= INTERVAL) {
             said_at.insert(topic, Instant::now());
             (self.notify)(&format!("{topic}: {detail}"));
@@ -30,7 +32,7 @@ impl Notices {
 
     /// Says `topic` the first time only.
     pub(super) fn say_once(&self, topic: &'static str) {
-        let mut said_at = self.said_at.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut said_at = lock(&self.said_at);
         if said_at.insert(topic, Instant::now()).is_none() {
             (self.notify)(topic);
         }

@@ -9,12 +9,12 @@ use semel_client::{Job, JobError, Payload, Queue, Worker, WorkerEvent};
 use semel_core::Digest;
 use tokio::sync::oneshot;
 
+use super::encode_failure;
 use super::notices::{Notices, Notify};
 use super::order::{CONFIRMING_JOB, Doubt, Draft, Order, doubt, is_coordinators};
-use super::{encode_failure, lock};
 use crate::finish::{SIGNED, TIME_STAMPED};
 use crate::run::{Issuer, Outcome, RunError, deny_warnings};
-use crate::{Document, Failure, Manifest, Renderer, Sources, code};
+use crate::{Document, Failure, Manifest, Renderer, Sources, code, lock};
 
 /// One more than a local run keeps in flight, so that a record that hangs does not starve the pool.
 const BATCHES: usize = 4;

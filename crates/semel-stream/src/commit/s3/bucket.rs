@@ -1,7 +1,7 @@
 //! The requests that make a commit, and what their answers mean.
 
 use std::error::Error as _;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
@@ -15,6 +15,7 @@ use object_store::{
 use semel_core::Digest;
 
 use crate::commit::{Action, Commit, Refusal};
+use crate::lock;
 
 /// How long a server may be away or busy before a request fails.
 pub(super) const PATIENCE: Duration = Duration::from_secs(120);
@@ -57,7 +58,7 @@ impl Bucket {
         attributes.insert(Attribute::Metadata(WRITE_ID.into()), write_id.clone().into());
 
         let last_sent = Mutex::new(None);
-        let last_sent = || last_sent.lock().unwrap_or_else(PoisonError::into_inner);
+        let last_sent = || lock(&last_sent);
         let attempt = || async {
             let sent = *last_sent();
             let found = if sent.is_some() || commit.replaces.is_some() { self.find(path).await? } else { None };
